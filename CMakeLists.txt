@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(Inlay VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(INLAY_TESTS "Build the tests and benchmarks" ON)
+
+# -ffp-contract=off: only a written MulAdd fuses, so that a value's bits do not
+# depend on which loop computed it.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+
+find_package(absl REQUIRED)
+find_package(Protobuf REQUIRED)
+
+add_subdirectory(engine)
+
+if(INLAY_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+  add_subdirectory(tests/engine)
+endif()

@@ -1,0 +1,40 @@
+// What a caller may ask of one run.
+#ifndef ENGINE_RUN_RUN_OPTIONS_H_
+#define ENGINE_RUN_RUN_OPTIONS_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+namespace inlay {
+
+// When one command ran. The indices match those of Session::Explain.
+struct CommandTiming {
+  int segment = 0;
+  int command = 0;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::duration duration;
+};
+
+// Whatever these point to must outlive the run.
+struct RunOptions {
+  // Checked between commands. The run then fails with DEADLINE_EXCEEDED or
+  // CANCELLED.
+  std::chrono::steady_clock::time_point deadline =
+      std::chrono::steady_clock::time_point::max();
+  const std::atomic<bool>* cancelled = nullptr;
+
+  // If set, called once for each of the model's outputs, by index, to get
+  // `bytes` of memory aligned to the element size. Kernels write straight into
+  // it, and the tensors that the run returns only refer to it.
+  std::function<void*(int output, size_t bytes)> allocate_output;
+
+  // If set, gets one entry appended per command.
+  std::vector<CommandTiming>* timings = nullptr;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_RUN_RUN_OPTIONS_H_

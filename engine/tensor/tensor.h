@@ -1,0 +1,103 @@
+// A dense, row-major array, and what a model declares about one.
+#ifndef ENGINE_TENSOR_TENSOR_H_
+#define ENGINE_TENSOR_TENSOR_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/tensor/data_type.h"
+#include "engine/tensor/shape.h"
+
+namespace inlay {
+
+// Copies share their elements. The shape is always valid and matches the data.
+class Tensor {
+ public:
+  // An empty float32 vector.
+  Tensor() = default;
+
+  // The elements are uninitialised.
+  static absl::StatusOr<Tensor> Allocate(DataType type, Shape shape);
+
+  // Refers to `bytes` bytes at `data` without copying; fails unless that is the
+  // size of `shape`. `data` is aligned to the element size. `owner` keeps it
+  // alive; with none, the caller does.
+  static absl::StatusOr<Tensor> Wrap(DataType type, Shape shape,
+                                     const void* data, size_t bytes,
+                                     std::shared_ptr<const void> owner = {});
+
+  // A copy of a few values that the program itself chose: `shape` must match.
+  template <typename T>
+  static Tensor Of(Shape shape, absl::Span<const T> values) {
+    Tensor tensor = Allocate(TypeOf<T>(), std::move(shape)).value();
+    std::copy(values.begin(), values.end(), tensor.mutable_data<T>());
+    return tensor;
+  }
+
+  DataType type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+  int64_t size() const { return ElementCount(shape_); }
+  int64_t byte_size() const { return size() * SizeOf(type_); }
+
+  template <typename T = std::byte>
+  const T* data() const {
+    return static_cast<const T*>(data_.get());
+  }
+  template <typename T>
+  absl::Span<const T> values() const {
+    return {data<T>(), static_cast<size_t>(size())};
+  }
+  // Only for whoever made the tensor, before sharing it.
+  template <typename T = std::byte>
+  T* mutable_data() {
+    return const_cast<T*>(data<T>());
+  }
+
+  // The same elements under another shape of the same element count.
+  Tensor Reshaped(Shape shape) const {
+    return {type_, std::move(shape), data_};
+  }
+
+ private:
+  Tensor(DataType type, Shape shape, std::shared_ptr<const void> data)
+      : type_(type), shape_(std::move(shape)), data_(std::move(data)) {}
+
+  DataType type_ = DataType::kFloat32;
+  Shape shape_ = {0};
+  std::shared_ptr<const void> data_;
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+// One axis of a model's input or output.
+struct Dim {
+  static constexpr int64_t kAny = -1;
+
+  int64_t size = kAny;
+  std::string name;  // Such as "batch"; may be empty.
+};
+
+struct TensorSpec {
+  std::string name;
+  DataType type = DataType::kFloat32;
+  std::optional<std::vector<Dim>> dims;  // None if even the rank is open.
+};
+
+// "[batch,3,224,224]", with "?" for an open axis that has no name, and "[...]"
+// for an open rank.
+std::string DimsString(const TensorSpec& spec);
+
+}  // namespace inlay
+
+#endif  // ENGINE_TENSOR_TENSOR_H_
