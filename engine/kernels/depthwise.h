@@ -1,0 +1,33 @@
+// Depthwise convolution over channels-last float32 memory.
+#ifndef ENGINE_KERNELS_DEPTHWISE_H_
+#define ENGINE_KERNELS_DEPTHWISE_H_
+
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "engine/kernels/epilogue.h"
+
+namespace inlay {
+
+// Evenly spaced output pixels, each of `channels` contiguous floats:
+//
+//   out[p * out_step + c] =
+//       sum over t of in[p * in_step + taps[t] + c] * weights[t * channels + c]
+//
+// summed in order of t, and then put through the epilogue.
+struct DepthwiseLine {
+  int64_t pixels;
+  int64_t channels;
+  const float* in;
+  int64_t in_step;
+  absl::Span<const int64_t> taps;
+  const float* weights;
+  const float* bias;  // One per channel, or null.
+  float* out;
+  int64_t out_step;
+};
+void Depthwise(const DepthwiseLine& line, const Epilogue& epilogue);
+
+}  // namespace inlay
+
+#endif  // ENGINE_KERNELS_DEPTHWISE_H_

@@ -1,0 +1,105 @@
+#include "engine/kernels/elementwise.h"
+
+#include <array>
+
+#include "engine/kernels/elementwise_plain.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/elementwise.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers come after foreach_target.h.
+#include "engine/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::HWY_NAMESPACE {
+namespace {
+
+template <MapOp kOp>
+HWY_INLINE Vector Apply(Vector a, [[maybe_unused]] Vector b,
+                        [[maybe_unused]] Vector c) {
+  if constexpr (kOp == MapOp::kAbs) return hn::Abs(a);
+  if constexpr (kOp == MapOp::kErf) return Erf(a);
+  if constexpr (kOp == MapOp::kExp) return Exp(a);
+  if constexpr (kOp == MapOp::kGelu) return Gelu(a);
+  if constexpr (kOp == MapOp::kNeg) return hn::Neg(a);
+  if constexpr (kOp == MapOp::kSigmoid) return Sigmoid(a);
+  if constexpr (kOp == MapOp::kSilu) return Silu(a);
+  if constexpr (kOp == MapOp::kTanh) return Tanh(a);
+  if constexpr (kOp == MapOp::kAdd) return a + b;
+  if constexpr (kOp == MapOp::kSub) return a - b;
+  if constexpr (kOp == MapOp::kMul) return a * b;
+  if constexpr (kOp == MapOp::kDiv) return a / b;
+  if constexpr (kOp == MapOp::kMin) return Minimum(a, b);
+  if constexpr (kOp == MapOp::kMax) return Maximum(a, b);
+  if constexpr (kOp == MapOp::kClamp) return Clamped(a, b, c);
+  if constexpr (kOp == MapOp::kSqrt) return hn::Sqrt(a);
+}
+
+template <MapOp kOp>
+HWY_INLINE void Step(const float* a, const float* b, const float* c, float* out,
+                     int64_t at, int64_t count) {
+  const Vector x = LoadUpTo(a + at, count);
+  const Vector y = OperandCount(kOp) > 1 ? LoadUpTo(b + at, count) : x;
+  const Vector z = OperandCount(kOp) > 2 ? LoadUpTo(c + at, count) : x;
+  StoreUpTo(Apply<kOp>(x, y, z), out + at, count);
+}
+
+template <MapOp kOp>
+void Loop(const void* a, const void* b, const void* c, void* out,
+          int64_t count) {
+  const auto* x = static_cast<const float*>(a);
+  const auto* y = static_cast<const float*>(b);
+  const auto* z = static_cast<const float*>(c);
+  auto* result = static_cast<float*>(out);
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) {
+    Step<kOp>(x, y, z, result, at, kLanes);
+  }
+  if (at < count) Step<kOp>(x, y, z, result, at, count - at);
+}
+
+template <MapOp... kOps>
+ElementKernel FindAmong(MapOp op) {
+  ElementKernel found = nullptr;
+  ((found = op == kOps ? &Loop<kOps> : found), ...);
+  return found;
+}
+
+ElementKernel FindVectorKernel(MapOp op) {
+  using enum MapOp;
+  // Highway's scalar square root is only an estimate.
+  if (HWY_TARGET == HWY_SCALAR && op == kSqrt) return nullptr;
+  return FindAmong<kAbs, kErf, kExp, kGelu, kNeg, kSigmoid, kSilu, kSqrt, kTanh,
+                   kAdd, kSub, kMul, kDiv, kMin, kMax, kClamp>(op);
+}
+
+}  // namespace
+}  // namespace inlay::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay {
+
+HWY_EXPORT(FindVectorKernel);
+
+ElementKernel FindElementKernel(MapOp op, DataType type, DataType result) {
+  const ElementKernel kernel = type == DataType::kFloat32
+                                   ? HWY_DYNAMIC_DISPATCH(FindVectorKernel)(op)
+                                   : nullptr;
+  return kernel != nullptr ? kernel : FindPlainElementKernel(op, type, result);
+}
+
+const char* MapOpName(MapOp op) {
+  static constexpr std::array kNames = {
+      "cast",    "abs",   "ceil",   "cos",   "erf",  "exp",
+      "floor",   "gelu",  "is_nan", "log",   "neg",  "round",
+      "sigmoid", "sign",  "silu",   "sin",   "sqrt", "tanh",
+      "add",     "sub",   "mul",    "div",   "pow",  "remainder",
+      "modulo",  "min",   "max",    "equal", "less", "less_or_equal",
+      "clamp",   "select"};
+  static_assert(kNames.size() == static_cast<size_t>(MapOp::kSelect) + 1);
+  return kNames[static_cast<size_t>(op)];
+}
+
+}  // namespace inlay
+#endif

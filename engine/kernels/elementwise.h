@@ -1,0 +1,75 @@
+// Element-wise operations over contiguous runs.
+#ifndef ENGINE_KERNELS_ELEMENTWISE_H_
+#define ENGINE_KERNELS_ELEMENTWISE_H_
+
+#include <cstdint>
+
+#include "engine/tensor/data_type.h"
+
+namespace inlay {
+
+// Integers wrap on overflow, and dividing one by zero gives zero. Casting a
+// float to an integer saturates, with zero for NaN. NaN passes through kMin,
+// kMax and kClamp.
+enum class MapOp : uint8_t {
+  // One operand.
+  kCast,
+  kAbs,
+  kCeil,
+  kCos,
+  kErf,
+  kExp,
+  kFloor,
+  kGelu,
+  kIsNan,
+  kLog,
+  kNeg,
+  kRound,  // Halves go to even.
+  kSigmoid,
+  kSign,
+  kSilu,
+  kSin,
+  kSqrt,
+  kTanh,
+  // Two operands.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kPow,
+  kRemainder,  // With the dividend's sign.
+  kModulo,     // With the divisor's sign.
+  kMin,        // "And" for bool.
+  kMax,        // "Or" for bool.
+  kEqual,
+  kLess,
+  kLessOrEqual,
+  // Three operands.
+  kClamp,   // x, low, high. If low > high, gives high.
+  kSelect,  // if_true, if_false, and a bool condition.
+};
+
+constexpr int OperandCount(MapOp op) {
+  if (op < MapOp::kAdd) return 1;
+  return op < MapOp::kClamp ? 2 : 3;
+}
+
+constexpr bool YieldsBool(MapOp op) {
+  return op == MapOp::kIsNan || op == MapOp::kEqual || op == MapOp::kLess ||
+         op == MapOp::kLessOrEqual;
+}
+
+const char* MapOpName(MapOp op);
+
+// Computes `count` results. Operands past the operation's own are ignored.
+// `out` may be the same as an operand of its own type.
+using ElementKernel = void (*)(const void* a, const void* b, const void* c,
+                               void* out, int64_t count);
+
+// The kernel for `op` whose first operand has `type`, or null if there is none.
+// Only kCast looks at `result`. The 16-bit floats have only kCast and kSelect.
+ElementKernel FindElementKernel(MapOp op, DataType type, DataType result);
+
+}  // namespace inlay
+
+#endif  // ENGINE_KERNELS_ELEMENTWISE_H_

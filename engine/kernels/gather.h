@@ -1,0 +1,28 @@
+// Copying contiguous slices chosen by indices.
+#ifndef ENGINE_KERNELS_GATHER_H_
+#define ENGINE_KERNELS_GATHER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/types/span.h"
+
+namespace inlay {
+
+// For each i, copies `slice_bytes` from data + indices[i] * data_step to
+// out + i * out_step. Steps are in bytes. Indices lie in [-extent, extent), and
+// negative ones count from the end.
+struct GatherSlices {
+  absl::Span<const int64_t> indices;
+  int64_t extent;
+  int64_t slice_bytes;
+  const std::byte* data;
+  int64_t data_step;
+  std::byte* out;
+  int64_t out_step;
+};
+void Gather(const GatherSlices& slices);
+
+}  // namespace inlay
+
+#endif  // ENGINE_KERNELS_GATHER_H_

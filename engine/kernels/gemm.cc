@@ -1,0 +1,169 @@
+#include "engine/kernels/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/gemm.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers come after foreach_target.h.
+#include "engine/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums, one panel row and one broadcast must fit the registers:
+// 24 + 4 + 1 of 32, or 12 + 2 + 1 of 16.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+
+constexpr int64_t kLineBytes = 64;
+// Cache lines requested at each depth. Three tiles can then fetch as much as
+// they read, which is what 16 rows need.
+constexpr int kPrefetches = kTileVectors * kLanes > 16 ? 2 : 1;
+
+struct Prefetcher {
+  const char* next;
+  int64_t step;  // Bytes per depth.
+};
+
+// Calls the body for each row r and vector v of a tile, fully unrolled so that
+// the sums stay in registers.
+#define INLAY_FOR_TILE(r, v)                                  \
+  _Pragma("GCC unroll 8") for (int r = 0; (r) < kRows; ++(r)) \
+      _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
+
+template <int kRows, int kVectors>
+void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
+  const int64_t column = block.column;
+  // How many columns vector v holds; only the last can be short.
+  const auto width = [last = block.columns - int64_t{kVectors - 1} * kLanes](
+                         int v) { return v + 1 < kVectors ? kLanes : last; };
+
+  Vector sums[kRows][kVectors];
+  if (block.resume) {
+    INLAY_FOR_TILE(r, v) {
+      sums[r][v] = LoadUpTo(block.out[row + r] + column + v * kLanes, width(v));
+    }
+  } else {
+    INLAY_FOR_TILE(r, v) sums[r][v] = Splat(0);
+  }
+
+  const float* panel = block.panel;
+  const char* prefetch = prefetcher.next;
+  const int64_t prefetch_step = prefetcher.step;
+  for (const GemmRun& run : block.runs) {
+    const float* a[kRows];
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) a[r] = block.a[row + r] + run.offset;
+    for (int64_t k = 0; k < run.length; ++k) {
+      Vector b[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) b[v] = LoadAll(panel + v * kLanes);
+      panel += kVectors * kLanes;
+#pragma GCC unroll 2
+      for (int line = 0; line < kPrefetches; ++line) {
+        __builtin_prefetch(prefetch + line * kLineBytes, /*rw=*/0,
+                           /*locality=*/2);
+      }
+      prefetch += prefetch_step;
+      INLAY_FOR_TILE(r, v) {
+        sums[r][v] = hn::MulAdd(Splat(a[r][k]), b[v], sums[r][v]);
+      }
+    }
+  }
+  prefetcher.next = prefetch;
+
+  if (const Epilogue* epilogue = block.epilogue) {
+    if (epilogue->scale != 1) {
+      INLAY_FOR_TILE(r, v) sums[r][v] *= Splat(epilogue->scale);
+    }
+    if (block.bias != nullptr) {
+      INLAY_FOR_TILE(r, v) {
+        sums[r][v] += LoadUpTo(block.bias + column + v * kLanes, width(v));
+      }
+    }
+    if (block.residual != nullptr) {
+      INLAY_FOR_TILE(r, v) {
+        sums[r][v] +=
+            LoadUpTo(block.residual[row + r] + column + v * kLanes, width(v));
+      }
+    }
+    if (epilogue->clamps()) {
+      INLAY_FOR_TILE(r, v) {
+        sums[r][v] =
+            Clamped(sums[r][v], Splat(epilogue->low), Splat(epilogue->high));
+      }
+    }
+  }
+  INLAY_FOR_TILE(r, v) {
+    StoreUpTo(sums[r][v], block.out[row + r] + column + v * kLanes, width(v));
+  }
+}
+
+#undef INLAY_FOR_TILE
+
+using TileFunction = void (*)(const GemmBlock&, int64_t, Prefetcher&);
+
+template <size_t... kIndex>
+constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
+    std::index_sequence<kIndex...> /*indices*/) {
+  return {Tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+}
+constexpr auto kTiles =
+    MakeTiles(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
+
+void MultiplyBlock(const GemmBlock& block) {
+  const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
+  const int64_t tiles = (block.rows + kTileRows - 1) / kTileRows;
+
+  int64_t depth = 0;
+  for (const GemmRun& run : block.runs) depth += run.length;
+  Prefetcher prefetcher{reinterpret_cast<const char*>(block.panel), 0};
+  if (!block.upcoming.empty()) {
+    const auto bytes =
+        static_cast<int64_t>(block.upcoming.size() * sizeof(float));
+    prefetcher = {
+        reinterpret_cast<const char*>(block.upcoming.data()),
+        std::min(kPrefetches * kLineBytes, bytes / (tiles * depth) + 1)};
+  }
+
+  // Tiles differ by at most one row, so that none is left thin and slow.
+  const int64_t least_rows = block.rows / tiles;
+  const int64_t taller_tiles = block.rows % tiles;
+  const ElementKernel activation =
+      block.epilogue != nullptr ? block.epilogue->activation : nullptr;
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const int64_t rows = least_rows + (tile < taller_tiles ? 1 : 0);
+    kTiles[(vectors - 1) * kTileRows + rows - 1](block, row, prefetcher);
+    for (int64_t r = row; activation != nullptr && r < row + rows; ++r) {
+      float* out = block.out[r] + block.column;
+      activation(out, nullptr, nullptr, out, block.columns);
+    }
+    row += rows;
+  }
+}
+
+GemmLayout Layout() { return {kLanes, kTileVectors * kLanes, kTileRows}; }
+
+}  // namespace
+}  // namespace inlay::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay {
+
+HWY_EXPORT(Layout);
+HWY_EXPORT(MultiplyBlock);
+
+GemmLayout GetGemmLayout() { return HWY_DYNAMIC_DISPATCH(Layout)(); }
+
+void Gemm(const GemmBlock& block) {
+  HWY_DYNAMIC_DISPATCH(MultiplyBlock)(block);
+}
+
+}  // namespace inlay
+#endif

@@ -1,0 +1,28 @@
+// The SIMD target that the kernels use, and the state that they need.
+#ifndef ENGINE_KERNELS_TARGET_H_
+#define ENGINE_KERNELS_TARGET_H_
+
+#include <cstdint>
+
+namespace inlay {
+
+// "AVX-512", "AVX2", "SSE4", "NEON" or "portable".
+const char* TargetName();
+
+// While alive, makes this thread treat denormal floats as zero. They can slow a
+// product thirtyfold, and every thread must agree on them for an answer's bits
+// to be reproducible.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  ~FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  uint32_t saved_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_KERNELS_TARGET_H_
