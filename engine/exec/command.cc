@@ -1,0 +1,56 @@
+#include "engine/exec/command.h"
+
+#include <type_traits>
+
+#include "engine/kernels/target.h"
+
+namespace inlay {
+namespace {
+
+absl::Status Execute(const CallCommand& command, const Frame& frame) {
+  absl::InlinedVector<const void*, 8> inputs;
+  absl::InlinedVector<void*, 8> outputs;
+  for (const auto& [buffer, offset] : command.inputs) {
+    inputs.push_back(frame.data(buffer) + offset);
+  }
+  for (const auto& [buffer, offset] : command.outputs) {
+    outputs.push_back(frame.data(buffer) + offset);
+  }
+  return command.routine->run(inputs, outputs);
+}
+
+}  // namespace
+
+absl::Status Execute(const Command& command, const Frame& frame) {
+  const FlushDenormals flush;
+  return std::visit(
+      [&](const auto& specific) {
+        if constexpr (std::is_void_v<decltype(Execute(specific, frame))>) {
+          Execute(specific, frame);
+          return absl::OkStatus();
+        } else {
+          return Execute(specific, frame);
+        }
+      },
+      command);
+}
+
+int64_t HeapBytes(const Command& command) {
+  // Allows for views with more axes than they hold inline.
+  size_t bytes = 128;
+  if (const auto* raster = std::get_if<RasterCommand>(&command)) {
+    bytes += raster->copies.size() * sizeof(RasterCommand::Copy);
+  } else if (const auto* map = std::get_if<MapCommand>(&command)) {
+    bytes += 2 * map->streams.size() * sizeof(Tiling::Stream);
+  } else if (const auto* window = std::get_if<WindowCommand>(&command)) {
+    bytes += window->taps.size() * sizeof(int64_t);
+  } else if (const auto* matmul = std::get_if<MatMulCommand>(&command)) {
+    bytes += 2 * (matmul->groups.size() - 1) * sizeof(RowGroup);
+    for (const DepthBlock& block : matmul->blocks) {
+      bytes += sizeof(DepthBlock) + 2 * block.runs.size() * sizeof(GemmRun);
+    }
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+}  // namespace inlay

@@ -1,0 +1,58 @@
+// The commands that a plan is made of.
+//
+// A command is plain data: it names buffers by number and holds no pointer into
+// a request, so any number of threads may run one at once.
+#ifndef ENGINE_EXEC_COMMAND_H_
+#define ENGINE_EXEC_COMMAND_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "engine/exec/frame.h"
+#include "engine/exec/map.h"
+#include "engine/exec/matmul.h"
+#include "engine/exec/raster.h"
+#include "engine/exec/rowwise.h"
+
+namespace inlay {
+
+// A plain function over dense tensors, for operators too rare to have a kernel.
+// It knows their sizes itself. An empty tensor's pointer is null.
+struct Routine {
+  using Inputs = absl::Span<const void* const>;
+  using Outputs = absl::Span<void* const>;
+
+  const char* name;
+  std::function<absl::Status(Inputs, Outputs)> run;  // Thread-safe.
+  bool only_moves = false;  // Whether reports count it as a copy.
+};
+
+struct CallCommand {
+  struct Argument {
+    BufferId buffer;
+    int64_t byte_offset;
+  };
+
+  std::shared_ptr<const Routine> routine;
+  absl::InlinedVector<Argument, 4> inputs;
+  absl::InlinedVector<Argument, 2> outputs;
+  int64_t output_bytes;
+};
+
+using Command =
+    std::variant<RasterCommand, MapCommand, ReduceCommand, NormalizeCommand,
+                 MatMulCommand, WindowCommand, IndexCommand, CallCommand>;
+
+// Fails only for a request's bad values, such as an index out of range.
+absl::Status Execute(const Command& command, const Frame& frame);
+
+// Roughly the memory that a command holds beyond its own size.
+int64_t HeapBytes(const Command& command);
+
+}  // namespace inlay
+
+#endif  // ENGINE_EXEC_COMMAND_H_

@@ -1,0 +1,206 @@
+#include "engine/exec/matmul.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/geometry/cursor.h"
+#include "engine/tensor/buffer.h"
+
+namespace inlay {
+namespace {
+
+// A block of a panel is read once per tile of rows, from the second-level
+// cache, while the next is fetched beside it.
+constexpr int64_t kMaxBlockDepth = 256;
+constexpr int64_t kMaxPanelWidth = 64;
+
+// Weights are read once per block of rows, so blocks are tall...
+constexpr int64_t kMaxBlockRows = 252;
+// ...unless all the weights stay cached anyway. Short blocks then write their
+// results, and read their residuals, nearly in order.
+constexpr int64_t kCachedWeightBytes = 256 << 10;
+constexpr int64_t kShortBlockRows = 48;
+
+constexpr int64_t kMultipliesPerNanosecond = 48;  // On one core, roughly.
+
+// The work is a grid of cells: a block of rows by a panel, for each matrix.
+struct Grid {
+  Grid(const MatMulCommand& command, const Frame& frame)
+      : layout(GetGemmLayout()),
+        rows(command.rows()),
+        panels(CeilDiv(command.columns, layout.panel_width)) {
+    const int64_t weights = command.depth * command.columns;
+    // A few rows take as long as the weights take to read.
+    const double multiplies = static_cast<double>(weights * command.batch) *
+                              static_cast<double>(std::max<int64_t>(rows, 8));
+    tasks = frame.TasksFor(static_cast<int64_t>(
+        std::min(multiplies / kMultipliesPerNanosecond, 1e12)));
+    const bool cached = command.packed && weights * 4 <= kCachedWeightBytes;
+    row_blocks = CeilDiv(rows, cached ? kShortBlockRows : kMaxBlockRows);
+    // Where cells are few, more of them keep the threads evenly loaded.
+    const int64_t threads = std::min<int64_t>(frame.threads(), tasks);
+    while (cells(command) < 8 * threads && cells(command) % threads != 0 &&
+           rows / (row_blocks + 1) >= 2 * int64_t{layout.tile_rows}) {
+      ++row_blocks;
+    }
+  }
+
+  int64_t cells(const MatMulCommand& command) const {
+    return command.batch * row_blocks * panels;
+  }
+
+  // Blocks hold whole tiles, as evenly as may be.
+  int64_t FirstRow(int64_t block) const {
+    const int64_t tiles = CeilDiv(rows, layout.tile_rows);
+    return std::min(rows, tiles * block / row_blocks * layout.tile_rows);
+  }
+
+  GemmLayout layout;
+  int64_t rows;
+  int64_t panels;
+  int64_t row_blocks;
+  int64_t tasks;
+};
+
+// Computes cells on one thread.
+class Worker {
+ public:
+  Worker(const MatMulCommand& command, const Grid& grid, const Frame& frame)
+      : command_(command), grid_(grid), frame_(frame) {}
+
+  void Run(int64_t begin, int64_t end) {
+    for (int64_t cell = begin; cell < end; ++cell) {
+      const int64_t panel = cell % grid_.panels;
+      const int64_t block = cell / grid_.panels % grid_.row_blocks;
+      const int64_t matrix = cell / grid_.panels / grid_.row_blocks;
+      if (cell == begin || panel == 0) {
+        FindRows(matrix, grid_.FirstRow(block), grid_.FirstRow(block + 1));
+      }
+      Multiply(matrix, panel * grid_.layout.panel_width);
+    }
+  }
+
+ private:
+  template <typename Pointer>
+  void FindStarts(const Access& access, int64_t first, int64_t count,
+                  Pointer* starts) const {
+    auto* base = frame_.data<float>(access.buffer);
+    Cursor cursor(access.view, first);
+    for (int64_t i = 0; i < count; ++i, cursor.Next()) {
+      starts[i] = base + cursor.offset();
+    }
+  }
+
+  // Rows are numbered through the groups in turn.
+  void FindRows(int64_t matrix, int64_t begin, int64_t end) {
+    rows_ = 0;
+    for (const RowGroup& group : command_.groups) {
+      const int64_t size = group.out.view.size() / command_.batch;
+      const int64_t first = std::max<int64_t>(begin, 0);
+      const int64_t count = std::min(end, size) - first;
+      begin -= size;
+      end -= size;
+      if (count <= 0) continue;
+      const int64_t start = matrix * size + first;
+      FindStarts(group.in, start, count, &in_[rows_]);
+      FindStarts(group.out, start, count, &out_[rows_]);
+      if (group.residual.buffer != kNoBuffer) {
+        FindStarts(group.residual, start, count, &residual_[rows_]);
+      }
+      rows_ += count;
+    }
+  }
+
+  const float* Start(const Access& access, int64_t matrix) const {
+    if (access.buffer == kNoBuffer) return nullptr;
+    return frame_.data<float>(access.buffer) + access.view.At(matrix);
+  }
+
+  void Multiply(int64_t matrix, int64_t column) {
+    const GemmLayout& layout = grid_.layout;
+    const int64_t columns =
+        std::min<int64_t>(layout.panel_width, command_.columns - column);
+    const int64_t width = RoundUp(columns, layout.lanes);
+    const float* weights = Start(command_.matrices, matrix);
+    const bool has_residual = command_.groups[0].residual.buffer != kNoBuffer;
+    GemmBlock gemm{.rows = rows_,
+                   .columns = columns,
+                   .a = in_.data(),
+                   .out = out_.data(),
+                   .column = column,
+                   .bias = Start(command_.bias, matrix),
+                   .residual = has_residual ? residual_.data() : nullptr};
+    int64_t depth = 0;
+    for (const DepthBlock& block : command_.blocks) {
+      if (command_.packed) {
+        const int64_t at = column * command_.depth + depth * width;
+        const int64_t size = block.depth * width;
+        const int64_t total =
+            command_.depth * RoundUp(command_.columns, layout.lanes);
+        gemm.panel = weights + at;
+        gemm.upcoming = {gemm.panel + size, static_cast<size_t>(std::min(
+                                                size, total - at - size))};
+      } else {
+        const BlockStrides strides = command_.matrix_strides;
+        CopyBlock(sizeof(float), block.depth, columns,
+                  weights + depth * strides.row + column * strides.column,
+                  strides, panel_.data(), {width, 1});
+        gemm.panel = panel_.data();
+      }
+      gemm.runs = block.runs;
+      gemm.resume = depth > 0;
+      depth += block.depth;
+      gemm.epilogue = depth == command_.depth ? &command_.epilogue : nullptr;
+      Gemm(gemm);
+    }
+  }
+
+  const MatMulCommand& command_;
+  const Grid& grid_;
+  const Frame& frame_;
+  int64_t rows_ = 0;
+  std::array<const float*, kMaxBlockRows> in_;
+  std::array<const float*, kMaxBlockRows> residual_;
+  std::array<float*, kMaxBlockRows> out_;
+  // Lanes past the last column hold anything: their sums are never stored.
+  alignas(kAlignment) std::array<float, kMaxBlockDepth * kMaxPanelWidth> panel_;
+};
+
+}  // namespace
+
+DepthBlocks MakeDepthBlocks(const View& row) {
+  const int64_t depth = row.size();
+  const int64_t block_depth = CeilDiv(depth, CeilDiv(depth, kMaxBlockDepth));
+  const int64_t length = row.inner().extent;
+  DepthBlocks blocks;
+  Cursor runs = Cursor::OverRuns(row);
+  do {
+    for (int64_t done = 0; done < length;) {
+      if (blocks.empty() || blocks.back().depth == block_depth) {
+        blocks.push_back({0, {}});
+      }
+      DepthBlock& block = blocks.back();
+      const int64_t taken = std::min(length - done, block_depth - block.depth);
+      block.runs.push_back({runs.offset() + done, taken});
+      block.depth += taken;
+      done += taken;
+    }
+  } while (runs.Next());
+  return blocks;
+}
+
+int64_t MatMulCommand::rows() const {
+  int64_t total = 0;
+  for (const RowGroup& group : groups) total += group.out.view.size();
+  return total / batch;
+}
+
+void Execute(const MatMulCommand& command, const Frame& frame) {
+  const Grid grid(command, frame);
+  frame.Divide(grid.cells(command), grid.tasks,
+               [&](int64_t begin, int64_t end) {
+                 Worker(command, grid, frame).Run(begin, end);
+               });
+}
+
+}  // namespace inlay

@@ -1,0 +1,58 @@
+// MatMul: rows times a matrix, then an epilogue. Convolution is the case whose
+// rows are overlapping windows.
+#ifndef ENGINE_EXEC_MATMUL_H_
+#define ENGINE_EXEC_MATMUL_H_
+
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "engine/exec/frame.h"
+#include "engine/kernels/copy.h"
+#include "engine/kernels/gemm.h"
+
+namespace inlay {
+
+// Rows that meet the same matrices. Each view lists where they start: all those
+// of the first matrix, then those of the second, and so on.
+struct RowGroup {
+  Access in;
+  Access residual;  // Optional.
+  Access out;
+};
+
+// The part of a row's depth that is multiplied in one pass over a panel.
+struct DepthBlock {
+  int64_t depth;
+  absl::InlinedVector<GemmRun, 1> runs;
+
+  bool operator==(const DepthBlock&) const = default;
+};
+using DepthBlocks = absl::InlinedVector<DepthBlock, 2>;
+
+// `row` lists one row's elements from its start. Its last axis is contiguous.
+DepthBlocks MakeDepthBlocks(const View& row);
+
+struct MatMulCommand {
+  int64_t rows() const;  // Per matrix, over all groups.
+
+  int64_t batch;  // The number of matrices.
+  int64_t depth;
+  int64_t columns;
+  DepthBlocks blocks;
+  absl::InlinedVector<RowGroup, 1> groups;
+
+  // Where each matrix starts. Unless `packed`, it has `matrix_strides`, and is
+  // packed block by block on every run.
+  Access matrices;
+  bool packed;
+  BlockStrides matrix_strides;
+
+  Access bias;  // Optional: the start of a row for each matrix.
+  Epilogue epilogue;
+};
+
+void Execute(const MatMulCommand& command, const Frame& frame);
+
+}  // namespace inlay
+
+#endif  // ENGINE_EXEC_MATMUL_H_

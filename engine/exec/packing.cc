@@ -1,0 +1,74 @@
+#include "engine/exec/packing.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "engine/exec/raster.h"
+#include "engine/kernels/gemm.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+// From the source, as buffer 0, to the packed tensor.
+std::vector<Region> RegionsOf(const Packing& packing) {
+  const auto& [view, depth, columns] = packing;
+  if (columns == 0) return {{0, view, View::Dense(view.size())}};
+
+  const GemmLayout layout = GetGemmLayout();
+  const RowSplit split = *SplitRows(view, columns);
+  const int64_t stride = split.inner.inner().stride;
+  const int64_t matrices = split.outer.size() / depth;
+  std::vector<Region> regions;
+  const auto add_panels = [&](int64_t first, int64_t panels, int64_t width) {
+    if (panels * width == 0) return;
+    const int64_t padded = RoundUp(width, layout.lanes);
+    View from = split.outer;
+    from.Append(View(first * stride).Append(panels * width, stride));
+    regions.push_back(
+        {0, std::move(from),
+         View(first * depth, {matrices, depth, panels, width},
+              {PackedMatrixSize(depth, columns), padded, depth * padded, 1})});
+  };
+  const int64_t rest = columns % layout.panel_width;
+  add_panels(0, columns / layout.panel_width, layout.panel_width);
+  add_panels(columns - rest, 1, rest);
+  return regions;
+}
+
+void Copy(const std::vector<Region>& regions, const Tensor& from, Tensor& to) {
+  const std::array<std::byte*, 2> buffers = {
+      const_cast<std::byte*>(from.data()), to.mutable_data()};
+  Execute(MakeRaster(SizeOf(from.type()), regions, 1), Frame(buffers, nullptr));
+}
+
+}  // namespace
+
+int64_t PackedMatrixSize(int64_t depth, int64_t columns) {
+  return depth * RoundUp(columns, GetGemmLayout().lanes);
+}
+
+absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
+  const auto& [view, depth, columns] = packing;
+  const int64_t size = columns == 0 ? view.size()
+                                    : view.size() / (depth * columns) *
+                                          PackedMatrixSize(depth, columns);
+  INLAY_ASSIGN_OR_RETURN(Tensor packed,
+                         Tensor::Allocate(source.type(), {size}));
+  if (size != view.size()) {
+    std::memset(packed.mutable_data(), 0, packed.byte_size());
+  }
+  Copy(RegionsOf(packing), source, packed);
+  return packed;
+}
+
+void Unpack(const Tensor& packed, const Packing& packing, Tensor& source) {
+  std::vector<Region> regions = RegionsOf(packing);
+  for (Region& region : regions) std::swap(region.from, region.to);
+  Copy(regions, packed, source);
+}
+
+}  // namespace inlay

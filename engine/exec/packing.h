@@ -1,0 +1,35 @@
+// Rearranging constants into the order that a kernel reads.
+#ifndef ENGINE_EXEC_PACKING_H_
+#define ENGINE_EXEC_PACKING_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "engine/geometry/view.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+// The elements of `view`, in order if `columns` is 0. Otherwise they are
+// float32 matrices of `depth` by `columns`, each stored in the panels of
+// GemmLayout, and the view must split into matrices, and into rows that are one
+// axis each.
+struct Packing {
+  View view;
+  int64_t depth = 0;
+  int64_t columns = 0;
+
+  bool operator==(const Packing&) const = default;
+};
+
+// The floats that one packed matrix takes.
+int64_t PackedMatrixSize(int64_t depth, int64_t columns);
+
+absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing);
+
+// Writes back the elements of `source` that Pack read.
+void Unpack(const Tensor& packed, const Packing& packing, Tensor& source);
+
+}  // namespace inlay
+
+#endif  // ENGINE_EXEC_PACKING_H_

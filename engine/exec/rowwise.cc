@@ -1,0 +1,136 @@
+#include "engine/exec/rowwise.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/kernels/depthwise.h"
+#include "engine/kernels/gather.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+// Rough speeds of one core, in elements read per nanosecond. They only decide
+// how many threads a command is worth.
+constexpr int64_t kReduceSpeed = 8;
+constexpr int64_t kNormalizeSpeed = 3;
+constexpr int64_t kWindowSpeed = 24;
+constexpr int64_t kGatherSpeed = 4;
+
+// Rows that are evenly spaced in both the source and the destination.
+struct Line {
+  int64_t count;
+  int64_t in;
+  int64_t in_step;
+  int64_t out;
+  int64_t out_step;
+};
+
+// Calls `visit` with lines that cover all rows, on as many threads as
+// `nanoseconds` of work is worth.
+template <typename Visitor>
+void DivideLines(const Frame& frame, const Access& in, const Access& out,
+                 int64_t nanoseconds, Visitor visit) {
+  const Axis in_axis = in.view.inner();
+  const Axis out_axis = out.view.inner();
+  const int64_t length = std::gcd(in_axis.extent, out_axis.extent);
+  const auto visit_rows = [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t count = std::min(end - begin, length - begin % length);
+      visit(Line{count, in.view.At(begin), in_axis.stride, out.view.At(begin),
+                 out_axis.stride});
+      begin += count;
+    }
+  };
+  frame.Divide(out.view.size(), frame.TasksFor(nanoseconds), visit_rows);
+}
+
+// The first element of an optional operand, or null.
+const float* First(const Frame& frame, const Access& access) {
+  if (access.buffer == kNoBuffer) return nullptr;
+  return frame.data<float>(access.buffer) + access.view.offset();
+}
+
+}  // namespace
+
+void Execute(const ReduceCommand& command, const Frame& frame) {
+  const int size = SizeOf(command.type);
+  const std::byte* in = frame.data(command.in.buffer);
+  std::byte* out = frame.data(command.out.buffer);
+  const int64_t work = command.out.view.size() * command.reduced.size();
+  DivideLines(frame, command.in, command.out, work / kReduceSpeed,
+              [&](const Line& line) {
+                Reduce({command.op, command.type, line.count,
+                        in + line.in * size, line.in_step, &command.reduced,
+                        out + line.out * size, line.out_step});
+              });
+}
+
+void Execute(const NormalizeCommand& command, const Frame& frame) {
+  const float* in = frame.data<float>(command.in.buffer);
+  auto* out = frame.data<float>(command.out.buffer);
+  const int64_t work = command.out.view.size() * command.length;
+  DivideLines(
+      frame, command.in, command.out, work / kNormalizeSpeed,
+      [&](const Line& line) {
+        Normalize({command.op, line.count, command.length, in + line.in,
+                   line.in_step, out + line.out, line.out_step, command.epsilon,
+                   First(frame, command.scale), First(frame, command.bias)});
+      });
+}
+
+void Execute(const WindowCommand& command, const Frame& frame) {
+  const float* in = frame.data<float>(command.in.buffer);
+  auto* out = frame.data<float>(command.out.buffer);
+  const int64_t work =
+      command.out.view.size() * command.channels * std::ssize(command.taps);
+  DivideLines(frame, command.in, command.out, work / kWindowSpeed,
+              [&](const Line& line) {
+                Depthwise(
+                    {line.count, command.channels, in + line.in, line.in_step,
+                     command.taps, First(frame, command.weights),
+                     First(frame, command.bias), out + line.out, line.out_step},
+                    command.epilogue);
+              });
+}
+
+absl::Status CheckIndex(int64_t index, int64_t extent) {
+  if (index >= -extent && index < extent) return absl::OkStatus();
+  return Invalid("index ", index, " is out of range for an axis of length ",
+                 extent);
+}
+
+absl::Status Execute(const IndexCommand& command, const Frame& frame) {
+  const int64_t count = command.indices.view.size();
+  const absl::Span<const int64_t> indices(
+      frame.data<int64_t>(command.indices.buffer) +
+          command.indices.view.offset(),
+      count);
+  const auto [least, greatest] = std::ranges::minmax(indices);
+  INLAY_RETURN_IF_ERROR(CheckIndex(least, command.axis.extent));
+  INLAY_RETURN_IF_ERROR(CheckIndex(greatest, command.axis.extent));
+
+  const int size = command.element_size;
+  const std::byte* data = frame.data(command.data.buffer);
+  std::byte* out = frame.data(command.out.buffer);
+  const Axis out_line = command.out.view.inner();
+  const auto gather = [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t slices =
+          std::min({end - begin, count - begin % count,
+                    out_line.extent - begin % out_line.extent});
+      Gather({indices.subspan(begin % count, slices), command.axis.extent,
+              command.slice * size,
+              data + command.data.view.At(begin / count) * size,
+              command.axis.stride * size,
+              out + command.out.view.At(begin) * size, out_line.stride * size});
+      begin += slices;
+    }
+  };
+  const int64_t slices = command.out.view.size();
+  frame.Divide(slices, frame.TasksFor(slices * command.slice / kGatherSpeed),
+               gather);
+  return absl::OkStatus();
+}
+
+}  // namespace inlay

@@ -1,0 +1,79 @@
+#include "engine/exec/thread_pool.h"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "engine/kernels/target.h"
+#include "engine/tensor/buffer.h"
+
+namespace inlay {
+namespace {
+
+// Tasks that are not yet claimed, on a cache line of their own.
+struct alignas(kAlignment) Share {
+  int64_t next;
+  int64_t end;
+};
+// More threads than this take shares in common.
+constexpr int kMaxShares = 64;
+
+}  // namespace
+
+// oneTBB counts one calling thread towards its limit. The pool must be able to
+// fill every place with a worker, since enqueued tasks have no caller to help.
+struct ThreadPool::Arena {
+  explicit Arena(int threads)
+      : limit(tbb::global_control::max_allowed_parallelism,
+              std::max(threads, tbb::info::default_concurrency()) + 1),
+        arena(threads, /*reserved_for_masters=*/0) {}
+
+  tbb::global_control limit;
+  tbb::task_arena arena;
+};
+
+ThreadPool::ThreadPool(int threads)
+    : threads_(threads > 0 ? threads : tbb::info::default_concurrency()),
+      arena_(std::make_unique<Arena>(threads_)) {}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::Enqueue(std::function<void()> task) {
+  arena_->arena.enqueue(std::move(task));
+}
+
+void ThreadPool::Join(absl::FunctionRef<void()> work) {
+  arena_->arena.execute(work);
+}
+
+void ThreadPool::ParallelFor(int64_t count,
+                             absl::FunctionRef<void(int64_t)> task) {
+  const auto workers = static_cast<int>(std::min<int64_t>(threads_, count));
+  const int share_count = std::min(workers, kMaxShares);
+  std::array<Share, kMaxShares> shares;
+  for (int i = 0; i < share_count; ++i) {
+    shares[i] = {count * i / share_count, count * (i + 1) / share_count};
+  }
+  const auto work = [&](int worker) {
+    const FlushDenormals flush;
+    for (int i = 0; i < share_count; ++i) {
+      Share& share = shares[(worker + i) % share_count];
+      const std::atomic_ref next(share.next);
+      while (next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t claimed = next.fetch_add(1, std::memory_order_relaxed);
+        if (claimed < share.end) task(claimed);
+      }
+    }
+  };
+  // Without isolation, this thread could start another request while it waits.
+  tbb::this_task_arena::isolate(
+      [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner()); });
+}
+
+}  // namespace inlay
