@@ -1,0 +1,85 @@
+#include "engine/graph/graph.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace inlay {
+
+std::string Node::Label() const {
+  if (name.empty()) return absl::StrCat(op, " node at position ", position);
+  return absl::StrCat(op, " node \"", name, "\"");
+}
+
+std::string Node::Signature() const {
+  std::string key = absl::StrCat(op, " ", opset, " ");
+  for (const ValueId output : outputs) key += output == kNoValue ? '-' : '+';
+  for (const auto& [attribute, value] : attributes) {
+    absl::StrAppend(&key, " ", attribute, " ");
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      absl::StrAppend(&key, text->size(), " ", *text);
+    } else if (const std::optional<Tensor> numbers = AsTensor(value)) {
+      AppendToKey(*numbers, key);
+    }
+  }
+  return key;
+}
+
+std::optional<Tensor> AsTensor(const Attribute& attribute) {
+  if (const auto* number = std::get_if<int64_t>(&attribute)) {
+    return Tensor::Of<int64_t>({}, {*number});
+  }
+  if (const auto* number = std::get_if<float>(&attribute)) {
+    return Tensor::Of<float>({}, {*number});
+  }
+  if (const auto* list = std::get_if<std::vector<int64_t>>(&attribute)) {
+    return Tensor::Of<int64_t>({std::ssize(*list)}, *list);
+  }
+  if (const auto* list = std::get_if<std::vector<float>>(&attribute)) {
+    return Tensor::Of<float>({std::ssize(*list)}, *list);
+  }
+  if (const auto* tensor = std::get_if<Tensor>(&attribute)) return *tensor;
+  return std::nullopt;
+}
+
+void AppendToKey(DataType type, IntSpan shape, std::string& key) {
+  key += static_cast<char>(type);
+  key += static_cast<char>(shape.size());
+  key.append(reinterpret_cast<const char*>(shape.data()),
+             shape.size() * sizeof(int64_t));
+}
+
+void AppendToKey(const Tensor& tensor, std::string& key) {
+  AppendToKey(tensor.type(), tensor.shape(), key);
+  if (tensor.size() > 0) key.append(tensor.data<char>(), tensor.byte_size());
+}
+
+ValueId Graph::AddValue(std::string name) {
+  values.push_back({std::move(name)});
+  return static_cast<ValueId>(values.size()) - 1;
+}
+
+ValueId Graph::AddConstant(Tensor constant, std::string name) {
+  const ValueId value = AddValue(std::move(name));
+  values[value].constant = std::move(constant);
+  return value;
+}
+
+ValueId Graph::AddInput(TensorSpec spec) {
+  const ValueId value = AddValue(spec.name);
+  inputs.push_back({std::move(spec), value});
+  return value;
+}
+
+std::vector<int> CountUses(const Graph& graph) {
+  std::vector<int> uses(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) ++uses[input];
+    }
+  }
+  for (const Graph::Port& output : graph.outputs) ++uses[output.value];
+  return uses;
+}
+
+}  // namespace inlay

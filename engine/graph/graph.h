@@ -1,0 +1,91 @@
+// A model in memory. Every file format is read into this.
+#ifndef ENGINE_GRAPH_GRAPH_H_
+#define ENGINE_GRAPH_GRAPH_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+using ValueId = int;
+inline constexpr ValueId kNoValue =
+    -1;  // An optional operand that is left out.
+
+// std::monostate stands for a kind of attribute that is not read.
+using Attribute =
+    std::variant<std::monostate, int64_t, float, std::string, Tensor,
+                 std::vector<int64_t>, std::vector<float>>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+// The numbers of an attribute that has any.
+std::optional<Tensor> AsTensor(const Attribute& attribute);
+
+struct Node {
+  // The attribute, or null if it is absent or of another kind.
+  template <typename T>
+  const T* Find(std::string_view attribute) const {
+    const auto found = attributes.find(attribute);
+    return found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
+  }
+
+  // For messages: `Add node "sum"`, or `Add node at position 3`.
+  std::string Label() const;
+
+  // Equal for nodes that compute the same function of their inputs.
+  std::string Signature() const;
+
+  std::string op;  // "Add", or outside ONNX's default domain, "domain.Name".
+  int opset = 0;   // The version of the domain.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  std::string name;  // May be empty.
+  int position = 0;  // Among the file's nodes, from 0.
+};
+
+struct Graph {
+  struct Value {
+    std::string name;
+    std::optional<Tensor> constant;
+  };
+
+  // An input or output. Its name need not be the value's.
+  struct Port {
+    TensorSpec spec;
+    ValueId value;
+  };
+
+  ValueId AddValue(std::string name = {});
+  ValueId AddConstant(Tensor constant, std::string name = {});
+  ValueId AddInput(TensorSpec spec);
+
+  const Tensor* constant(ValueId value) const {
+    if (value == kNoValue || !values[value].constant) return nullptr;
+    return &*values[value].constant;
+  }
+
+  // Each value is an input, a constant, or the output of exactly one node.
+  std::vector<Value> values;
+  std::vector<Node> nodes;  // Each comes after those that make its inputs.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// Appends the tensor's type and shape to a key, unambiguously.
+void AppendToKey(DataType type, IntSpan shape, std::string& key);
+// The same, with its elements.
+void AppendToKey(const Tensor& tensor, std::string& key);
+
+// How often each value is read, by nodes and as an output.
+std::vector<int> CountUses(const Graph& graph);
+
+}  // namespace inlay
+
+#endif  // ENGINE_GRAPH_GRAPH_H_

@@ -1,0 +1,17 @@
+// The numbers by which attributes, such as Cast's "to", name element types.
+#ifndef ENGINE_GRAPH_TYPE_CODES_H_
+#define ENGINE_GRAPH_TYPE_CODES_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/data_type.h"
+
+namespace inlay {
+
+// The codes are those of ONNX's TensorProto.DataType.
+absl::StatusOr<DataType> TypeFromCode(int64_t code);
+
+}  // namespace inlay
+
+#endif  // ENGINE_GRAPH_TYPE_CODES_H_
