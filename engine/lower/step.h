@@ -1,0 +1,140 @@
+// Logical commands: all that an operator may emit.
+//
+// A step works on flat tensors, which have a type and an element count but no
+// shape. Each operand is a view that lists its elements in the step's own
+// order, so broadcasting, transposing and windowing are no concern of the
+// step's. As operators emit them, one step writes each tensor, whole. No step
+// is empty.
+#ifndef ENGINE_LOWER_STEP_H_
+#define ENGINE_LOWER_STEP_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "engine/exec/command.h"
+#include "engine/geometry/view.h"
+
+namespace inlay {
+
+using TensorId = int;
+// For an optional operand that is left out, and for one with no elements.
+inline constexpr TensorId kNoTensor = -1;
+
+struct Operand {
+  bool present() const { return tensor != kNoTensor; }
+  bool operator==(const Operand&) const = default;
+
+  TensorId tensor = kNoTensor;
+  View view;
+};
+
+// A virtual tensor: inputs[i] and outputs[i] are the two sides of one region.
+// Its readers look through it if they can, and it is copied only if not.
+struct MoveStep {
+  // If not null, it is always copied, for this reason.
+  const char* reason = nullptr;
+  // If not 0, there is one region, and the step is dropped if its input already
+  // lies in contiguous runs of this length.
+  int64_t run = 0;
+  // If `shape` is not empty, the output has that shape, and takes the memory
+  // order of input `leader`, which has `leader_shape` and the same rank.
+  Shape shape;
+  Shape leader_shape;
+  int leader = 0;
+};
+
+struct MapStep {
+  MapProgram program;
+};
+
+// The input is [results, length].
+struct ReduceStep {
+  ReduceOp op;
+  int64_t length;
+};
+
+// The input and output are [rows, length]; the scale and bias are [length].
+struct NormalizeStep {
+  enum Input : uint8_t { kIn, kScale, kBias };
+
+  NormalizeOp op;
+  int64_t length;
+  float epsilon = 0;
+};
+
+// The logical form of an Epilogue.
+struct Finish {
+  Epilogue arithmetic;  // Its own activation stays null.
+  std::optional<MapOp> activation;
+};
+
+// The inputs of the two steps that have a Finish.
+enum WeightedInput : uint8_t { kRows, kWeights, kBias, kResidual };
+
+// Rows are [batch, rows, depth], and weights [batch, depth, columns]. The bias
+// is [batch, columns]. The residual and the output are [batch, rows, columns].
+struct MatMulStep {
+  int64_t batch;
+  int64_t depth;
+  int64_t columns;
+  Finish finish;
+};
+
+// Depthwise: rows are [pixels, taps, channels], weights [taps, channels], the
+// bias [channels], and the output [pixels, channels]. There is no residual.
+struct WindowStep {
+  int64_t taps;
+  int64_t channels;
+  Finish finish;
+};
+
+// The data is [outer, extent, slice], the indices are int64, and the output is
+// [outer, indices, slice].
+struct IndexStep {
+  enum Input : uint8_t { kData, kIndices };
+
+  int64_t extent;
+  int64_t slice;
+};
+
+struct CallStep {
+  std::shared_ptr<const Routine> routine;
+};
+
+struct Step {
+  template <typename T>
+  T* As() {
+    return std::get_if<T>(&op);
+  }
+  template <typename T>
+  const T* As() const {
+    return std::get_if<T>(&op);
+  }
+
+  bool removed() const { return op.index() == 0; }
+  void Remove() { op = std::monostate(); }
+
+  std::variant<std::monostate, MoveStep, MapStep, ReduceStep, NormalizeStep,
+               MatMulStep, WindowStep, IndexStep, CallStep>
+      op;
+  absl::InlinedVector<Operand, 4> inputs;
+  absl::InlinedVector<Operand, 1> outputs;
+  int node = -1;  // The index of the graph node that it came from.
+  // Whether it does more rows of the same work as the step before.
+  bool continues = false;
+};
+
+// A step that copies `from` into the whole of the tensor `to`, in order.
+inline Step CopyStep(Operand from, TensorId to, const char* reason = nullptr) {
+  Step step{MoveStep{reason}};
+  step.outputs.push_back({to, View::Dense(from.view.size())});
+  step.inputs.push_back(std::move(from));
+  return step;
+}
+
+}  // namespace inlay
+
+#endif  // ENGINE_LOWER_STEP_H_

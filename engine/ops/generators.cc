@@ -1,0 +1,193 @@
+// Operators that make a tensor from a shape and a few numbers.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "engine/graph/type_codes.h"
+#include "engine/kernels/scalar.h"
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+absl::Status ExpandConstant(const Node& node, Graph& graph) {
+  if (node.attributes.size() != 1) {
+    return Invalid("expected one value, got ", node.attributes.size());
+  }
+  if (node.outputs[0] != kNoValue) {
+    graph.values[node.outputs[0]].constant =
+        AsTensor(node.attributes.begin()->second);
+  }
+  return absl::OkStatus();
+}
+
+// The attribute "dtype", or if there is none, `otherwise`.
+absl::StatusOr<DataType> TypeAttribute(const Op& op, DataType otherwise) {
+  const auto* code = op.Find<int64_t>("dtype");
+  return code != nullptr ? TypeFromCode(*code) : otherwise;
+}
+
+absl::Status FillWith(Op& op, const Value& element) {
+  if (element.size() != 1) {
+    return Invalid("expected one value, got shape ",
+                   ShapeString(element.shape));
+  }
+  INLAY_ASSIGN_OR_RETURN(Shape shape, op.IntInput(0));
+  return op.SetOutput(Expand(op, Reshape(op, element, {}), std::move(shape)));
+}
+
+absl::Status ConstantOfShape(Op& op) {
+  const auto* value = op.Find<Tensor>("value");
+  return FillWith(op, value != nullptr ? op.Constant(*value)
+                                       : op.Scalar(DataType::kFloat32, 0));
+}
+
+absl::Status FillOp(Op& op) { return FillWith(op, op.input(1)); }
+
+absl::Status ZerosLike(Op& op) {
+  return op.SetOutput(Fill(op, op.input(0).type, op.input(0).shape, 0));
+}
+
+// Ones on diagonal k of the last two axes.
+absl::Status EyeLike(Op& op) {
+  const Shape& shape = op.input(0).shape;
+  if (shape.size() < 2) {
+    return Invalid("expected a matrix, got shape ", ShapeString(shape));
+  }
+  INLAY_ASSIGN_OR_RETURN(const DataType type,
+                         TypeAttribute(op, op.input(0).type));
+  INLAY_ASSIGN_OR_RETURN(const int64_t k, op.OneInt(1, op.Int("k")));
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t columns = shape.back();
+  if (k <= -rows || k >= columns || rows * columns == 0) {
+    return op.SetOutput(Fill(op, type, shape, 0));
+  }
+  const int64_t ones =
+      k >= 0 ? std::min(rows, columns - k) : std::min(rows + k, columns);
+  const int64_t first = k >= 0 ? k : -k * columns;
+  const int64_t end = first + (ones - 1) * (columns + 1) + 1;
+  const Value zero = op.Scalar(type, 0);
+  const Value one = op.Scalar(type, 1);
+  std::vector<Piece> pieces;
+  const auto add = [&](const Value& element, View to) {
+    if (to.size() > 0)
+      pieces.push_back({&element, View::Repeat(to.size()), to});
+  };
+  add(one, View(first).Append(ones, columns + 1));
+  add(zero, View::Dense(first));
+  add(zero, View(first + 1).Append(ones - 1, columns + 1).Append(columns, 1));
+  add(zero, View(end).Append(rows * columns - end, 1));
+  return op.SetOutput(
+      Expand(op, op.Assemble(type, {rows, columns}, pieces), shape));
+}
+
+template <scalar::Number T>
+absl::Status RangeOf(Op& op) {
+  const T start = op.known(0)->data<T>()[0];
+  const T limit = op.known(1)->data<T>()[0];
+  const T delta = op.known(2)->data<T>()[0];
+  // Long double holds every int64 exactly; floats subtract as themselves.
+  using Exact = std::conditional_t<scalar::Integer<T>, long double, double>;
+  const Exact span = scalar::Integer<T> ? Exact(limit) - Exact(start)
+                                        : Exact(scalar::Sub(limit, start));
+  const Exact steps = std::ceil(span / Exact(delta));
+  if (!std::isfinite(steps)) {
+    return Invalid("cannot count from ", +start, " to ", +limit, " by ",
+                   +delta);
+  }
+  const int64_t count = std::max<int64_t>(scalar::Cast<int64_t>(steps), 0);
+  const auto run = [=](Routine::Inputs, Routine::Outputs out) {
+    for (int64_t i = 0; i < count; ++i) {
+      static_cast<T*>(out[0])[i] =
+          scalar::Add(start, scalar::Mul(static_cast<T>(i), delta));
+    }
+    return absl::OkStatus();
+  };
+  return op.SetOutput(op.Call({"range", run}, {}, TypeOf<T>(), {count}));
+}
+
+absl::Status Range(Op& op) {
+  const DataType type = op.input(0).type;
+  for (size_t i = 0; i < 3; ++i) op.ScalarInput(i, type, 0);
+  INLAY_RETURN_IF_ERROR(op.status());
+  return VisitType(type, [&]<typename T>(T) {
+    if constexpr (scalar::Number<T>) return RangeOf<T>(op);
+    return Unsupported(TypeName(type), " is not supported here");
+  });
+}
+
+// With a seed, every run gives the same values.
+template <typename Distribution>
+absl::Status Random(Op& op, Distribution distribution) {
+  const bool like = op.has_input(0);
+  const Shape shape = like ? op.input(0).shape : op.IntList("shape");
+  INLAY_ASSIGN_OR_RETURN(
+      const DataType type,
+      TypeAttribute(op, like ? op.input(0).type : DataType::kFloat32));
+  if (!IsFloat(type)) {
+    return Invalid("expected a floating-point type, got ", TypeName(type));
+  }
+  if (!op.Admit(type, shape)) return op.SetOutput(op.Empty(type, shape));
+  const bool seeded = op.Find<float>("seed") != nullptr;
+  const auto seed = std::bit_cast<uint32_t>(op.Float("seed", 0));
+  const int64_t count = ElementCount(shape);
+  const auto run = [=](Routine::Inputs, Routine::Outputs out) {
+    thread_local std::mt19937_64 seeds{std::random_device()()};
+    std::mt19937_64 engine(seeded ? seed : seeds());
+    std::generate_n(
+        static_cast<float*>(out[0]), count,
+        [&, draw = distribution]() mutable { return draw(engine); });
+    return absl::OkStatus();
+  };
+  return op.SetOutput(
+      op.Cast(op.Call({"random", run}, {}, DataType::kFloat32, shape), type));
+}
+
+absl::Status RandomUniform(Op& op) {
+  const float low = op.Float("low", 0);
+  const float high = op.Float("high", 1);
+  return Random(op, [=](std::mt19937_64& engine) {
+    return low + (high - low) * std::generate_canonical<float, 24>(engine);
+  });
+}
+
+absl::Status RandomNormal(Op& op) {
+  const float mean = op.Float("mean", 0);
+  const float scale = op.Float("scale", 1);
+  return Random(op, [=, normal = std::normal_distribution<float>()](
+                        std::mt19937_64& engine) mutable {
+    return mean + scale * normal(engine);
+  });
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Constant",
+     .attributes = "value:tensor value_float:float value_floats:floats "
+                   "value_int:int value_ints:ints",
+     .expand = ExpandConstant},
+    {"ConstantOfShape", "v", "value:tensor", ConstantOfShape},
+    {"EyeLike", "s|v", "dtype:int k:int", EyeLike},
+    {"RandomNormal", "",
+     "dtype:int mean:float scale:float seed:float shape:ints!", RandomNormal, 1,
+     true},
+    {"RandomNormalLike", "s", "dtype:int mean:float scale:float seed:float",
+     RandomNormal, 1, true},
+    {"RandomUniform", "",
+     "dtype:int high:float low:float seed:float shape:ints!", RandomUniform, 1,
+     true},
+    {"RandomUniformLike", "s", "dtype:int high:float low:float seed:float",
+     RandomUniform, 1, true},
+    // "stash_type" applies only to the 16-bit floats, which are refused.
+    {"Range", "vvv", "stash_type:int", Range},
+    {"inlay.Fill", "vx", "", FillOp},
+    {"inlay.ZerosLike", "s", "", ZerosLike},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> GeneratorOps() { return kOps; }
+
+}  // namespace inlay

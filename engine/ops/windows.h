@@ -1,0 +1,43 @@
+// Sliding windows over the spatial axes of an [N, C, ...] tensor, as a view.
+#ifndef ENGINE_OPS_WINDOWS_H_
+#define ENGINE_OPS_WINDOWS_H_
+
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "engine/ops/op.h"
+
+namespace inlay {
+
+struct WindowAxis {
+  int64_t length;  // Of the input.
+  int64_t kernel;
+  int64_t stride;
+  int64_t dilation;
+  int64_t before;
+  int64_t after;
+  int64_t overhang;  // How far past `after` the last window reaches.
+  int64_t outputs;
+};
+using WindowAxes = absl::InlinedVector<WindowAxis, 3>;
+
+// Reads auto_pad, pads, strides, dilations and ceil_mode, for the first input.
+absl::StatusOr<WindowAxes> ReadWindowAxes(Op& op, IntSpan kernel);
+
+// Element c of tap t of pixel p is at pixels.At(p) + taps.At(t) + c in
+// `source`.
+struct Windows {
+  Value source;  // Padded, and channels-last.
+  View pixels;   // Over the batch and the output's spatial axes.
+  View taps;
+};
+Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
+                    double fill);
+
+// [batch, outputs..., channels].
+Shape ChannelsLastShape(int64_t batch, const WindowAxes& axes,
+                        int64_t channels);
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_WINDOWS_H_
