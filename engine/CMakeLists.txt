@@ -5,3 +5,94 @@ add_library(inlay_tensor
   tensor/tensor.cc)
 target_link_libraries(inlay_tensor PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::strings)
+# GCC 12 takes an InlinedVector's unused inline storage for an uninitialised read.
+target_compile_options(inlay_tensor PUBLIC
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+
+find_package(hwy REQUIRED)
+
+add_library(inlay_kernels
+  geometry/compose.cc
+  geometry/nest.cc
+  geometry/region.cc
+  geometry/view.cc
+  kernels/copy.cc
+  kernels/depthwise.cc
+  kernels/elementwise.cc
+  kernels/elementwise_plain.cc
+  kernels/gather.cc
+  kernels/gemm.cc
+  kernels/normalize.cc
+  kernels/reduce.cc
+  kernels/target.cc)
+target_link_libraries(inlay_kernels PUBLIC inlay_tensor hwy::hwy)
+# SSSE3 has too few users to compile for, and SVE's vectors have no fixed size.
+target_compile_definitions(inlay_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+target_compile_options(inlay_kernels PRIVATE -fno-math-errno)
+set_source_files_properties(kernels/elementwise_plain.cc PROPERTIES
+  COMPILE_OPTIONS -O3)
+
+find_package(TBB REQUIRED)
+
+add_library(inlay_engine
+  exec/command.cc
+  exec/map.cc
+  exec/matmul.cc
+  exec/packing.cc
+  exec/raster.cc
+  exec/rowwise.cc
+  exec/thread_pool.cc
+  exec/tiling.cc
+  exec/weight_store.cc
+  formats/onnx/reader.cc
+  fuse/activations.cc
+  fuse/chains.cc
+  fuse/dataflow.cc
+  fuse/epilogues.cc
+  fuse/fuse.cc
+  fuse/layer_norm.cc
+  graph/graph.cc
+  graph/type_codes.cc
+  lower/builder.cc
+  lower/movement.cc
+  lower/program.cc
+  ops/blocks.cc
+  ops/convolution.cc
+  ops/elementwise.cc
+  ops/generators.cc
+  ops/indexing.cc
+  ops/joining.cc
+  ops/normalization.cc
+  ops/op.cc
+  ops/product.cc
+  ops/reduction.cc
+  ops/registry.cc
+  ops/selection.cc
+  ops/shape.cc
+  ops/windows.cc
+  plan/cache.cc
+  plan/compile.cc
+  plan/describe.cc
+  plan/destinations.cc
+  plan/emit.cc
+  plan/evaluate.cc
+  plan/fit.cc
+  plan/link.cc
+  plan/placement.cc
+  plan/plan.cc
+  plan/planner.cc
+  plan/resolve.cc
+  plan/stages.cc
+  rewrite/batch_norm.cc
+  rewrite/fold.cc
+  rewrite/prune.cc
+  rewrite/rewrite.cc
+  run/run.cc
+  run/workspace.cc
+  session.cc)
+protobuf_generate(TARGET inlay_engine PROTOS formats/onnx/onnx.proto)
+target_include_directories(inlay_engine SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(inlay_engine
+  PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
+  PRIVATE protobuf::libprotobuf TBB::tbb)

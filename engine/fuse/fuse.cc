@@ -1,0 +1,33 @@
+#include "engine/fuse/fuse.h"
+
+#include <initializer_list>
+
+#include "engine/fuse/fusions.h"
+
+namespace inlay {
+namespace {
+
+using Fusion = void (*)(const Dataflow& flow, Step& step);
+
+void Apply(Program& program, const Dataflow& flow,
+           std::initializer_list<Fusion> fusions) {
+  for (Step& step : program.steps) {
+    for (const Fusion fusion : fusions) {
+      if (step.As<MapStep>() != nullptr) fusion(flow, step);
+    }
+  }
+}
+
+}  // namespace
+
+// Chains come last, since the others look for Maps of one instruction.
+void Fuse(Program& program) {
+  Apply(program, Dataflow(program),
+        {RecogniseLayerNorm, RecogniseGelu, RecogniseSilu});
+  program.RemoveDeadSteps();
+  const Dataflow flow(program);
+  Apply(program, flow, {FuseIntoEpilogue, FuseIntoLayerNorm});
+  Apply(program, flow, {FuseMapChain});
+}
+
+}  // namespace inlay

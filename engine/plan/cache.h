@@ -1,0 +1,68 @@
+// The plan and shape caches of all models, under one bound in bytes.
+#ifndef ENGINE_PLAN_CACHE_H_
+#define ENGINE_PLAN_CACHE_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "engine/plan/report.h"
+
+namespace inlay {
+
+// When it is full, the model that holds the most loses its least recently used
+// entry. A model that misses on every request thus cannot flush a smaller one.
+// Whoever holds an entry keeps it alive after its eviction.
+//
+// Thread-safe. It must outlive its accounts.
+class Cache {
+ public:
+  class Account;
+
+  explicit Cache(int64_t capacity_bytes) : capacity_(capacity_bytes) {}
+
+ private:
+  struct Entries;
+
+  const int64_t capacity_;
+  std::mutex mutex_;  // Also guards every account's entries.
+  int64_t bytes_ = 0;
+  std::vector<Entries*> accounts_;
+};
+
+// One model's entries, which go when it does.
+class Cache::Account {
+ public:
+  enum class Kind : uint8_t { kPlan, kShape };
+
+  struct Built {
+    std::shared_ptr<const void> value;
+    int64_t bytes;
+  };
+
+  explicit Account(Cache& cache);
+  ~Account();
+
+  // The entry for `key`, made by `build` if there is none. A hit allocates
+  // nothing. An error, or an entry too large to keep, is returned but not kept.
+  //
+  // Concurrent misses on one plan build it once, and the others wait. `build`
+  // must therefore not itself wait for another thread.
+  absl::StatusOr<std::shared_ptr<const void>> Get(
+      Kind kind, std::string_view key,
+      absl::FunctionRef<absl::StatusOr<Built>()> build);
+
+  CacheStats stats() const;
+
+ private:
+  Cache& cache_;
+  std::unique_ptr<Entries> entries_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_PLAN_CACHE_H_

@@ -1,0 +1,265 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "engine/exec/packing.h"
+#include "engine/geometry/cursor.h"
+#include "engine/plan/fit.h"
+#include "engine/plan/passes.h"
+#include "engine/plan/placement.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+using Home = Program::Home;
+
+Epilogue EpilogueOf(const Finish& finish) {
+  Epilogue epilogue = finish.arithmetic;
+  if (finish.activation) {
+    epilogue.activation = FindElementKernel(
+        *finish.activation, DataType::kFloat32, DataType::kFloat32);
+  }
+  return epilogue;
+}
+
+// Every operand fits its kernel by now, so the views split as they are asked
+// to.
+class Emitter {
+ public:
+  Emitter(const Program& program, WeightStore* weights)
+      : program_(program),
+        weights_(weights),
+        buffers_(program.tensors.size(), kNoBuffer) {}
+
+  absl::StatusOr<Plan> Run() && {
+    const auto live = std::ranges::count_if(
+        program_.steps, [](const Step& step) { return !step.removed(); });
+    plan_.commands.reserve(live);
+    plan_.origins.reserve(live);
+    for (const Step& step : program_.steps) {
+      std::visit([&](const auto& op) { Add(op, step); }, step.op);
+    }
+    INLAY_RETURN_IF_ERROR(status_);
+
+    const Placement placement = Place(lifetimes_);
+    for (auto& [kind, where] : plan_.buffers) {
+      if (kind == Plan::Site::kArena) where = placement.offsets[where];
+    }
+    plan_.arena_bytes = placement.arena_bytes;
+    plan_.peak_live_bytes = placement.peak_live_bytes;
+    plan_.outputs = program_.outputs;
+    return std::move(plan_);
+  }
+
+ private:
+  DataType TypeOf(const Operand& operand) const {
+    return program_.tensors[operand.tensor].type;
+  }
+
+  BufferId AddBuffer(Plan::Site::Kind kind, int64_t where) {
+    plan_.buffers.push_back({kind, where});
+    return static_cast<BufferId>(plan_.buffers.size()) - 1;
+  }
+
+  BufferId AddConstant(absl::StatusOr<Tensor> constant) {
+    status_.Update(constant.status());
+    plan_.constants.push_back(constant.ok() ? *std::move(constant) : Tensor());
+    return AddBuffer(Plan::Site::kConstant, std::ssize(plan_.constants) - 1);
+  }
+
+  BufferId NewBuffer(const Program::TensorInfo& tensor) {
+    const int64_t bytes = tensor.size * SizeOf(tensor.type);
+    switch (tensor.home) {
+      case Home::kTemporary:
+        lifetimes_.push_back({bytes, current_, current_});
+        return AddBuffer(Plan::Site::kArena, std::ssize(lifetimes_) - 1);
+      case Home::kInput:
+        return AddBuffer(Plan::Site::kInput, tensor.index);
+      case Home::kOutput:
+        return AddBuffer(Plan::Site::kOutput, tensor.index);
+      case Home::kConstant:
+        plan_.own_constant_bytes += bytes;
+        break;
+      case Home::kWeight:
+        if (tensor.constant == nullptr)
+          return AddConstant(weights_->Source(tensor.index));
+    }
+    return AddConstant(*tensor.constant);
+  }
+
+  // Also keeps the buffer alive through the current command.
+  BufferId Use(const Operand& operand) {
+    if (!operand.present()) return kNoBuffer;
+    BufferId& buffer = buffers_[operand.tensor];
+    if (buffer == kNoBuffer)
+      buffer = NewBuffer(program_.tensors[operand.tensor]);
+    const auto [kind, where] = plan_.buffers[buffer];
+    if (kind == Plan::Site::kArena) lifetimes_[where].last = current_;
+    return buffer;
+  }
+
+  Access Whole(const Operand& operand) { return {Use(operand), operand.view}; }
+
+  Access RowStarts(const Operand& operand, int64_t length) {
+    if (!operand.present()) return {};
+    return {Use(operand), SplitRows(operand.view, length)->outer};
+  }
+
+  template <typename Specific>
+  void Push(Specific&& command, const Step& step,
+            const char* reason = nullptr) {
+    plan_.commands.emplace_back(std::forward<Specific>(command));
+    plan_.origins.push_back({step.node, reason});
+    ++current_;
+  }
+
+  void Add(std::monostate /*removed*/, const Step& /*step*/) {}
+
+  void Add(const MoveStep& move, const Step& step) {
+    std::vector<Region> regions;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      regions.push_back(
+          {Use(step.inputs[i]), step.inputs[i].view, step.outputs[i].view});
+    }
+    const Operand& output = step.outputs[0];
+    Push(MakeRaster(SizeOf(TypeOf(output)), regions, Use(output)), step,
+         move.reason);
+  }
+
+  void Add(const MapStep& map, const Step& step) {
+    absl::InlinedVector<MapInput, kMaxMapInputs> inputs;
+    for (const Operand& input : step.inputs) {
+      inputs.push_back({Use(input), TypeOf(input), &input.view});
+    }
+    Push(MakeMap(map.program, inputs, Whole(step.outputs[0])), step);
+  }
+
+  void Add(const ReduceStep& reduce, const Step& step) {
+    const Operand& input = step.inputs[0];
+    RowSplit split = *SplitRows(input.view, reduce.length);
+    Push(ReduceCommand{reduce.op,
+                       TypeOf(input),
+                       {Use(input), std::move(split.outer)},
+                       std::move(split.inner),
+                       Whole(step.outputs[0])},
+         step);
+  }
+
+  void Add(const NormalizeStep& normalize, const Step& step) {
+    Push(NormalizeCommand{normalize.op, normalize.length, normalize.epsilon,
+                          RowStarts(step.inputs[NormalizeStep::kIn],
+                                    normalize.length),
+                          Whole(step.inputs[NormalizeStep::kScale]),
+                          Whole(step.inputs[NormalizeStep::kBias]),
+                          RowStarts(step.outputs[0], normalize.length)},
+         step);
+  }
+
+  RowGroup GroupOf(const MatMulStep& product, const Step& step) {
+    return {RowStarts(step.inputs[kRows], product.depth),
+            RowStarts(step.inputs[kResidual], product.columns),
+            RowStarts(step.outputs[0], product.columns)};
+  }
+
+  void Add(const MatMulStep& product, const Step& step) {
+    const auto [batch, depth, columns, finish] = product;
+    DepthBlocks blocks =
+        MakeDepthBlocks(SplitRows(step.inputs[kRows].view, depth)->inner);
+    // Parts of one product share a command, and so one pass over the weights.
+    auto* last = step.continues
+                     ? std::get_if<MatMulCommand>(&plan_.commands.back())
+                     : nullptr;
+    if (last != nullptr && last->blocks == blocks) {
+      --current_;
+      last->groups.push_back(GroupOf(product, step));
+      ++current_;
+      return;
+    }
+
+    MatMulCommand command{.batch = batch,
+                          .depth = depth,
+                          .columns = columns,
+                          .blocks = std::move(blocks),
+                          .bias = RowStarts(step.inputs[kBias], columns),
+                          .epilogue = EpilogueOf(finish)};
+    command.groups.push_back(GroupOf(product, step));
+    const Operand& weights = step.inputs[kWeights];
+    command.packed = IsWholeWeight(program_, weights);
+    if (command.packed) {
+      command.matrices = {
+          AddConstant(weights_->Packed(program_.tensors[weights.tensor].index,
+                                       {weights.view, depth, columns})),
+          View().Append(batch, PackedMatrixSize(depth, columns))};
+    } else {
+      const RowSplit rows = *SplitRows(weights.view, columns);
+      RowSplit matrices = *SplitRows(rows.outer, depth);
+      command.matrices = {Use(weights), std::move(matrices.outer)};
+      command.matrix_strides = {matrices.inner.inner().stride,
+                                rows.inner.inner().stride};
+    }
+    Push(std::move(command), step);
+  }
+
+  void Add(const WindowStep& window, const Step& step) {
+    const Access taps = RowStarts(step.inputs[kRows], window.channels);
+    RowSplit pixels = *SplitRows(taps.view, window.taps);
+    WindowCommand command{window.channels,
+                          {},
+                          EpilogueOf(window.finish),
+                          {taps.buffer, std::move(pixels.outer)},
+                          Whole(step.inputs[kWeights]),
+                          Whole(step.inputs[kBias]),
+                          RowStarts(step.outputs[0], window.channels)};
+    Cursor tap(pixels.inner);
+    do {
+      command.taps.push_back(tap.offset());
+    } while (tap.Next());
+    Push(std::move(command), step);
+  }
+
+  void Add(const IndexStep& gather, const Step& step) {
+    const Operand& data = step.inputs[IndexStep::kData];
+    const Access slices = RowStarts(data, gather.slice);
+    RowSplit choices = *SplitRows(slices.view, gather.extent);
+    Push(IndexCommand{SizeOf(TypeOf(data)),
+                      choices.inner.inner(),
+                      gather.slice,
+                      {slices.buffer, std::move(choices.outer)},
+                      Whole(step.inputs[IndexStep::kIndices]),
+                      RowStarts(step.outputs[0], gather.slice)},
+         step);
+  }
+
+  void Add(const CallStep& call, const Step& step) {
+    CallCommand command{call.routine};
+    const auto size = [&](const Operand& operand) {
+      return operand.present() ? SizeOf(TypeOf(operand)) : 0;
+    };
+    for (const Operand& input : step.inputs) {
+      command.inputs.push_back({Use(input), input.view.offset() * size(input)});
+    }
+    for (const Operand& output : step.outputs) {
+      command.outputs.push_back(
+          {Use(output), output.view.offset() * size(output)});
+      command.output_bytes += output.view.size() * size(output);
+    }
+    Push(std::move(command), step);
+  }
+
+  const Program& program_;
+  WeightStore* weights_;
+  std::vector<BufferId> buffers_;  // By tensor.
+  std::vector<Lifetime> lifetimes_;
+  int current_ = 0;  // The command being made.
+  Plan plan_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> Emit(const Program& program, WeightStore* weights) {
+  return Emitter(program, weights).Run();
+}
+
+}  // namespace inlay

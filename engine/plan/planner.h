@@ -1,0 +1,61 @@
+// One model's source of plans.
+#ifndef ENGINE_PLAN_PLANNER_H_
+#define ENGINE_PLAN_PLANNER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/exec/weight_store.h"
+#include "engine/graph/graph.h"
+#include "engine/plan/cache.h"
+#include "engine/plan/plan.h"
+#include "engine/plan/stages.h"
+
+namespace inlay {
+
+// Thread-safe.
+class Planner {
+ public:
+  // The graph has been through Rewrite. Its large constants move to the weight
+  // store. `cache` must outlive the planner.
+  Planner(Graph graph, Cache& cache, int64_t memory_limit);
+
+  const Graph& graph() const { return graph_; }
+  const Stages& stages() const { return stages_; }
+  CacheStats cache_stats() const { return account_.stats(); }
+
+  // The plan of a segment for these inputs, of which just the keyed have
+  // values. `key` is scratch space, so that a hit allocates nothing.
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
+      int segment, absl::Span<const Op::Argument> inputs, std::string& key);
+
+  // The same for the first segment, from the sizes that the model declares.
+  // Does nothing unless they are all fixed and no input's values matter.
+  absl::Status PlanAhead();
+
+ private:
+  class SegmentPlanner;
+
+  struct Weight {
+    WeightId id;
+    DataType type;
+    Shape shape;
+  };
+
+  Graph graph_;
+  Stages stages_;
+  std::vector<Weight> weights_;  // By value, for the constants.
+  WeightStore store_;
+  Cache::Account account_;
+  int64_t memory_limit_;
+  std::atomic<uint64_t> next_serial_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_PLAN_PLANNER_H_

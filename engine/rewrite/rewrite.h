@@ -1,0 +1,33 @@
+// Changes to a graph, made once at load, that hold for every shape.
+#ifndef ENGINE_REWRITE_REWRITE_H_
+#define ENGINE_REWRITE_REWRITE_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "engine/graph/graph.h"
+
+namespace inlay {
+
+// Checks the graph's operators, and applies the passes below. Afterwards every
+// node has a definition that lowers.
+absl::Status Rewrite(Graph& graph, int64_t memory_limit);
+
+// Computes the nodes whose inputs are all constants, except those that would
+// make a small constant into a large one.
+absl::Status FoldConstants(Graph& graph, int64_t memory_limit);
+
+// Folds a BatchNormalization into the weights of the convolution before it.
+void MergeBatchNorms(Graph& graph);
+
+// Keeps one of each set of equal small constants, and of equal nodes, and makes
+// readers of an Identity read its input. The others are left dead.
+void MergeDuplicates(Graph& graph);
+
+// Removes the nodes and values that no output depends on, and renumbers the
+// rest.
+void RemoveDeadCode(Graph& graph);
+
+}  // namespace inlay
+
+#endif  // ENGINE_REWRITE_REWRITE_H_
