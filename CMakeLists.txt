@@ -15,17 +15,25 @@ option(INLAY_TESTS "Build the tests and benchmarks" ON)
 # -ffp-contract=off: only a written MulAdd fuses, so that a value's bits do not
 # depend on which loop computed it.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# GCC 12 reports this for every move of an absl::InlinedVector.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 find_package(absl REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(gRPC REQUIRED)
 
 add_subdirectory(engine)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+add_subdirectory(cli)
+add_subdirectory(examples)
 
 if(INLAY_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
   include(GoogleTest)
-  add_subdirectory(tests/engine)
+  add_subdirectory(tests)
 endif()

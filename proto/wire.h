@@ -1,0 +1,42 @@
+// How the protocol spells element types and lays out raw tensors.
+#ifndef PROTO_WIRE_H_
+#define PROTO_WIRE_H_
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+// Protobuf cannot parse or serialise a longer message.
+inline constexpr int kMaxMessageBytes = std::numeric_limits<int>::max();
+
+// Fails with RESOURCE_EXHAUSTED past kMaxMessageBytes. Every message of
+// unbounded size is checked, since gRPC aborts on one that it cannot serialise.
+// `kind` is "request" or "reply".
+absl::Status CheckMessageSize(absl::string_view kind, size_t bytes);
+
+// "FP32", "INT64", "BOOL".
+const char* WireName(DataType type);
+
+// None for an unknown name, and for BYTES, which has no DataType.
+std::optional<DataType> TypeFromWireName(absl::string_view name);
+
+// Fails if `tensor` is boolean and holds a byte other than 0 or 1.
+absl::Status CheckBools(const Tensor& tensor);
+
+// A tensor that refers to `raw` without copying. Fails unless `raw` is a valid
+// tensor of this type and shape. `owner` keeps `raw` alive; with none, the
+// caller does.
+absl::StatusOr<Tensor> WrapRaw(DataType type, IntSpan shape,
+                               const std::string& raw,
+                               std::shared_ptr<const void> owner = {});
+
+}  // namespace inlay
+
+#endif  // PROTO_WIRE_H_
