@@ -1,0 +1,213 @@
+#include "server/grpc/codec.h"
+
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "engine/tensor/status.h"
+#include "proto/wire.h"
+#include "server/names.h"
+
+namespace inlay {
+namespace {
+
+using Contents = inference::InferTensorContents;
+using Input = inference::ModelInferRequest::InferInputTensor;
+using Parameters =
+    google::protobuf::Map<std::string, inference::InferParameter>;
+
+// Most parameters are hints and may be ignored, but these change what a tensor
+// means.
+absl::Status RefuseExtensions(const Parameters& parameters) {
+  if (parameters.empty()) return absl::OkStatus();
+  for (const char* name : {"classification", "shared_memory_region"}) {
+    if (parameters.contains(name)) {
+      return Unsupported("the parameter '", name, "' is not supported");
+    }
+  }
+  return absl::OkStatus();
+}
+
+int64_t CountValues(const Contents& contents) {
+  return int64_t{contents.bool_contents_size()} + contents.int_contents_size() +
+         contents.int64_contents_size() + contents.uint_contents_size() +
+         contents.uint64_contents_size() + contents.fp32_contents_size() +
+         contents.fp64_contents_size() + contents.bytes_contents_size();
+}
+
+// A tensor of T from `values`, the field of `input` that is called `field`.
+template <typename T, typename Wire>
+absl::StatusOr<Tensor> FromField(
+    const Input& input, const char* field,
+    const google::protobuf::RepeatedField<Wire>& values) {
+  constexpr DataType kType = TypeOf<T>();
+  INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
+                         CheckedByteSize(kType, input.shape()));
+  Shape shape(input.shape().begin(), input.shape().end());
+  if (const int64_t stray = CountValues(input.contents()) - values.size()) {
+    return Invalid("expected ", WireName(kType), " values in ", field, ", got ",
+                   stray, " in other fields");
+  }
+  if (values.size() != ElementCount(shape)) {
+    return Invalid("expected ", ElementCount(shape), " values in ", field,
+                   " for shape ", ShapeString(shape), ", got ", values.size());
+  }
+  if constexpr (std::is_same_v<T, Wire>) {
+    if (values.empty()) return Tensor::Allocate(kType, std::move(shape));
+    return Tensor::Wrap(kType, std::move(shape), values.data(), bytes);
+  } else {
+    INLAY_ASSIGN_OR_RETURN(Tensor tensor,
+                           Tensor::Allocate(kType, std::move(shape)));
+    for (int i = 0; i < values.size(); ++i) {
+      if (!std::in_range<T>(values[i])) {
+        return Invalid("expected a value in the range of ", WireName(kType),
+                       " at index ", i, ", got ", values[i]);
+      }
+      tensor.mutable_data<T>()[i] = static_cast<T>(values[i]);
+    }
+    return tensor;
+  }
+}
+
+absl::StatusOr<Tensor> FromContents(const Input& input, DataType type) {
+  const Contents& from = input.contents();
+  return VisitType(type, [&]<typename T>(T) -> absl::StatusOr<Tensor> {
+    if constexpr (std::is_same_v<T, bool>) {
+      return FromField<T>(input, "bool_contents", from.bool_contents());
+    } else if constexpr (std::is_same_v<T, float>) {
+      return FromField<T>(input, "fp32_contents", from.fp32_contents());
+    } else if constexpr (std::is_same_v<T, double>) {
+      return FromField<T>(input, "fp64_contents", from.fp64_contents());
+    } else if constexpr (std::is_same_v<T, int64_t>) {
+      return FromField<T>(input, "int64_contents", from.int64_contents());
+    } else if constexpr (std::is_same_v<T, uint64_t>) {
+      return FromField<T>(input, "uint64_contents", from.uint64_contents());
+    } else if constexpr (std::is_signed_v<T>) {
+      return FromField<T>(input, "int_contents", from.int_contents());
+    } else if constexpr (std::is_unsigned_v<T>) {
+      return FromField<T>(input, "uint_contents", from.uint_contents());
+    } else {
+      return Invalid(WireName(type), " must be sent in raw_input_contents");
+    }
+  });
+}
+
+// `raw` is null if the request's tensors are typed.
+absl::StatusOr<Tensor> DecodeInput(const Input& input, DataType type,
+                                   const std::string* raw) {
+  if (input.datatype() != WireName(type)) {
+    return Invalid("expected datatype ", WireName(type), ", got ",
+                   Quote(input.datatype()));
+  }
+  if (raw == nullptr) return FromContents(input, type);
+  if (CountValues(input.contents()) != 0) {
+    return Invalid("has contents, but the request uses raw_input_contents; ",
+                   "send all inputs one way");
+  }
+  return WrapRaw(type, input.shape(), *raw);
+}
+
+void EncodeSpec(const TensorSpec& spec,
+                inference::ModelMetadataResponse::TensorMetadata& metadata) {
+  metadata.set_name(spec.name);
+  metadata.set_datatype(WireName(spec.type));
+  // The protocol cannot say "any rank"; one open axis is the nearest.
+  static_assert(Dim::kAny == -1);
+  for (const Dim& dim : spec.dims.value_or(std::vector<Dim>(1))) {
+    metadata.add_shape(dim.size);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
+    const inference::ModelInferRequest& request,
+    absl::Span<const TensorSpec> specs) {
+  const auto annotate = [](const absl::Status& status, const Input& input) {
+    return Annotate(status, absl::StrCat("input ", Quote(input.name())));
+  };
+  // First, because an input in shared memory takes no raw entry.
+  for (const Input& input : request.inputs()) {
+    const absl::Status status = RefuseExtensions(input.parameters());
+    if (!status.ok()) return annotate(status, input);
+  }
+  const auto& raw = request.raw_input_contents();
+  if (!raw.empty() && raw.size() != request.inputs_size()) {
+    return Invalid("expected one entry in raw_input_contents for each of the ",
+                   request.inputs_size(), " inputs, got ", raw.size());
+  }
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(specs.size());
+  // One input too many is enough for the engine to name the repeated one.
+  for (int i = 0; i < request.inputs_size() && tensors.size() <= specs.size();
+       ++i) {
+    const Input& input = request.inputs(i);
+    INLAY_ASSIGN_OR_RETURN(const size_t index,
+                           FindTensor(specs, input.name(), "input"));
+    absl::StatusOr<Tensor> tensor =
+        DecodeInput(input, specs[index].type, raw.empty() ? nullptr : &raw[i]);
+    if (!tensor.ok()) return annotate(tensor.status(), input);
+    tensors.push_back({input.name(), *std::move(tensor)});
+  }
+  return tensors;
+}
+
+absl::StatusOr<std::vector<absl::string_view>> DecodeOutputNames(
+    const inference::ModelInferRequest& request) {
+  std::vector<absl::string_view> names;
+  for (const auto& output : request.outputs()) {
+    const absl::Status status = RefuseExtensions(output.parameters());
+    if (!status.ok()) {
+      return Annotate(status, absl::StrCat("output ", Quote(output.name())));
+    }
+    names.emplace_back(output.name());
+  }
+  return names;
+}
+
+inference::ModelMetadataResponse EncodeMetadata(const Model& model) {
+  inference::ModelMetadataResponse response;
+  response.set_name(model.name);
+  response.add_versions(model.version);
+  response.set_platform(model.platform);
+  for (const TensorSpec& spec : model.session->inputs()) {
+    EncodeSpec(spec, *response.add_inputs());
+  }
+  for (const TensorSpec& spec : model.session->outputs()) {
+    EncodeSpec(spec, *response.add_outputs());
+  }
+  return response;
+}
+
+absl::StatusOr<void*> ResponseWriter::AllocateOutput(size_t position,
+                                                     size_t bytes) {
+  output_bytes_ += bytes;
+  INLAY_RETURN_IF_ERROR(CheckMessageSize("reply", output_bytes_));
+  // Growing the list moves only pointers, so earlier outputs stay in place.
+  auto& contents = *response_.mutable_raw_output_contents();
+  while (std::cmp_less_equal(contents.size(), position)) contents.Add();
+  std::string& raw = contents[static_cast<int>(position)];
+  try {
+    raw.resize(bytes);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot allocate ", bytes, " bytes for an output"));
+  }
+  return raw.data();
+}
+
+absl::Status ResponseWriter::Complete(const Model& model, const std::string& id,
+                                      absl::Span<const NamedTensor> outputs) {
+  response_.set_model_name(model.name);
+  response_.set_model_version(model.version);
+  response_.set_id(id);
+  for (const auto& [name, tensor] : outputs) {
+    auto& output = *response_.add_outputs();
+    output.set_name(name);
+    output.set_datatype(WireName(tensor.type()));
+    output.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  }
+  return CheckMessageSize("reply", response_.ByteSizeLong());
+}
+
+}  // namespace inlay

@@ -1,0 +1,55 @@
+// One inference request, as a transport presents it to the service.
+#ifndef SERVER_INFER_CALL_H_
+#define SERVER_INFER_CALL_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/tensor/tensor.h"
+#include "server/repository.h"
+
+namespace inlay {
+
+// The service calls Succeed or Fail exactly once, and touches the call no more
+// after that. Until then the transport keeps it alive. The calls come from any
+// thread, but one at a time.
+class InferCall {
+ public:
+  virtual ~InferCall() = default;
+
+  virtual const std::string& model_name() const = 0;
+  virtual const std::string& model_version() const = 0;
+  virtual const std::string& id() const = 0;
+  virtual std::chrono::steady_clock::time_point deadline() const = 0;
+
+  // The transport sets this when the client has gone.
+  virtual const std::atomic<bool>& cancelled() const = 0;
+
+  // The outputs that the client asked for, in its order. None means all.
+  virtual absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
+      const = 0;
+
+  // Runs on the pool. The tensors may refer to the request's own memory.
+  virtual absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
+      absl::Span<const TensorSpec> specs) const = 0;
+
+  // Memory inside the reply for its output number `position`, aligned for every
+  // element type. Called once for each position, in any order.
+  virtual absl::StatusOr<void*> AllocateOutput(size_t position,
+                                               size_t bytes) = 0;
+
+  // `outputs` are in the reply's order, and refer to AllocateOutput's memory.
+  virtual void Succeed(const Model& model,
+                       absl::Span<const NamedTensor> outputs) = 0;
+  virtual void Fail(const absl::Status& status) = 0;
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_INFER_CALL_H_

@@ -1,0 +1,33 @@
+// Finding tensors by name, and naming things in error messages.
+#ifndef SERVER_NAMES_H_
+#define SERVER_NAMES_H_
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+// `text` if it fits in `limit` bytes; otherwise its start and "...", cut
+// between UTF-8 characters. `limit` is at least 3.
+std::string Abridge(absl::string_view text, size_t limit);
+
+// A name from outside, fit for a message: in quotes, escaped, and abridged.
+std::string Quote(absl::string_view name);
+
+// "'a', 'b'", or "none".
+std::string QuoteNames(absl::Span<const TensorSpec> specs);
+
+// The index of `name` in `specs`, or INVALID_ARGUMENT with the names that
+// exist. `role` is "input" or "output".
+absl::StatusOr<size_t> FindTensor(absl::Span<const TensorSpec> specs,
+                                  absl::string_view name,
+                                  absl::string_view role);
+
+}  // namespace inlay
+
+#endif  // SERVER_NAMES_H_
