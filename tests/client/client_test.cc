@@ -1,0 +1,95 @@
+#include "client/client.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "server/server.h"
+
+namespace inlay {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::ElementsAreArray;
+using ::testing::HasSubstr;
+
+std::vector<NamedTensor> Images(int64_t batch) {
+  std::vector<float> pixels(batch * 64);
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = i % 17;
+  return {{"image", Tensor::Of<float>({batch, 1, 8, 8}, pixels)}};
+}
+
+class ClientTest : public ::testing::Test {
+ protected:
+  std::unique_ptr<Server> server =
+      Server::Start(
+          {.path = INLAY_DEMO_MODEL, .grpc_port = 0, .metrics_port = 0})
+          .value();
+  std::string address = server->grpc_endpoint().ToString();
+  Client client{address};
+};
+
+TEST_F(ClientTest, DescribesTheServerAndItsModel) {
+  EXPECT_TRUE(client.IsServerReady().value());
+  EXPECT_TRUE(client.IsModelReady("digits").value());
+  EXPECT_EQ(client.DescribeServer().value().name, "inlay");
+
+  const ModelInfo model = client.DescribeModel("digits").value();
+  EXPECT_THAT(model.versions, ElementsAre("1"));
+  ASSERT_EQ(model.inputs.size(), 1);
+  EXPECT_EQ(model.inputs[0].name, "image");
+  EXPECT_EQ(DimsString(model.inputs[0]), "[?,1,8,8]");
+}
+
+TEST_F(ClientTest, ThreadsShareAClientAndGetWhatTheEngineComputes) {
+  Runtime runtime;
+  const auto session = Session::Load(INLAY_DEMO_MODEL, runtime).value();
+  std::vector<std::jthread> threads;
+  for (int batch = 1; batch <= 8; ++batch) {
+    const Tensor expected = session->Run(Images(batch)).value().front();
+    threads.emplace_back([this, batch, expected] {
+      const auto outputs = client.Infer("digits", Images(batch)).value();
+      EXPECT_THAT(outputs[0].tensor.shape(), ElementsAre(batch, 10));
+      EXPECT_THAT(outputs[0].tensor.values<float>(),
+                  ElementsAreArray(expected.values<float>()));
+    });
+  }
+}
+
+TEST_F(ClientTest, PassesOnTheServersErrors) {
+  EXPECT_TRUE(absl::IsNotFound(client.Infer("letters", Images(1)).status()));
+  const absl::Status status =
+      client.Infer("digits", Images(1), {.outputs = {"label"}}).status();
+  EXPECT_TRUE(absl::IsInvalidArgument(status));
+  EXPECT_THAT(status.ToString(), HasSubstr("unknown output 'label'"));
+}
+
+TEST_F(ClientTest, HonoursTheTimeout) {
+  using std::chrono::milliseconds;
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      client.IsServerReady({.timeout = milliseconds(-1000)}).status()));
+  EXPECT_TRUE(client.IsServerReady({.timeout = milliseconds::max()}).ok());
+}
+
+TEST_F(ClientTest, RefusesARequestTooLargeToSend) {
+  // Never touched, so it takes no memory.
+  const Tensor huge =
+      Tensor::Allocate(DataType::kUint8, {int64_t{1} << 31}).value();
+  EXPECT_TRUE(absl::IsResourceExhausted(
+      client.Infer("digits", {{"image", huge}}).status()));
+}
+
+TEST_F(ClientTest, NamesAServerThatHasGone) {
+  server.reset();
+  const absl::Status status = client.IsServerReady().status();
+  EXPECT_TRUE(absl::IsUnavailable(status));
+  EXPECT_THAT(status.ToString(), HasSubstr(address));
+}
+
+}  // namespace
+}  // namespace inlay
