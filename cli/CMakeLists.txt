@@ -1,0 +1,28 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(inlay_cli
+  bench.cc
+  convert.cc
+  explain.cc
+  file.cc
+  infer.cc
+  inputs.cc
+  json.cc
+  measurement.cc
+  npy.cc
+  npy_header.cc
+  outputs.cc
+  run.cc
+  serve.cc
+  status.cc
+  text.cc)
+target_link_libraries(inlay_cli
+  PUBLIC inlay_client inlay_server absl::str_format
+  PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(inlay main.cc)
+target_link_libraries(inlay PRIVATE inlay_cli CLI11::CLI11)
+set_target_properties(inlay PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS inlay)

@@ -1,0 +1,186 @@
+#include <chrono>
+#include <fstream>
+#include <iostream>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "cli/commands.h"
+#include "cli/file.h"
+#include "cli/inputs.h"
+#include "cli/json.h"
+#include "cli/measurement.h"
+#include "cli/text.h"
+#include "engine/session.h"
+#include "engine/tensor/status.h"
+
+namespace inlay::cli {
+namespace {
+
+// Enough for the pool's threads to wake and the CPU to reach its speed.
+constexpr double kWarmUpShare = 0.1;
+// The fewest that have a median apart from both ends.
+constexpr size_t kMinRuns = 3;
+// Keeps a trivial model's samples within 80 MB.
+constexpr size_t kMaxRuns = 10'000'000;
+
+class Stopwatch {
+ public:
+  double ms() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_)
+        .count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+};
+
+std::string CpuName() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) {
+      return std::string(
+          absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+    }
+  }
+  return "unknown CPU";
+}
+
+// Times warm runs of one model on one set of inputs.
+class Benchmark {
+ public:
+  Benchmark(const Session& session, absl::Span<const NamedTensor> inputs)
+      : session_(session), inputs_(inputs) {}
+
+  // Makes later runs record each command's time.
+  absl::Status TimeCommands() {
+    INLAY_ASSIGN_OR_RETURN(segments_, session_.Explain(inputs_));
+    profiler_.emplace(segments_);
+    options_.timings = &timings_;
+    return absl::OkStatus();
+  }
+
+  // Returns the milliseconds that it took.
+  absl::StatusOr<double> RunOnce() {
+    timings_.clear();
+    const Stopwatch watch;
+    INLAY_RETURN_IF_ERROR(session_.Run(inputs_, options_).status());
+    return watch.ms();
+  }
+
+  absl::StatusOr<Latencies> Measure(double budget_ms) {
+    const Stopwatch warm_up;
+    do {
+      INLAY_RETURN_IF_ERROR(RunOnce().status());
+    } while (warm_up.ms() < budget_ms * kWarmUpShare);
+
+    std::vector<double> samples;
+    const Stopwatch watch;
+    while (samples.size() < kMinRuns ||
+           (watch.ms() < budget_ms && samples.size() < kMaxRuns)) {
+      INLAY_ASSIGN_OR_RETURN(const double ms, RunOnce());
+      samples.push_back(ms);
+      if (profiler_) INLAY_RETURN_IF_ERROR(profiler_->AddRun(timings_));
+    }
+    return SummarizeLatencies(std::move(samples));
+  }
+
+  // These two need TimeCommands, then Measure.
+  Profile MeanProfile() const { return profiler_->Finish(); }
+  std::string LastTrace() const { return TraceJson(segments_, timings_); }
+
+ private:
+  const Session& session_;
+  absl::Span<const NamedTensor> inputs_;
+  RunOptions options_;
+  std::vector<SegmentReport> segments_;
+  std::vector<CommandTiming> timings_;
+  std::optional<Profiler> profiler_;
+};
+
+// A row that starts with the columns of `cost`.
+std::vector<std::string> CostRow(const Cost& cost,
+                                 std::vector<std::string> rest) {
+  rest.insert(
+      rest.begin(),
+      {absl::StrFormat("%.4f", cost.ms),
+       absl::StrFormat("%.1f%%", cost.share * 100),
+       cost.flops > 0 ? absl::StrFormat("%.1f", cost.gflops_per_second())
+                      : ""});
+  return rest;
+}
+
+void PrintProfile(const Profile& profile) {
+  Table commands("rrrlll");
+  commands.Add({"ms", "share", "GFLOP/s", "kind", "node", "detail"});
+  for (const CommandCost& entry : profile.commands) {
+    const CommandReport& command = entry.command;
+    commands.Add(
+        CostRow(entry.cost, {command.kind, command.node, command.detail}));
+  }
+  Table kinds("rrrlr");
+  kinds.Add({"ms", "share", "GFLOP/s", "kind", "commands"});
+  for (const KindCost& kind : profile.kinds) {
+    kinds.Add(CostRow(kind.cost, {kind.kind, absl::StrCat(kind.commands)}));
+  }
+  std::cout << "\nBy command\n"
+            << commands.ToString() << "\nBy kind\n"
+            << kinds.ToString()
+            << absl::StrFormat("Copies take %.4f ms, %.1f%% of the time.\n",
+                               profile.copies.ms, profile.copies.share * 100);
+}
+
+void PrintMeasurement(const Measurement& result) {
+  std::cout << result.model << '\n' << DescribeTensors(result.inputs);
+  if (result.profile) PrintProfile(*result.profile);
+  const Latencies& times = result.latencies;
+  std::cout << absl::StrFormat("\n%s, %s, threads: %d\n", result.cpu,
+                               result.instruction_set, result.threads)
+            << absl::StrFormat(
+                   "load %.1f ms, first run %.3f ms, then %d runs:\n",
+                   result.load_ms, result.first_run_ms, times.runs)
+            << absl::StrFormat(
+                   "p50 %.4g ms, p90 %.4g, p99 %.4g, min %.4g, mean %.4g, "
+                   "max %.4g\n",
+                   times.p50_ms, times.p90_ms, times.p99_ms, times.min_ms,
+                   times.mean_ms, times.max_ms);
+}
+
+}  // namespace
+
+absl::Status Bench(const BenchFlags& flags) {
+  Runtime runtime({.threads = flags.local.threads});
+  Measurement result{.model = flags.local.file,
+                     .cpu = CpuName(),
+                     .instruction_set = Runtime::InstructionSet(),
+                     .threads = runtime.threads()};
+  const Stopwatch loading;
+  INLAY_ASSIGN_OR_RETURN(const auto session,
+                         Session::Load(flags.local.file, runtime));
+  result.load_ms = loading.ms();
+  INLAY_ASSIGN_OR_RETURN(
+      result.inputs,
+      MakeInputs(session->inputs(), flags.local.inputs, flags.shapes));
+
+  Benchmark benchmark(*session, result.inputs);
+  INLAY_ASSIGN_OR_RETURN(result.first_run_ms, benchmark.RunOnce());
+  if (flags.profile || !flags.trace.empty()) {
+    INLAY_RETURN_IF_ERROR(benchmark.TimeCommands());
+  }
+  INLAY_ASSIGN_OR_RETURN(result.latencies,
+                         benchmark.Measure(flags.seconds * 1000));
+  if (flags.profile) result.profile = benchmark.MeanProfile();
+
+  if (flags.json) {
+    std::cout << MeasurementJson(result);
+  } else {
+    PrintMeasurement(result);
+  }
+  if (flags.trace.empty()) return absl::OkStatus();
+  return WriteFile(flags.trace, {benchmark.LastTrace()});
+}
+
+}  // namespace inlay::cli

@@ -1,0 +1,19 @@
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/outputs.h"
+#include "client/client.h"
+#include "engine/tensor/status.h"
+
+namespace inlay::cli {
+
+absl::Status Infer(const InferFlags& flags) {
+  const Client client(flags.server);
+  INLAY_ASSIGN_OR_RETURN(const ModelInfo model,
+                         client.DescribeModel(flags.model));
+  INLAY_ASSIGN_OR_RETURN(const auto inputs,
+                         ReadInputs(model.inputs, flags.inputs));
+  INLAY_ASSIGN_OR_RETURN(const auto outputs, client.Infer(flags.model, inputs));
+  return ReportOutputs(outputs, flags.output_dir);
+}
+
+}  // namespace inlay::cli

@@ -1,0 +1,195 @@
+#include "cli/inputs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <random>
+#include <type_traits>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "cli/convert.h"
+#include "cli/npy.h"
+#include "cli/text.h"
+#include "engine/tensor/status.h"
+#include "server/names.h"
+
+namespace inlay::cli {
+namespace {
+
+constexpr char kInputUsage[] = "--input NAME=FILE.npy";
+constexpr char kShapeUsage[] = "--shape NAME=1x16";
+
+// One entry per input of the model; none where the flags do not mention it.
+template <typename T>
+using PerInput = std::vector<std::optional<T>>;
+
+// The sizes of named axes, such as "batch".
+using AxisSizes = std::map<std::string, int64_t>;
+
+absl::Status AtInput(const absl::Status& status, const TensorSpec& spec) {
+  return Annotate(status, absl::StrCat("input ", Quote(spec.name)));
+}
+
+// Sorts "NAME=VALUE" arguments by input.
+absl::StatusOr<PerInput<std::string>> Assign(
+    absl::Span<const TensorSpec> specs, absl::Span<const std::string> arguments,
+    absl::string_view usage) {
+  PerInput<std::string> values(specs.size());
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos) {
+      return Invalid("expected ", usage, ", got ", Quote(argument),
+                     "; the model's inputs are ", QuoteNames(specs));
+    }
+    const std::string name = argument.substr(0, equals);
+    INLAY_ASSIGN_OR_RETURN(const size_t index,
+                           FindTensor(specs, name, "input"));
+    if (values[index]) return Invalid("input ", Quote(name), " is given twice");
+    values[index] = argument.substr(equals + 1);
+  }
+  return values;
+}
+
+absl::StatusOr<Tensor> ReadAs(const std::string& path, const TensorSpec& spec) {
+  INLAY_ASSIGN_OR_RETURN(const Tensor saved, ReadNpy(path));
+  absl::StatusOr<Tensor> tensor = Convert(saved, spec.type);
+  if (!tensor.ok()) return Annotate(tensor.status(), path);
+  if (saved.type() != spec.type) {
+    PrintNote(absl::StrCat("converted input ", Quote(spec.name), " from ",
+                           TypeName(saved.type()), " to ",
+                           TypeName(spec.type)));
+  }
+  return tensor;
+}
+
+// "1x16", or nothing for a scalar.
+absl::StatusOr<Shape> ParseShape(const std::string& text) {
+  Shape shape;
+  if (text.empty()) return shape;
+  for (const absl::string_view size : absl::StrSplit(text, 'x')) {
+    if (!absl::SimpleAtoi(size, &shape.emplace_back())) {
+      return Invalid("expected a shape such as 1x16, got ", Quote(text));
+    }
+  }
+  return shape;
+}
+
+void LearnAxes(const TensorSpec& spec, IntSpan shape, AxisSizes& sizes) {
+  if (!spec.dims || spec.dims->size() != shape.size()) return;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::string& name = (*spec.dims)[axis].name;
+    if (!name.empty()) sizes.emplace(name, shape[axis]);
+  }
+}
+
+absl::StatusOr<Shape> DeclaredShape(const TensorSpec& spec,
+                                    const AxisSizes& sizes) {
+  if (!spec.dims) {
+    return Invalid("the model does not declare its rank; give ", kShapeUsage);
+  }
+  Shape shape;
+  bool guessed = false;
+  for (const Dim& dim : *spec.dims) {
+    if (dim.size != Dim::kAny) {
+      shape.push_back(dim.size);
+    } else if (const auto known = sizes.find(dim.name); known != sizes.end()) {
+      shape.push_back(known->second);
+    } else {
+      shape.push_back(1);
+      guessed = true;
+    }
+  }
+  if (guessed) {
+    PrintNote(absl::StrCat("input ", Quote(spec.name), " is ", DimsString(spec),
+                           "; using ", ShapeString(shape),
+                           " (--shape sets another)"));
+  }
+  return shape;
+}
+
+absl::StatusOr<Tensor> Generate(DataType type, const Shape& shape,
+                                std::mt19937& random) {
+  // The system may grant more than it has, and kill the process that fills it.
+  INLAY_ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(type, shape));
+  if (bytes > int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("shape ", ShapeString(shape), " needs ",
+                     FormatBytes(bytes), ", more than the machine's memory"));
+  }
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, shape));
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  VisitType(type, [&]<typename T>(T) {
+    std::generate_n(tensor.mutable_data<T>(), tensor.size(), [&] {
+      return std::is_integral_v<T> ? T(1) : T(uniform(random));
+    });
+  });
+  return tensor;
+}
+
+// Reads or generates the inputs of one model, sharing axis sizes among them.
+class InputMaker {
+ public:
+  absl::StatusOr<Tensor> Make(const TensorSpec& spec,
+                              const std::optional<std::string>& path,
+                              const std::optional<std::string>& shape_text) {
+    if (path && shape_text) return Invalid("give --input or --shape, not both");
+    Tensor tensor;
+    if (path) {
+      INLAY_ASSIGN_OR_RETURN(tensor, ReadAs(*path, spec));
+    } else {
+      INLAY_ASSIGN_OR_RETURN(
+          const Shape shape,
+          shape_text ? ParseShape(*shape_text) : DeclaredShape(spec, sizes_));
+      INLAY_ASSIGN_OR_RETURN(tensor, Generate(spec.type, shape, random_));
+    }
+    if (path || shape_text) LearnAxes(spec, tensor.shape(), sizes_);
+    return tensor;
+  }
+
+ private:
+  AxisSizes sizes_;
+  std::mt19937 random_;  // Its default seed is fixed.
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
+    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files) {
+  INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
+  std::string missing;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (paths[i]) continue;
+    absl::StrAppend(&missing, missing.empty() ? "" : ", ", Quote(specs[i].name),
+                    " (", TypeName(specs[i].type), " ", DimsString(specs[i]),
+                    ")");
+  }
+  if (!missing.empty()) {
+    return Invalid("missing input ", missing, "; give each as ", kInputUsage);
+  }
+  return MakeInputs(specs, files, {});
+}
+
+absl::StatusOr<std::vector<NamedTensor>> MakeInputs(
+    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files,
+    absl::Span<const std::string> shapes) {
+  INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
+  INLAY_ASSIGN_OR_RETURN(const auto texts, Assign(specs, shapes, kShapeUsage));
+  std::vector<NamedTensor> inputs(specs.size());
+  InputMaker maker;
+  // Those that the flags describe come first, to give the rest their sizes.
+  for (const bool described : {true, false}) {
+    for (size_t i = 0; i < specs.size(); ++i) {
+      if ((paths[i] || texts[i]) != described) continue;
+      absl::StatusOr<Tensor> tensor = maker.Make(specs[i], paths[i], texts[i]);
+      if (!tensor.ok()) return AtInput(tensor.status(), specs[i]);
+      inputs[i] = {specs[i].name, *std::move(tensor)};
+    }
+  }
+  return inputs;
+}
+
+}  // namespace inlay::cli

@@ -1,0 +1,32 @@
+// A model's inputs, from the command line's flags. Results are in the order of
+// `specs`; whether their shapes suit the model is the engine's to say.
+#ifndef CLI_INPUTS_H_
+#define CLI_INPUTS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay::cli {
+
+// Reads every input from `files`, each "NAME=FILE.npy". An array of another
+// type is converted, with a note, if its values allow.
+absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
+    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files);
+
+// Reads those in `files` likewise, and generates the rest: floats from a fixed
+// seed, and 1 for other types, which is valid as a mask, an id or a size.
+//
+// A generated input takes its shape from `shapes`, each "NAME=1x16", or else
+// from the model. There, an open axis takes the size that another input gives
+// to the same axis name, or else 1, with a note.
+absl::StatusOr<std::vector<NamedTensor>> MakeInputs(
+    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files,
+    absl::Span<const std::string> shapes);
+
+}  // namespace inlay::cli
+
+#endif  // CLI_INPUTS_H_

@@ -1,0 +1,90 @@
+// What `inlay bench` measures, and the statistics that it reports.
+#ifndef CLI_MEASUREMENT_H_
+#define CLI_MEASUREMENT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "engine/plan/report.h"
+#include "engine/run/run_options.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay::cli {
+
+struct Latencies {
+  int64_t runs = 0;
+  double min_ms = 0;
+  double mean_ms = 0;
+  double p50_ms = 0;
+  double p90_ms = 0;
+  double p99_ms = 0;
+  double max_ms = 0;
+};
+
+// Percentiles are by nearest rank, so each is a time that was measured.
+// `samples_ms` is not empty.
+Latencies SummarizeLatencies(std::vector<double> samples_ms);
+
+// What one command, or a group of them, costs in the mean run.
+struct Cost {
+  double ms = 0;
+  double share = 0;  // Of the time in all commands, from 0 to 1.
+  double flops = 0;
+
+  double gflops_per_second() const { return ms > 0 ? flops / ms / 1e6 : 0; }
+};
+
+struct CommandCost {
+  int segment = 0;
+  int index = 0;
+  CommandReport command;
+  Cost cost;
+};
+
+struct KindCost {
+  std::string kind;
+  int commands = 0;
+  Cost cost;
+};
+
+struct Profile {
+  std::vector<CommandCost> commands;  // In the plan's order.
+  std::vector<KindCost> kinds;        // Slowest first.
+  Cost copies;                        // The commands that only move data.
+};
+
+// Adds up the timings of many runs of one plan.
+class Profiler {
+ public:
+  explicit Profiler(absl::Span<const SegmentReport> segments);
+
+  // Fails if the run took another plan, as a model with random shapes may.
+  absl::Status AddRun(absl::Span<const CommandTiming> timings);
+
+  // Call it after at least one run.
+  Profile Finish() const;
+
+ private:
+  std::vector<std::vector<CommandCost>> totals_;  // By segment and command.
+  int64_t runs_ = 0;
+};
+
+struct Measurement {
+  std::string model;
+  std::vector<NamedTensor> inputs;
+  std::string cpu;
+  std::string instruction_set;
+  int threads = 0;
+  double load_ms = 0;
+  double first_run_ms = 0;  // Includes planning, and packing the weights.
+  Latencies latencies;
+  std::optional<Profile> profile;
+};
+
+}  // namespace inlay::cli
+
+#endif  // CLI_MEASUREMENT_H_

@@ -1,0 +1,52 @@
+#include <chrono>
+#include <iostream>
+
+#include "absl/strings/str_join.h"
+#include "cli/commands.h"
+#include "cli/text.h"
+#include "client/client.h"
+#include "engine/tensor/status.h"
+#include "server/names.h"
+
+namespace inlay::cli {
+namespace {
+
+// These calls do no work, so a slower answer means that the server is stuck.
+constexpr CallOptions kQuick{.timeout = std::chrono::seconds(5)};
+
+const char* Readiness(bool ready) { return ready ? "ready" : "not ready"; }
+
+absl::Status ShowModel(const Client& client, const std::string& name) {
+  INLAY_ASSIGN_OR_RETURN(const bool ready, client.IsModelReady(name, kQuick));
+  INLAY_ASSIGN_OR_RETURN(const ModelInfo model,
+                         client.DescribeModel(name, kQuick));
+  std::cout << model.name << ", version " << absl::StrJoin(model.versions, ", ")
+            << ": " << Readiness(ready) << '\n';
+  Table table("llll");
+  for (const TensorSpec& spec : model.inputs) {
+    table.Add({"input", spec.name, TypeName(spec.type), DimsString(spec)});
+  }
+  for (const TensorSpec& spec : model.outputs) {
+    table.Add({"output", spec.name, TypeName(spec.type), DimsString(spec)});
+  }
+  std::cout << table.ToString();
+  if (ready) return absl::OkStatus();
+  return absl::UnavailableError(
+      absl::StrCat("model ", Quote(name), " is not ready"));
+}
+
+}  // namespace
+
+absl::Status ShowStatus(const StatusFlags& flags) {
+  const Client client(flags.server);
+  INLAY_ASSIGN_OR_RETURN(const ServerInfo server,
+                         client.DescribeServer(kQuick));
+  INLAY_ASSIGN_OR_RETURN(const bool ready, client.IsServerReady(kQuick));
+  std::cout << server.name << ' ' << server.version << " at " << flags.server
+            << ": " << Readiness(ready) << '\n';
+  if (!flags.model.empty()) return ShowModel(client, flags.model);
+  if (ready) return absl::OkStatus();
+  return absl::UnavailableError("the server is not ready");
+}
+
+}  // namespace inlay::cli
