@@ -1,0 +1,182 @@
+"""Runs the built program, and builds models for it."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import grpc
+import numpy as np
+import onnx
+import onnxruntime
+import tritonclient.grpc as triton
+from onnx import helper, numpy_helper
+from tritonclient.grpc import service_pb2_grpc
+from tritonclient.utils import np_to_triton_dtype
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("INLAY_BUILD", ROOT / "build"))
+DEMO = ROOT / "examples/digits"
+FREE_PORTS = ["--grpc-port", "0", "--metrics-port", "0"]
+# Only ends a test that would otherwise hang.
+PATIENCE_SECONDS = 120
+
+
+def run(*command, expect=0, **options):
+    """Runs a program, and checks its exit status."""
+    result = subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        **options,
+    )
+    assert result.returncode == expect, result.stdout + result.stderr
+    return result
+
+
+def inlay(*arguments, **options):
+    return run(BUILD / "inlay", *arguments, **options)
+
+
+def error_of(*arguments):
+    """The one line that a failing command prints."""
+    (line,) = inlay(*arguments, expect=1).stderr.splitlines()
+    assert line.startswith("error: ")
+    return line
+
+
+def wait_until(condition):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+class Server:
+    """An `inlay serve` process that is ready, with stock clients for it."""
+
+    def __init__(self, process, log_path):
+        self.process = process
+        self.log = log_path.read_text
+        self.address = wait_until(lambda: self._logged(r"gRPC on (\S+)\n"))
+        self.metrics_url = self._logged(r"metrics on (\S+)\n")
+        self.client = triton.InferenceServerClient(self.address)
+        self.channel = grpc.insecure_channel(self.address)
+        self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
+
+    def _logged(self, pattern):
+        assert self.process.poll() is None, self.log()
+        match = re.search(pattern, self.log())
+        return match and match[1]
+
+    def infer(self, model, arrays, **options):
+        """Returns the outputs by name."""
+        result = self.client.infer(model, triton_inputs(arrays), **options)
+        names = [output.name for output in result.get_response().outputs]
+        return {name: result.as_numpy(name) for name in names}
+
+    def scrape(self):
+        with urllib.request.urlopen(self.metrics_url) as response:
+            return response.read().decode()
+
+    def metrics(self):
+        """Each sample's value, by its name and labels."""
+        lines = [line for line in self.scrape().splitlines() if line[0] != "#"]
+        return {k: float(v) for k, v in (line.rsplit(" ", 1) for line in lines)}
+
+
+@contextlib.contextmanager
+def serve(*arguments, ports=FREE_PORTS, cwd=None):
+    """Yields a Server, and checks that it then stops cleanly."""
+    command = [BUILD / "inlay", "serve", *arguments, *ports]
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(command, stderr=log, cwd=cwd)
+        try:
+            server = Server(process, Path(log.name))
+            with server.client, server.channel:
+                yield server
+            process.terminate()
+            assert process.wait(PATIENCE_SECONDS) == 0, server.log()
+        finally:
+            process.kill()
+            process.wait()
+
+
+def triton_inputs(arrays):
+    return [
+        triton.InferInput(
+            name, array.shape, np_to_triton_dtype(array.dtype)
+        ).set_data_from_numpy(array)
+        for name, array in arrays.items()
+    ]
+
+
+def save_model(path, nodes, inputs, outputs, weights=None):
+    """`inputs` and `outputs` map each name to a NumPy type and a shape."""
+
+    def declare(tensors):
+        return [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+            )
+            for name, (dtype, shape) in tensors.items()
+        ]
+
+    constants = [numpy_helper.from_array(v, k) for k, v in (weights or {}).items()]
+    graph = helper.make_graph(
+        nodes, path.stem, declare(inputs), declare(outputs), constants
+    )
+    domains = {node.domain for node in nodes} - {""}
+    opsets = [helper.make_opsetid("", 17)]
+    opsets += [helper.make_opsetid(domain, 1) for domain in domains]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+    return path
+
+
+def save_echo(path, dtype, shape=None):
+    """A model whose output `y` is its input `x`."""
+    node = helper.make_node("Identity", ["x"], ["y"])
+    return save_model(path, [node], {"x": (dtype, shape)}, {"y": (dtype, shape)})
+
+
+def reference(path):
+    """A function that gives ONNX Runtime's outputs by name."""
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()]
+    return lambda arrays: dict(zip(names, session.run(names, arrays), strict=True))
+
+
+def assert_close(actual, expected):
+    """Each output is within 1e-4 of its largest expected magnitude."""
+    assert list(actual) == list(expected)
+    for name, wanted in expected.items():
+        tolerance = 1e-4 * np.abs(wanted).max(initial=0)
+        np.testing.assert_allclose(
+            actual[name], wanted, rtol=0, atol=tolerance, strict=True
+        )
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def extremes(dtype):
+    """Values that use the whole of a type's range, with shape [2, 2]."""
+    if dtype == "bool":
+        return np.array([[True, False], [False, True]])
+    limits = np.finfo(dtype) if "float" in dtype else np.iinfo(dtype)
+    return np.array([[limits.min, 0], [1, limits.max]], dtype)
+
+
+NUMPY_TYPES = [
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    *(f"float{bits}" for bits in (16, 32, 64)),
+]

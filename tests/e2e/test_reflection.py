@@ -1,0 +1,70 @@
+"""A client with no .proto file, such as grpcurl, can find and call everything."""
+
+import pytest
+from google.protobuf import descriptor_pool, message_factory
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+from tritonclient.grpc import service_pb2
+
+INFERENCE = "inference.GRPCInferenceService"
+HEALTH = "grpc.health.v1.Health"
+
+
+@pytest.fixture
+def database(server):
+    return ProtoReflectionDescriptorDatabase(server.channel)
+
+
+@pytest.fixture
+def pool(database):
+    return descriptor_pool.DescriptorPool(database)
+
+
+def call(server, pool, service, name, **fields):
+    method = pool.FindServiceByName(service).methods_by_name[name]
+    request = message_factory.GetMessageClass(method.input_type)(**fields)
+    send = server.channel.unary_unary(f"/{service}/{name}")
+    reply = send(request.SerializeToString())
+    return message_factory.GetMessageClass(method.output_type).FromString(reply)
+
+
+def test_lists_the_services(database):
+    assert {INFERENCE, HEALTH} <= set(database.get_services())
+
+
+def test_calls_inference(server, pool):
+    x = {"name": "x", "datatype": "UINT8", "contents": {"uint_contents": [7]}}
+    reply = call(
+        server, pool, INFERENCE, "ModelInfer", model_name="echo_uint8", inputs=[x]
+    )
+    assert reply.raw_output_contents == [b"\7"]
+
+
+@pytest.mark.parametrize("service", ["", INFERENCE])
+def test_health_check(server, pool, service):
+    reply = call(server, pool, HEALTH, "Check", service=service)
+    assert reply.status == reply.SERVING
+
+
+def layout(message):
+    """Every field, with those of the messages inside it."""
+    return {
+        field.name: (
+            field.number,
+            field.type,
+            field.is_repeated,
+            field.message_type and layout(field.message_type),
+        )
+        for field in message.fields
+    }
+
+
+def test_the_six_calls_match_tritons_field_for_field(pool):
+    tritons = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
+    methods = pool.FindServiceByName(INFERENCE).methods
+    assert len(methods) == 6
+    for ours in methods:
+        theirs = tritons.methods_by_name[ours.name]
+        assert layout(ours.input_type) == layout(theirs.input_type)
+        assert layout(ours.output_type) == layout(theirs.output_type)

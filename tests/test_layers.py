@@ -1,0 +1,100 @@
+"""Holds each folder to its allowed #includes; static libraries cannot."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+# Each may include itself and those before it.
+ENGINE = [
+    "engine/tensor/",
+    "engine/geometry/",
+    "engine/kernels/",
+    "engine/exec/",
+    "engine/graph/",
+    "engine/formats/",
+    "engine/lower/",
+    "engine/ops/",
+    "engine/fuse/",
+    "engine/plan/",
+    "engine/run/",
+    "engine/rewrite/",
+    "engine/session.",
+]
+ENGINE_FACE = [
+    "engine/tensor/",
+    "engine/plan/report.h",
+    "engine/run/run_options.h",
+    "engine/session.h",
+]
+GRPC = ["grpc/", "grpcpp/"]
+PROTOBUF = ["google/protobuf/"]
+SERVER = [*ENGINE_FACE, "server/"]
+
+# What files may include, besides abseil and the system's headers. The longest
+# prefix of a file's path applies.
+ALLOWED = {layer: ENGINE[: i + 1] for i, layer in enumerate(ENGINE)}
+ALLOWED["engine/kernels/"] += ["hwy/"]
+ALLOWED["engine/formats/"] += PROTOBUF
+ALLOWED |= {
+    "engine/exec/thread_pool.cc": [*ALLOWED["engine/exec/"], "oneapi/", "tbb/"],
+    "proto/": ["engine/tensor/", "proto/"],
+    "client/": ["engine/tensor/", "proto/", "client/", *GRPC],
+    "server/": [*SERVER, "prometheus/", "spdlog/"],
+    "server/grpc/": [*SERVER, "proto/", *GRPC, *PROTOBUF],
+    "server/server.cc": [*SERVER, "server/grpc/", "prometheus/"],
+    "cli/": [*SERVER, "cli/", "client/", "proto/wire.h", "CLI/", "nlohmann/"],
+    "examples/": ["engine/tensor/", "client/"],
+}
+# Needs naming in full, so that the service core stays free of its transports.
+PRIVATE = "server/grpc/"
+ALLOWED[PRIVATE].append(PRIVATE)
+
+
+def may_include(file, header):
+    if "/" not in header or header.startswith(("absl/", "sys/")):
+        return True
+    rules = [prefix for prefix in ALLOWED if file.startswith(prefix)]
+    if not rules or ".." in header:
+        return False
+    allowed = ALLOWED[max(rules, key=len)]
+    if header.startswith(PRIVATE):
+        return PRIVATE in allowed
+    return header.startswith(tuple(allowed))
+
+
+def includes():
+    for folder in sorted({prefix.split("/")[0] for prefix in ALLOWED}):
+        for path in (ROOT / folder).rglob("*"):
+            if path.suffix in (".h", ".cc"):
+                pattern = r'^\s*#\s*include\s*["<](.+?)[">]'
+                for header in re.findall(pattern, path.read_text(), re.MULTILINE):
+                    yield str(path.relative_to(ROOT)), header
+
+
+def test_every_include_is_allowed():
+    found = list(includes())
+    assert ("server/service.h", "engine/session.h") in found
+    assert [pair for pair in found if not may_include(*pair)] == []
+
+
+@pytest.mark.parametrize(
+    ("file", "header"),
+    [
+        ("engine/geometry/view.cc", "engine/kernels/gemm.h"),
+        ("engine/geometry/view.cc", "engine/tensor/../kernels/gemm.h"),
+        ("engine/plan/plan.cc", "engine/session.h"),
+        ("engine/exec/thread_pool.h", "oneapi/tbb/task_arena.h"),
+        ("engine/exec/command.cc", "hwy/highway.h"),
+        ("engine/session.cc", "proto/wire.h"),
+        ("engine/session.cc", "prometheus/counter.h"),
+        ("engine/unlisted/file.cc", "engine/tensor/shape.h"),
+        ("client/client.cc", "engine/session.h"),
+        ("server/service.cc", "grpcpp/server.h"),
+        ("server/service.cc", "server/grpc/codec.h"),
+    ],
+)
+def test_the_table_refuses(file, header):
+    assert not may_include(file, header)
