@@ -21,7 +21,7 @@ def pool(database):
     return descriptor_pool.DescriptorPool(database)
 
 
-def call(server, pool, service, name, **fields):
+def call(server, pool, service, name, /, **fields):
     method = pool.FindServiceByName(service).methods_by_name[name]
     request = message_factory.GetMessageClass(method.input_type)(**fields)
     send = server.channel.unary_unary(f"/{service}/{name}")
