@@ -87,7 +87,7 @@ void AddServeFlags(CLI::App& command, ServerOptions& options) {
       ->capture_default_str();
   command
       .add_option("--host", options.host,
-                  "The address to listen on; 0.0.0.0 for all")
+                  "The IPv4 address to listen on; 0.0.0.0 for all")
       ->capture_default_str();
   AddPort(command, "--grpc-port", options.grpc_port,
           "The gRPC port; 0 picks a free one");

@@ -7,19 +7,10 @@
 #include <cerrno>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/match.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
 namespace {
-
-// The first IPv4 address if there is one, since every client can reach that.
-const addrinfo& PreferIpv4(const addrinfo& first) {
-  for (const addrinfo* next = &first; next != nullptr; next = next->ai_next) {
-    if (next->ai_family == AF_INET) return *next;
-  }
-  return first;
-}
 
 absl::Status TryBind(const addrinfo& address, absl::string_view context) {
   const int fd = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -36,23 +27,23 @@ absl::Status TryBind(const addrinfo& address, absl::string_view context) {
 
 }  // namespace
 
-std::string Endpoint::ToString() const {
-  return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port)
-                                      : absl::StrCat(host, ":", port);
-}
+std::string Endpoint::ToString() const { return absl::StrCat(host, ":", port); }
 
 absl::StatusOr<Endpoint> ResolveFreeEndpoint(const Endpoint& endpoint) {
   const std::string context =
       absl::StrCat("cannot listen on ", endpoint.ToString());
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV,
+                       .ai_family = AF_INET,
+                       .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error =
           getaddrinfo(endpoint.host.c_str(),
                       absl::StrCat(endpoint.port).c_str(), &hints, &found)) {
-    return Invalid(context, ": ", gai_strerror(error));
+    return Invalid(context,
+                   ": the host has no IPv4 address: ", gai_strerror(error));
   }
   const absl::Cleanup free_addresses = [found] { freeaddrinfo(found); };
-  const addrinfo& address = PreferIpv4(*found);
+  const addrinfo& address = *found;
   INLAY_RETURN_IF_ERROR(TryBind(address, context));
 
   char host[NI_MAXHOST];

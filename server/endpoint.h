@@ -12,11 +12,12 @@ struct Endpoint {
   std::string host;
   int port = 0;  // 0 asks the system for a free one.
 
-  // "127.0.0.1:8001" or "[::1]:8001".
+  // "127.0.0.1:8001".
   std::string ToString() const;
 };
 
 // Returns `endpoint` with a numeric host, having checked that it can be bound.
+// The host is IPv4, because Debian builds the metrics server without IPv6.
 //
 // Neither gRPC nor the metrics server says why it could not listen, and gRPC is
 // content with any one of a name's addresses, so it would start beside another

@@ -79,6 +79,10 @@ def test_port_in_use(host, taken, free):
     assert taken in message
 
 
+def test_ipv6_host():
+    assert "no IPv4 address" in error_of("serve", DIGITS, "--host", "::1", *FREE_PORTS)
+
+
 def test_a_restart_can_take_the_same_port():
     with serve(DIGITS) as first:
         assert first.client.is_server_ready()
