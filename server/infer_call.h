@@ -28,8 +28,9 @@ class InferCall {
   virtual const std::string& id() const = 0;
   virtual std::chrono::steady_clock::time_point deadline() const = 0;
 
-  // The transport sets this when the client has gone.
-  virtual const std::atomic<bool>& cancelled() const = 0;
+  // Setting this stops the run before its next command. The transport does so
+  // when the client has gone.
+  virtual std::atomic<bool>& cancelled() = 0;
 
   // The outputs that the client asked for, in its order. None means all.
   virtual absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()

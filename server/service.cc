@@ -41,15 +41,18 @@ class OutputMemory {
   OutputMemory(InferCall& call, absl::Span<const size_t> selected)
       : call_(call), selected_(selected) {}
 
-  // Null on failure, which fails the run; status() then has the reason.
+  // On failure, returns null and cancels the run, so that no command writes
+  // there. status() then has the reason.
   void* Allocate(size_t output, size_t bytes) {
     const auto position = std::ranges::find(selected_, output);
     const absl::StatusOr<void*> memory =
         position == selected_.end()
             ? AllocateScratch(bytes)
             : call_.AllocateOutput(position - selected_.begin(), bytes);
+    if (memory.ok()) return *memory;
     status_.Update(memory.status());
-    return memory.value_or(nullptr);
+    call_.cancelled() = true;
+    return nullptr;
   }
 
   const absl::Status& status() const { return status_; }

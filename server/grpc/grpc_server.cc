@@ -63,7 +63,7 @@ class InferReactor final : public Reactor, public InferCall {
   std::chrono::steady_clock::time_point deadline() const override {
     return deadline_;
   }
-  const std::atomic<bool>& cancelled() const override { return cancelled_; }
+  std::atomic<bool>& cancelled() override { return cancelled_; }
 
   absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
       const override {

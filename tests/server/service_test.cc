@@ -22,7 +22,7 @@ struct TestCall : InferCall {
   const std::string& model_version() const override { return empty; }
   const std::string& id() const override { return empty; }
   Clock::time_point deadline() const override { return expiry; }
-  const std::atomic<bool>& cancelled() const override { return gone; }
+  std::atomic<bool>& cancelled() override { return gone; }
 
   absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
       const override {
