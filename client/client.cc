@@ -20,7 +20,7 @@ using Timeout = std::optional<std::chrono::milliseconds>;
 absl::StatusOr<DataType> DecodeType(const std::string& tensor,
                                     const std::string& datatype) {
   if (const auto type = TypeFromWireName(datatype)) return *type;
-  return Unsupported("tensor '", tensor, "' has datatype ", datatype,
+  return Unsupported("tensor \"", tensor, "\" has datatype ", datatype,
                      ", which this client does not support");
 }
 
@@ -79,8 +79,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeOutputs(
         type, output.shape(), response->raw_output_contents(i), response);
     if (!tensor.ok()) {
       return absl::InternalError(
-          absl::StrCat("the reply's output '", output.name(),
-                       "' is malformed: ", tensor.status().message()));
+          absl::StrCat("the reply's output \"", output.name(),
+                       "\" is malformed: ", tensor.status().message()));
     }
     outputs.push_back({output.name(), *std::move(tensor)});
   }

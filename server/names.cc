@@ -16,8 +16,8 @@ std::string Abridge(absl::string_view text, size_t limit) {
 
 std::string Quote(absl::string_view name) {
   constexpr size_t kLimit = 255;  // The longest file name, so model name.
-  return absl::StrCat("'", absl::Utf8SafeCHexEscape(Abridge(name, kLimit)),
-                      "'");
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(Abridge(name, kLimit)),
+                      "\"");
 }
 
 std::string QuoteNames(absl::Span<const TensorSpec> specs) {

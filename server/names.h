@@ -19,7 +19,7 @@ std::string Abridge(absl::string_view text, size_t limit);
 // A name from outside, fit for a message: in quotes, escaped, and abridged.
 std::string Quote(absl::string_view name);
 
-// "'a', 'b'", or "none".
+// The quoted names with commas between them, or "none".
 std::string QuoteNames(absl::Span<const TensorSpec> specs);
 
 // The index of `name` in `specs`, or INVALID_ARGUMENT with the names that

@@ -22,7 +22,7 @@ absl::Status RefuseExtensions(const Parameters& parameters) {
   if (parameters.empty()) return absl::OkStatus();
   for (const char* name : {"classification", "shared_memory_region"}) {
     if (parameters.contains(name)) {
-      return Unsupported("the parameter '", name, "' is not supported");
+      return Unsupported("the parameter ", Quote(name), " is not supported");
     }
   }
   return absl::OkStatus();

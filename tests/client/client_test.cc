@@ -66,7 +66,7 @@ TEST_F(ClientTest, PassesOnTheServersErrors) {
   const absl::Status status =
       client.Infer("digits", Images(1), {.outputs = {"label"}}).status();
   EXPECT_TRUE(absl::IsInvalidArgument(status));
-  EXPECT_THAT(status.ToString(), HasSubstr("unknown output 'label'"));
+  EXPECT_THAT(status.ToString(), HasSubstr("unknown output \"label\""));
 }
 
 TEST_F(ClientTest, HonoursTheTimeout) {

@@ -44,7 +44,7 @@ def test_status(server):
 
 @pytest.mark.parametrize("subcommand", ["status", "infer"])
 def test_unknown_model(server, subcommand):
-    assert "'digits'" in error_of(subcommand, "digit", "--server", server.address)
+    assert '"digits"' in error_of(subcommand, "digit", "--server", server.address)
 
 
 def test_no_server():
@@ -75,10 +75,10 @@ def test_outputs_are_saved(command, models, tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [
-        ([], "missing input 'image' (float32 ["),
-        (["seven.npy"], "expected --input NAME=FILE.npy, got 'seven.npy'"),
-        (["picture=seven.npy"], "input 'picture'; the model's inputs are 'image'"),
-        ([SEVEN, SEVEN], "'image' is given twice"),
+        ([], 'missing input "image" (float32 ['),
+        (["seven.npy"], 'expected --input NAME=FILE.npy, got "seven.npy"'),
+        (["picture=seven.npy"], 'input "picture"; the model\'s inputs are "image"'),
+        ([SEVEN, SEVEN], '"image" is given twice'),
         (["image=absent.npy"], "absent.npy: cannot open it: No such file"),
         ([f"image={DEMO}"], "Is a directory"),
     ],

@@ -90,11 +90,11 @@ def test_an_open_rank_needs_a_shape(models):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--shape", "x=8,64"], "expected a shape such as 1x16, got '8,64'"),
+        (["--shape", "x=8,64"], 'expected a shape such as 1x16, got "8,64"'),
         (["--shape", "x=-1x64"], "negative"),
         (["--shape", "x=8x63"], "[rows,64]"),
         (["--shape", "x=1000000000000x64"], "more than the machine's memory"),
-        (["--shape", "z=8x64"], "unknown input 'z'"),
+        (["--shape", "z=8x64"], 'unknown input "z"'),
         (["--shape", "x=8x64", "--input", "x=x.npy"], "not both"),
     ],
 )

@@ -90,7 +90,7 @@ def test_a_header_from_python_2_or_another_writer(echo):
 def test_values_that_fit_are_converted_with_a_note(echo, values, source, target):
     x = np.array(values, source)
     notes = echo(saved(x), x.astype(target))
-    assert notes == f"note: converted input 'x' from {source} to {target}\n"
+    assert notes == f'note: converted input "x" from {source} to {target}\n'
 
 
 def test_bfloat16_is_saved_as_float32(echo):
@@ -132,8 +132,8 @@ BAD_FILES = {
     "open string": (with_header(b"{'descr"), "damaged header"),
     "negative size": (with_shape(b"(-1,)"), "expected a size"),
     "overflow": (with_shape(b"(4294967296, 4294967296)"), "over the limit"),
-    "strings": (saved(["one"]), "dtype '<U3'"),
-    "complex": (saved([1j]), "dtype '<c16'"),
+    "strings": (saved(["one"]), 'dtype "<U3"'),
+    "complex": (saved([1j]), 'dtype "<c16"'),
     "objects": (saved(np.array([{}])), "pickled"),
     "records": (saved(np.zeros(1, [("a", "f4")])), "structured"),
     "bool byte": (saved([True])[:-1] + b"\2", "0 or 1"),

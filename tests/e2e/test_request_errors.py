@@ -41,31 +41,31 @@ def refusal(server, request, code):
 
 
 INVALID = {
-    "name": (dense(tensor("c")), ["unknown input 'c'", "'a', 'b'"]),
+    "name": (dense(tensor("c")), ['unknown input "c"', '"a", "b"']),
     "missing": (
         dense(inputs=[tensor()], raw_input_contents=[bytes(16)]),
-        ["missing", "'b'"],
+        ["missing", '"b"'],
     ),
-    "no inputs": (dense(inputs=[], raw_input_contents=[]), ["missing", "'a'"]),
+    "no inputs": (dense(inputs=[], raw_input_contents=[]), ["missing", '"a"']),
     "repeated": (
         dense(
             inputs=[tensor(), tensor("b"), tensor("b")],
             raw_input_contents=[bytes(16)] * 3,
         ),
-        ["'b'", "twice"],
+        ['"b"', "twice"],
     ),
-    "type": (dense(tensor(datatype="INT32")), ["'a'", "FP32", "INT32"]),
-    "strings": (dense(tensor(datatype="BYTES")), ["'a'", "FP32", "BYTES"]),
-    "rank": (dense(tensor(shape=[4])), ["'a'", "[batch,4]", "[4]"]),
-    "size": (dense(tensor(shape=[1, 5]), 20), ["'a'", "[batch,4]", "[1,5]"]),
-    "bytes": (dense(a_bytes=15), ["'a'", "expected 16 bytes", "got 15"]),
-    "negative size": (dense(tensor(shape=[-1, 4])), ["'a'", "negative"]),
-    "overflow": (dense(tensor(shape=[2**62, 4]), 0), ["'a'", "limit"]),
+    "type": (dense(tensor(datatype="INT32")), ['"a"', "FP32", "INT32"]),
+    "strings": (dense(tensor(datatype="BYTES")), ['"a"', "FP32", "BYTES"]),
+    "rank": (dense(tensor(shape=[4])), ['"a"', "[batch,4]", "[4]"]),
+    "size": (dense(tensor(shape=[1, 5]), 20), ['"a"', "[batch,4]", "[1,5]"]),
+    "bytes": (dense(a_bytes=15), ['"a"', "expected 16 bytes", "got 15"]),
+    "negative size": (dense(tensor(shape=[-1, 4])), ['"a"', "negative"]),
+    "overflow": (dense(tensor(shape=[2**62, 4]), 0), ['"a"', "limit"]),
     "huge rank": (dense(tensor(shape=[1] * 100_000), 4), ["rank 100000", "64"]),
     "raw count": (dense(raw_input_contents=[bytes(16)]), ["2 inputs", "got 1"]),
     "raw and typed": (
         dense(tensor(contents={"fp32_contents": [0] * 4})),
-        ["'a'", "raw_input_contents"],
+        ['"a"', "raw_input_contents"],
     ),
     "value count": (
         typed("float32", "FP32", fp32_contents=[1]),
@@ -79,28 +79,28 @@ INVALID = {
         typed("bool", "BOOL") | {"raw_input_contents": [b"\1\2"]},
         ["0 or 1", "index 1", "got 2"],
     ),
-    "output": (dense(outputs=[{"name": "z"}]), ["'z'", "'sum', 'product'"]),
-    "output twice": (dense(outputs=[{"name": "sum"}] * 2), ["'sum'", "twice"]),
-    "long name": (dense(tensor("é" * 500_000)), ["éé...", "'a', 'b'"]),
+    "output": (dense(outputs=[{"name": "z"}]), ['"z"', '"sum", "product"']),
+    "output twice": (dense(outputs=[{"name": "sum"}] * 2), ['"sum"', "twice"]),
+    "long name": (dense(tensor("é" * 500_000)), ["éé...", '"a", "b"']),
 }
 
 
 @pytest.mark.parametrize(("request_", "words"), INVALID.values(), ids=INVALID)
 def test_invalid_argument(server, request_, words):
     message = refusal(server, request_, Code.INVALID_ARGUMENT)
-    assert f"model '{request_['model_name']}'" in message
+    assert f'model "{request_["model_name"]}"' in message
     assert [word for word in words if word not in message] == [], message
 
 
 def test_unknown_model_gets_the_names_that_exist(server):
     message = refusal(server, dense(model_name="sparse"), Code.NOT_FOUND)
-    assert "unknown model 'sparse'" in message
-    assert "'dense', 'digits'" in message
+    assert 'unknown model "sparse"' in message
+    assert '"dense", "digits"' in message
 
 
 def test_unknown_version(server):
     message = refusal(server, dense(model_version="2"), Code.NOT_FOUND)
-    assert message == "model 'dense' has no version '2'; it has '1'"
+    assert message == 'model "dense" has no version "2"; it has "1"'
 
 
 @pytest.mark.parametrize("method", ["ModelReady", "ModelMetadata"])

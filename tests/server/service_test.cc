@@ -119,7 +119,7 @@ TEST_F(ServiceTest, SaysWhyAnOutputHasNoMemory) {
   call.room = 0;
   service.Infer(call);
   EXPECT_EQ(call.Wait(),
-            absl::ResourceExhaustedError("model 'digits': no room to reply"));
+            absl::ResourceExhaustedError("model \"digits\": no room to reply"));
 }
 
 TEST_F(ServiceTest, DrainingRefusesNewRequestsAndFinishesTheRest) {
