@@ -1,5 +1,5 @@
 # BASE is Debian 12, or an image derived from it.
-ARG BASE=docker.io/library/debian:12-slim
+ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
 WORKDIR /src
