@@ -1,0 +1,375 @@
+// Each kernel against a plain loop, on every SIMD target that the CPU has.
+// Outputs are compared whole, gaps included, so that a stray write shows.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "engine/kernels/copy.h"
+#include "engine/kernels/depthwise.h"
+#include "engine/kernels/elementwise.h"
+#include "engine/kernels/gather.h"
+#include "engine/kernels/gemm.h"
+#include "engine/kernels/normalize.h"
+#include "engine/kernels/reduce.h"
+#include "hwy/targets.h"
+
+namespace inlay {
+namespace {
+
+using Floats = std::vector<float>;
+constexpr float kGap = -12345;
+constexpr float kInfinity = Epilogue::kInfinity;
+
+class Kernels : public testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  int64_t Between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random_() % (high - low + 1));
+  }
+  // Small whole numbers, whose sums are exact in any order.
+  Floats Whole(int64_t count) {
+    Floats values(count);
+    for (float& value : values) value = static_cast<float>(Between(-4, 4));
+    return values;
+  }
+  Epilogue AnyEpilogue() {
+    Epilogue epilogue{.scale = Between(0, 1) != 0 ? 1.0F : 0.5F};
+    if (Between(0, 1) != 0) epilogue = {epilogue.scale, -9, 20};
+    if (Between(0, 1) != 0) epilogue.activation = Find(MapOp::kNeg);
+    return epilogue;
+  }
+  static float Finish(float sum, float addend, const Epilogue& epilogue) {
+    const float x =
+        std::clamp(sum * epilogue.scale + addend, epilogue.low, epilogue.high);
+    return epilogue.activation != nullptr ? -x : x;
+  }
+  static ElementKernel Find(MapOp op) {
+    return FindElementKernel(op, DataType::kFloat32, DataType::kFloat32);
+  }
+
+ private:
+  std::mt19937 random_{1};
+};
+
+INSTANTIATE_TEST_SUITE_P(Targets, Kernels,
+                         testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) {
+                           return hwy::TargetName(target.param);
+                         });
+
+TEST_P(Kernels, Copy) {
+  for (int trial = 0; trial < 3000; ++trial) {
+    const int size = 1 << Between(0, 3);
+    const auto length = [&] {
+      return Between(0, 2) == 0 ? Between(1, 4) : Between(1, 80);
+    };
+    const int64_t rows = length();
+    const int64_t columns = Between(0, 50) == 0 ? 600 : length();
+    const BlockStrides choices[] = {{columns + 3, 1}, {1, rows}, {1, rows + 5},
+                                    {0, 0},           {1, 0},    {-columns, -1},
+                                    {2 * columns, 2}};
+    const BlockStrides in = choices[Between(0, 6)];
+    const int64_t step = Between(0, 5) == 0 ? 2 : 1;
+    const BlockStrides out = {columns * step + Between(0, 1) * 3, step};
+    const int64_t start = in.column < 0 ? rows * columns - 1 : 0;
+    std::vector<uint8_t> from((std::abs(in.row) * (rows - 1) +
+                               std::abs(in.column) * (columns - 1) + 1) *
+                              size);
+    for (uint8_t& byte : from) byte = Between(1, 255);
+    std::vector<uint8_t> expected((rows * out.row + 64) * size);
+    std::vector<uint8_t> actual = expected;
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t c = 0; c < columns; ++c) {
+        std::memcpy(&expected[(1 + r * out.row + c * step) * size],
+                    &from[(start + r * in.row + c * in.column) * size], size);
+      }
+    }
+    CopyBlock(size, rows, columns, &from[start * size], in, &actual[size], out);
+    ASSERT_EQ(actual, expected) << "trial " << trial;
+  }
+}
+
+TEST_P(Kernels, Gemm) {
+  const GemmLayout layout = GetGemmLayout();
+  for (int trial = 0; trial < 500; ++trial) {
+    const int64_t rows = Between(1, 20);
+    const int64_t columns = Between(1, layout.panel_width);
+    const int64_t width =
+        (columns + layout.lanes - 1) / layout.lanes * layout.lanes;
+    const int64_t pitch = columns + 5;
+    const std::vector<GemmRun> runs = {
+        {7, Between(1, 9)}, {0, Between(1, 9)}, {20, Between(1, 9)}};
+    const Floats a = Whole(rows * 30);
+    const Floats panel = Whole(27 * width);
+    const Floats bias = Whole(2 + columns);
+    const Floats residual = Whole(rows * pitch);
+    const bool adds = Between(0, 1) != 0;
+    const Epilogue epilogue = AnyEpilogue();
+
+    Floats expected(rows * pitch, kGap);
+    Floats actual = expected;
+    std::vector<const float*> a_rows;
+    std::vector<const float*> residual_rows;
+    std::vector<float*> out_rows;
+    for (int64_t r = 0; r < rows; ++r) {
+      a_rows.push_back(&a[r * 30]);
+      residual_rows.push_back(&residual[r * pitch]);
+      out_rows.push_back(&actual[r * pitch]);
+      for (int64_t c = 0; c < columns; ++c) {
+        float sum = 0;
+        int64_t depth = 0;
+        for (const auto& [offset, length] : runs) {
+          for (int64_t k = 0; k < length; ++k)
+            sum += a[r * 30 + offset + k] * panel[depth++ * width + c];
+        }
+        const int64_t at = r * pitch + 2 + c;
+        expected[at] =
+            Finish(sum, adds ? bias[2 + c] + residual[at] : 0, epilogue);
+      }
+    }
+
+    // The first run, and then the other two.
+    GemmBlock block{rows,
+                    columns,
+                    a_rows.data(),
+                    {runs.data(), 1},
+                    panel.data(),
+                    out_rows.data(),
+                    2};
+    if (adds) block.bias = bias.data();
+    if (adds) block.residual = residual_rows.data();
+    block.upcoming = panel;
+    Gemm(block);
+    block.runs = {&runs[1], 2};
+    block.panel += runs[0].length * width;
+    block.resume = true;
+    block.epilogue = &epilogue;
+    Gemm(block);
+    ASSERT_EQ(actual, expected) << "trial " << trial;
+  }
+}
+
+TEST_P(Kernels, Depthwise) {
+  for (int trial = 0; trial < 300; ++trial) {
+    const int64_t pixels = Between(1, 20);
+    const int64_t channels = Between(1, 40);
+    const int64_t step = channels * Between(1, 2);
+    const std::vector<int64_t> taps = {0, channels, 3 * channels + 1};
+    const Floats in = Whole((pixels - 1) * step + taps.back() + channels);
+    const Floats weights = Whole(3 * channels);
+    const Floats bias = Whole(channels);
+    const bool adds = Between(0, 1) != 0;
+    const Epilogue epilogue = AnyEpilogue();
+    Floats expected(pixels * (channels + 1), kGap);
+    Floats actual = expected;
+    for (int64_t p = 0; p < pixels; ++p) {
+      for (int64_t c = 0; c < channels; ++c) {
+        float sum = 0;
+        for (int t = 0; t < 3; ++t)
+          sum += in[p * step + taps[t] + c] * weights[t * channels + c];
+        expected[p * (channels + 1) + c] =
+            Finish(sum, adds ? bias[c] : 0, epilogue);
+      }
+    }
+    Depthwise({pixels, channels, in.data(), step, taps, weights.data(),
+               adds ? bias.data() : nullptr, actual.data(), channels + 1},
+              epilogue);
+    ASSERT_EQ(actual, expected) << "trial " << trial;
+  }
+}
+
+TEST_P(Kernels, ReduceAndPool) {
+  for (int trial = 0; trial < 1000; ++trial) {
+    const auto op = static_cast<ReduceOp>(Between(0, 3));
+    const int64_t count = Between(1, 90);
+    const int64_t runs = Between(1, 3);
+    const int64_t length = Between(0, 20) == 0 ? 700 : Between(1, 70);
+    const int64_t stride = Between(1, 3);
+    const int64_t step = Between(1, 2);
+    const View reduced(0, {runs, length}, {5, stride});
+    Floats in =
+        Whole((count - 1) * step + (runs - 1) * 5 + (length - 1) * stride + 1);
+    for (float& x : in)
+      x = op == ReduceOp::kProduct ? std::copysign(1.0F, x)
+                                   : x + Between(0, 99);
+    Floats expected(count + 1, kGap);
+    Floats actual = expected;
+    for (int64_t i = 0; i < count; ++i) {
+      float result = in[i * step];
+      for (int64_t j = 1; j < runs * length; ++j) {
+        const float x = in[i * step + j / length * 5 + j % length * stride];
+        const float by_op[] = {result + x, result * x, std::max(result, x),
+                               std::min(result, x)};
+        result = by_op[static_cast<int>(op)];
+      }
+      expected[i] = result;
+    }
+    Reduce({op, DataType::kFloat32, count, in.data(), step, &reduced,
+            actual.data(), 1});
+    ASSERT_EQ(actual, expected) << "trial " << trial;
+  }
+}
+
+TEST_P(Kernels, ALongSumStaysAccurate) {
+  const Floats tenths(1 << 22, 0.1F);
+  const View all = View::Dense(std::ssize(tenths));
+  for (const int64_t step : {0, 1}) {
+    float sum = 0;
+    Reduce({ReduceOp::kSum, DataType::kFloat32, 1, tenths.data(), step, &all,
+            &sum, 1});
+    EXPECT_NEAR(sum / (1 << 22), 0.1, 1e-5);
+  }
+}
+
+TEST_P(Kernels, Normalize) {
+  for (int trial = 0; trial < 300; ++trial) {
+    const auto op = static_cast<NormalizeOp>(Between(0, 2));
+    const int64_t rows = Between(1, 11);
+    const int64_t n = Between(0, 9) == 0 ? 9000 : Between(1, 70);
+    Floats in = Whole(rows * n);
+    for (float& x : in) x += 100;
+    const Floats scale = Whole(n);
+    const Floats bias = Whole(n);
+    Floats out(rows * (n + 1), kGap);
+    Normalize({op, rows, n, in.data(), n, out.data(), n + 1, 0.25F,
+               scale.data(), bias.data()});
+    for (int64_t r = 0; r < rows; ++r) {
+      const float* x = &in[r * n];
+      const double mean = std::accumulate(x, x + n, 0.0) / n;
+      double powers = 0;
+      double variance = 0;
+      for (int64_t i = 0; i < n; ++i) {
+        powers += std::exp(double{x[i]});
+        variance += (x[i] - mean) * (x[i] - mean) / n;
+      }
+      for (int64_t i = 0; i < n; ++i) {
+        const double log_share = x[i] - std::log(powers);
+        const double by_op[] = {
+            std::exp(log_share), log_share,
+            (x[i] - mean) / std::sqrt(variance + 0.25) * scale[i] + bias[i]};
+        const double expected = by_op[static_cast<int>(op)];
+        ASSERT_NEAR(out[r * (n + 1) + i], expected,
+                    op == NormalizeOp::kSoftmax ? expected * 1e-5 : 5e-5);
+      }
+      ASSERT_EQ(out[r * (n + 1) + n], kGap);
+    }
+  }
+}
+
+TEST_P(Kernels, FunctionsKeepToTheirStatedErrors) {
+  struct Function {
+    MapOp op;
+    double (*exact)(double);
+    double error;
+    double least_scale = 1e-30;
+  };
+  const Function functions[] = {
+      {MapOp::kExp, [](double x) { return std::exp(x); }, 2e-7},
+      {MapOp::kErf, [](double x) { return std::erf(x); }, 5e-7},
+      {MapOp::kTanh, [](double x) { return std::tanh(x); }, 5e-7},
+      {MapOp::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 5e-7},
+      {MapOp::kSilu, [](double x) { return x / (1 + std::exp(-x)); }, 5e-7},
+      {MapOp::kGelu,
+       [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }, 3e-7,
+       1},
+      {MapOp::kSqrt, [](double x) { return std::sqrt(x); }, 6e-8},
+      {MapOp::kAbs, [](double x) { return std::abs(x); }, 0}};
+  Floats x = {0};
+  for (float size = 1e-20F; size < 88; size *= size < 1e-3F ? 1.1F : 1.0003F) {
+    x.insert(x.end(), {size, -size});
+  }
+  for (const auto& [op, exact, error, least_scale] : functions) {
+    Floats y(x.size());
+    Find(op)(x.data(), nullptr, nullptr, y.data(), std::ssize(x));
+    for (size_t i = 0; i < x.size(); ++i) {
+      const double expected = exact(x[i]);
+      if (std::isnan(expected)) continue;
+      ASSERT_NEAR(y[i], expected,
+                  error * std::max(std::abs(expected), least_scale))
+          << MapOpName(op) << " of " << x[i];
+    }
+    float nan = std::nanf("");
+    Find(op)(&nan, nullptr, nullptr, &nan, 1);
+    EXPECT_TRUE(std::isnan(nan)) << MapOpName(op);
+  }
+}
+
+TEST_P(Kernels, FunctionsReachTheirLimits) {
+  const auto at_both_ends = [](MapOp op) {
+    Floats x = {-kInfinity, kInfinity};
+    Find(op)(x.data(), nullptr, nullptr, x.data(), 2);
+    return x;
+  };
+  EXPECT_EQ(at_both_ends(MapOp::kExp), (Floats{0, kInfinity}));
+  EXPECT_EQ(at_both_ends(MapOp::kErf), (Floats{-1, 1}));
+  EXPECT_EQ(at_both_ends(MapOp::kTanh), (Floats{-1, 1}));
+  EXPECT_EQ(at_both_ends(MapOp::kSigmoid), (Floats{0, 1}));
+  EXPECT_EQ(at_both_ends(MapOp::kGelu), (Floats{0, kInfinity}));
+}
+
+TEST_P(Kernels, ArithmeticAtEveryLength) {
+  using enum MapOp;
+  const MapOp ops[] = {kAdd, kSub, kMul, kDiv, kMin, kMax, kClamp};
+  for (int64_t n = 1; n < 40; ++n) {
+    const Floats a = Whole(n);
+    Floats b = Whole(n);
+    for (float& x : b) x += 0.5F;
+    const Floats c = Whole(n);
+    for (size_t op = 0; op < std::size(ops); ++op) {
+      Floats expected(n + 1, kGap);
+      Floats actual = expected;
+      for (int64_t i = 0; i < n; ++i) {
+        const float larger = std::max(a[i], b[i]);
+        const float by_op[] = {a[i] + b[i],           a[i] - b[i],
+                               a[i] * b[i],           a[i] / b[i],
+                               std::min(a[i], b[i]),  larger,
+                               std::min(larger, c[i])};
+        expected[i] = by_op[op];
+      }
+      Find(ops[op])(a.data(), b.data(), c.data(), actual.data(), n);
+      ASSERT_EQ(actual, expected) << MapOpName(ops[op]);
+    }
+  }
+}
+
+TEST_P(Kernels, Gather) {
+  const std::vector<int64_t> indices = {2, -1, 0, -5, 2};
+  for (const int64_t bytes : {1, 4, 8, 13}) {
+    std::vector<std::byte> data(5 * bytes);
+    for (std::byte& byte : data) byte = static_cast<std::byte>(Between(1, 255));
+    std::vector<std::byte> expected(5 * (bytes + 1));
+    std::vector<std::byte> actual = expected;
+    for (int64_t i = 0; i < 5; ++i) {
+      std::copy_n(&data[(indices[i] + 5) % 5 * bytes], bytes,
+                  &expected[i * (bytes + 1)]);
+    }
+    Gather({indices, 5, bytes, data.data(), bytes, actual.data(), bytes + 1});
+    EXPECT_EQ(actual, expected);
+  }
+}
+
+TEST(Half, EveryValueSurvivesARoundTripAndTiesGoToEven) {
+  for (uint16_t bits = 0; bits < 0x7BFF; ++bits) {
+    const auto low = static_cast<float>(std::bit_cast<Float16>(bits));
+    const auto high =
+        static_cast<float>(std::bit_cast<Float16>(uint16_t(bits + 1)));
+    ASSERT_EQ(low, bits < 1024
+                       ? std::ldexp(bits, -24)
+                       : std::ldexp(1024 + bits % 1024, bits / 1024 - 25));
+    ASSERT_EQ(Float16(-low).bits, bits | 0x8000);
+    ASSERT_EQ(Float16((low + high) / 2).bits, bits + bits % 2);
+  }
+  EXPECT_EQ(static_cast<float>(Float16(65520.0F)), kInfinity);
+  EXPECT_EQ(static_cast<float>(BFloat16(257.0F)), 256);
+  EXPECT_EQ(static_cast<float>(BFloat16(259.0F)), 260);
+}
+
+}  // namespace
+}  // namespace inlay
