@@ -52,6 +52,18 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
     INLAY_FOR_TILE(r, v) sums[r][v] = Splat(0);
   }
 
+  // The rows are far apart, so the hardware would not fetch them in time.
+  if (!block.resume) {
+    INLAY_FOR_TILE(r, v) {
+      __builtin_prefetch(block.out[row + r] + column + v * kLanes, /*rw=*/1);
+    }
+  }
+  if (block.epilogue != nullptr && block.residual != nullptr) {
+    INLAY_FOR_TILE(r, v) {
+      __builtin_prefetch(block.residual[row + r] + column + v * kLanes);
+    }
+  }
+
   const float* panel = block.panel;
   const char* prefetch = prefetcher.next;
   const int64_t prefetch_step = prefetcher.step;

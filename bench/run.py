@@ -1,0 +1,214 @@
+"""Measures every figure in docs/performance.md, and prints them as Markdown.
+
+Run it on an idle machine, with a folder that export_models.py has filled.
+"""
+
+import argparse
+import contextlib
+import json
+import re
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import tritonclient.grpc as triton
+from movement_graphs import movement_graphs
+from timing import BUILD, Arrays, against_onnxruntime, alternate, median_ms, output_of
+
+VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
+
+
+@dataclass
+class Settings:
+    folder: Path
+    rounds: int
+    seconds: float
+    only: str
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def image() -> Arrays:
+    return {
+        "image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    }
+
+
+def text(tokens: int, typed: bool = False) -> Arrays:
+    ids = np.random.default_rng(0).integers(1000, 30000, (1, tokens))
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    return inputs | ({"token_type_ids": np.zeros_like(ids)} if typed else {})
+
+
+def workloads(settings: Settings) -> list[tuple[str, Path, Arrays]]:
+    rows = [
+        ("ResNet-50", "resnet50", image()),
+        ("MobileNetV2", "mobilenet_v2", image()),
+        ("ShuffleNetV2 1.0", "shufflenet_v2_x1_0", image()),
+        ("Swin-T", "swin_t", image()),
+    ]
+    for name, stem in [
+        ("MiniLM-L6", "minilm"),
+        ("all-MiniLM-L6-v2", "minilm_pretrained"),
+        ("BERT-base", "bert_base"),
+    ]:
+        typed = stem == "minilm_pretrained"
+        rows += [(f"{name}, {n} tokens", stem, text(n, typed)) for n in (16, 128)]
+    return [
+        (name, settings.folder / f"{stem}.onnx", inputs)
+        for name, stem, inputs in rows
+        if settings.only in name
+    ]
+
+
+def models(settings: Settings) -> None:
+    table("Models", "Model", "Threads", *VERSUS)
+    for name, model, inputs in workloads(settings):
+        for threads in (1, 2):
+            result = against_onnxruntime(
+                model, inputs, threads, settings.rounds, settings.seconds
+            )
+            row(name, threads, *result.cells())
+
+
+@contextlib.contextmanager
+def served(model: Path, threads: int) -> Iterator[Any]:
+    """Yields a client of a new server on a free loopback port."""
+    ports = ["--grpc-port", "0", "--metrics-port", "0"]
+    command = [str(BUILD / "inlay"), "serve", str(model), "--threads", str(threads)]
+    with subprocess.Popen(
+        [*command, *ports], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            found = (
+                re.search(r"gRPC on (\S+)\n", line) for line in server.stderr or []
+            )
+            with triton.InferenceServerClient(next(filter(None, found))[1]) as client:
+                yield client
+        finally:
+            server.terminate()
+
+
+def grpc(settings: Settings) -> None:
+    table("Through gRPC", "Model", "2 threads ms", "1 thread ms", "Speed-up", "Spread")
+    array = image()["image"]
+    request = [
+        triton.InferInput("image", array.shape, "FP32").set_data_from_numpy(array)
+    ]
+
+    def latency(threads: int) -> float:
+        with served(settings.folder / "resnet50.onnx", threads) as client:
+            return median_ms(
+                lambda: client.infer("resnet50", request), settings.seconds
+            )
+
+    result = alternate(lambda: latency(2), lambda: latency(1), settings.rounds)
+    row("ResNet-50", *result.cells())
+
+
+def movement(settings: Settings) -> None:
+    table("Moving data, two threads", "Graph", "Size", *VERSUS)
+    speedups = []
+    for label, size in [("256 KB", 256 << 10), ("32 MB", 32 << 20)]:
+        for name, graph in movement_graphs(size).items():
+            if settings.only not in name:
+                continue
+            with tempfile.TemporaryDirectory() as folder:
+                model = Path(folder, "graph.onnx")
+                graph.save(model)
+                result = against_onnxruntime(
+                    model, graph.inputs, 2, settings.rounds, settings.seconds / 4
+                )
+            speedups.append(result.speedup)
+            row(name, label, *result.cells())
+    row(
+        "Geometric mean",
+        "",
+        "",
+        "",
+        f"**{statistics.geometric_mean(speedups):.2f}**",
+        "",
+    )
+
+
+def plans(settings: Settings) -> None:
+    table(
+        "Plans, two threads",
+        "Model",
+        "Commands",
+        "Rasters",
+        "Time in copies",
+        "Arena / live",
+    )
+    for name, model, inputs in workloads(settings):
+        flags = [
+            f"--shape={k}={'x'.join(map(str, v.shape))}" for k, v in inputs.items()
+        ]
+        plan = json.loads(
+            output_of(BUILD / "inlay", "explain", model, *flags, "--json")
+        )
+        (segment,) = plan["segments"]
+        kinds = [command["kind"] for command in segment["commands"]]
+        timed = ["--profile", "--json", "--threads=2", f"--seconds={settings.seconds}"]
+        profile = json.loads(output_of(BUILD / "inlay", "bench", model, *flags, *timed))
+        row(
+            name,
+            len(kinds),
+            kinds.count("Raster"),
+            f"{profile['profile']['copies']['share']:.1%}",
+            f"{segment['arena_bytes'] / segment['peak_live_bytes']:.2f}",
+        )
+
+
+def native(settings: Settings) -> None:
+    output_of("cmake", "--build", BUILD, "--target", "raster_bench", "cache_bench")
+    print(output_of(BUILD / "bench/raster_bench"), end="")
+    for stem in ("minilm", "minilm_pretrained"):
+        print(
+            output_of(BUILD / "bench/cache_bench", settings.folder / f"{stem}.onnx"),
+            end="",
+        )
+
+
+def cpu() -> str:
+    lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    info = {k.strip(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
+    return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
+
+
+SUITES: dict[str, Callable[[Settings], None]] = {
+    suite.__name__: suite for suite in (models, grpc, movement, plans, native)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--suite", action="append", choices=SUITES, help="default: all")
+    parser.add_argument(
+        "--only", default="", help="only the rows with this in their name"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1, help="per engine and round")
+    args = parser.parse_args()
+    print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
+    for suite in args.suite or SUITES:
+        SUITES[suite](Settings(args.folder, args.rounds, args.seconds, args.only))
+
+
+if __name__ == "__main__":
+    main()
