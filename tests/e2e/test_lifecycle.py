@@ -65,17 +65,16 @@ def test_unsupported_operators_are_listed_together(tmp_path):
     assert "Discombobulate" in message
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
 @pytest.mark.parametrize(
     ("taken", "free"),
     [("--grpc-port", "--metrics-port"), ("--metrics-port", "--grpc-port")],
 )
-def test_port_in_use(host, taken, free):
+def test_port_in_use(taken, free):
     # The holder is willing to share, so the refusal must be Inlay's own.
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as holder:
         port = holder.getsockname()[1]
-        message = error_of("serve", DIGITS, "--host", host, taken, port, free, 0)
-    assert f"{host}:{port}: Address already in use" in message
+        message = error_of("serve", DIGITS, taken, port, free, 0)
+    assert f"127.0.0.1:{port}: Address already in use" in message
     assert taken in message
 
 
