@@ -38,28 +38,18 @@ class Frame {
 
   int threads() const { return pool_ != nullptr ? pool_->threads() : 1; }
 
-  // How many tasks a job is worth that takes one core about `nanoseconds`.
-  int64_t TasksFor(int64_t nanoseconds) const {
+  // Calls work(begin, end) for parts that cover [0, count), on as many threads
+  // as a job is worth that would take one core about `nanoseconds`. Parts tend
+  // to end on multiples of `unit`.
+  void Divide(int64_t count, int64_t nanoseconds,
+              absl::FunctionRef<void(int64_t, int64_t)> work,
+              int64_t unit = 1) const {
     // Waking another core and fetching its operands costs about this much.
-    constexpr int64_t kTaskNanoseconds = 2000;
-    // Spare tasks let a thread that is ahead help one that is behind.
-    constexpr int64_t kTasksPerThread = 8;
-    const int64_t worth = nanoseconds / kTaskNanoseconds;
-    if (threads() == 1 || worth < 2) return 1;
-    if (worth < threads()) return worth;
-    return std::min(worth / threads(), kTasksPerThread) * threads();
-  }
-
-  // Calls work(begin, end) for at most `tasks` even parts of [0, count).
-  void Divide(int64_t count, int64_t tasks,
-              absl::FunctionRef<void(int64_t, int64_t)> work) const {
-    tasks = std::min(tasks, count);
-    if (tasks <= 1 || threads() == 1) return work(0, count);
-    const auto start = [=](int64_t task) {
-      return count / tasks * task + count % tasks * task / tasks;
-    };
-    pool_->ParallelFor(
-        tasks, [&](int64_t task) { work(start(task), start(task + 1)); });
+    constexpr int64_t kPartNanoseconds = 2000;
+    const int64_t parts = std::min(count, nanoseconds / kPartNanoseconds);
+    const auto workers = static_cast<int>(std::min<int64_t>(threads(), parts));
+    if (workers < 2) return work(0, count);
+    pool_->ParallelFor(count, {workers, count / parts, unit}, work);
   }
 
  private:

@@ -122,16 +122,16 @@ MapCommand MakeMap(const MapProgram& program, absl::Span<const MapInput> inputs,
 void Execute(const MapCommand& command, const Frame& frame) {
   const auto passes =
       static_cast<int64_t>(command.program.size() + command.streams.size()) / 2;
-  frame.Divide(
-      command.tiling.count(),
-      frame.TasksFor(command.elements * passes / kElementsPerNanosecond),
-      [&](int64_t begin, int64_t end) {
-        Interpreter interpreter(command, frame);
-        ForEachTile(command.tiling, begin, end,
-                    [&](int64_t rows, int64_t columns, const Cursor* at) {
-                      interpreter.RunTile(rows, columns, at);
-                    });
-      });
+  frame.Divide(command.tiling.count(),
+               command.elements * passes / kElementsPerNanosecond,
+               [&](int64_t begin, int64_t end) {
+                 Interpreter interpreter(command, frame);
+                 ForEachTile(
+                     command.tiling, begin, end,
+                     [&](int64_t rows, int64_t columns, const Cursor* at) {
+                       interpreter.RunTile(rows, columns, at);
+                     });
+               });
 }
 
 }  // namespace inlay

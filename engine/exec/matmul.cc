@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "engine/geometry/cursor.h"
 #include "engine/tensor/buffer.h"
@@ -23,43 +24,38 @@ constexpr int64_t kShortBlockRows = 48;
 
 constexpr int64_t kMultipliesPerNanosecond = 48;  // On one core, roughly.
 
+// So that threads can end together, a cell divides into up to this many slices,
+// of at least this many tiles each.
+constexpr int64_t kMaxSlices = 8;
+constexpr int64_t kTilesPerSlice = 3;
+
 // The work is a grid of cells: a block of rows by a panel, for each matrix.
 struct Grid {
-  Grid(const MatMulCommand& command, const Frame& frame)
+  explicit Grid(const MatMulCommand& command)
       : layout(GetGemmLayout()),
         rows(command.rows()),
+        tiles(CeilDiv(rows, layout.tile_rows)),
         panels(CeilDiv(command.columns, layout.panel_width)) {
-    const int64_t weights = command.depth * command.columns;
-    // A few rows take as long as the weights take to read.
-    const double multiplies = static_cast<double>(weights * command.batch) *
-                              static_cast<double>(std::max<int64_t>(rows, 8));
-    tasks = frame.TasksFor(static_cast<int64_t>(
-        std::min(multiplies / kMultipliesPerNanosecond, 1e12)));
-    const bool cached = command.packed && weights * 4 <= kCachedWeightBytes;
+    const bool cached = command.packed && command.depth * command.columns * 4 <=
+                                              kCachedWeightBytes;
     row_blocks = CeilDiv(rows, cached ? kShortBlockRows : kMaxBlockRows);
-    // Where cells are few, more of them keep the threads evenly loaded.
-    const int64_t threads = std::min<int64_t>(frame.threads(), tasks);
-    while (cells(command) < 8 * threads && cells(command) % threads != 0 &&
-           rows / (row_blocks + 1) >= 2 * int64_t{layout.tile_rows}) {
-      ++row_blocks;
-    }
+    slices =
+        std::clamp<int64_t>(tiles / row_blocks / kTilesPerSlice, 1, kMaxSlices);
   }
 
-  int64_t cells(const MatMulCommand& command) const {
-    return command.batch * row_blocks * panels;
-  }
-
-  // Blocks hold whole tiles, as evenly as may be.
-  int64_t FirstRow(int64_t block) const {
-    const int64_t tiles = CeilDiv(rows, layout.tile_rows);
-    return std::min(rows, tiles * block / row_blocks * layout.tile_rows);
+  // Blocks and their slices hold whole tiles, as evenly as may be.
+  int64_t FirstRow(int64_t block, int64_t slice) const {
+    const int64_t first = tiles * block / row_blocks;
+    const int64_t count = tiles * (block + 1) / row_blocks - first;
+    return std::min(rows, (first + count * slice / slices) * layout.tile_rows);
   }
 
   GemmLayout layout;
   int64_t rows;
+  int64_t tiles;
   int64_t panels;
   int64_t row_blocks;
-  int64_t tasks;
+  int64_t slices;
 };
 
 // Computes cells on one thread.
@@ -68,15 +64,21 @@ class Worker {
   Worker(const MatMulCommand& command, const Grid& grid, const Frame& frame)
       : command_(command), grid_(grid), frame_(frame) {}
 
+  // Takes a range of slices.
   void Run(int64_t begin, int64_t end) {
-    for (int64_t cell = begin; cell < end; ++cell) {
-      const int64_t panel = cell % grid_.panels;
+    std::array<int64_t, 3> found = {-1};
+    while (begin < end) {
+      const int64_t cell = begin / grid_.slices;
+      const int64_t slice = begin % grid_.slices;
+      const int64_t count = std::min(end - begin, grid_.slices - slice);
       const int64_t block = cell / grid_.panels % grid_.row_blocks;
       const int64_t matrix = cell / grid_.panels / grid_.row_blocks;
-      if (cell == begin || panel == 0) {
-        FindRows(matrix, grid_.FirstRow(block), grid_.FirstRow(block + 1));
-      }
-      Multiply(matrix, panel * grid_.layout.panel_width);
+      const std::array rows = {matrix, grid_.FirstRow(block, slice),
+                               grid_.FirstRow(block, slice + count)};
+      if (std::exchange(found, rows) != rows)
+        FindRows(matrix, rows[1], rows[2]);
+      Multiply(matrix, cell % grid_.panels * grid_.layout.panel_width);
+      begin += count;
     }
   }
 
@@ -196,11 +198,17 @@ int64_t MatMulCommand::rows() const {
 }
 
 void Execute(const MatMulCommand& command, const Frame& frame) {
-  const Grid grid(command, frame);
-  frame.Divide(grid.cells(command), grid.tasks,
-               [&](int64_t begin, int64_t end) {
-                 Worker(command, grid, frame).Run(begin, end);
-               });
+  const Grid grid(command);
+  // A few rows take as long as the weights take to read.
+  const int64_t multiplies = command.batch * command.depth * command.columns *
+                             std::max<int64_t>(grid.rows, 8);
+  frame.Divide(
+      command.batch * grid.row_blocks * grid.panels * grid.slices,
+      multiplies / kMultipliesPerNanosecond,
+      [&](int64_t begin, int64_t end) {
+        Worker(command, grid, frame).Run(begin, end);
+      },
+      grid.slices);
 }
 
 }  // namespace inlay

@@ -30,7 +30,7 @@ RasterCommand MakeRaster(int element_size, absl::Span<const Region> regions,
   for (const Region& region : regions) total += region.to.size();
   // Tiles are the unit that threads share, so there should be a few dozen.
   const int64_t tile_elements =
-      RoundUp(std::max<int64_t>(total / 32, 4096), 64);
+      RoundUp(std::max<int64_t>(total / 32, 16384), 64);
 
   RasterCommand command{element_size, destination};
   command.copies.reserve(regions.size());
@@ -60,8 +60,7 @@ void Execute(const RasterCommand& command, const Frame& frame) {
       CopyTiles(command, *copy, tile_at(begin), tile_at(end), frame);
     }
   };
-  frame.Divide(copies.back().end,
-               frame.TasksFor(command.bytes() / kBytesPerNanosecond),
+  frame.Divide(copies.back().end, command.bytes() / kBytesPerNanosecond,
                copy_range);
 }
 

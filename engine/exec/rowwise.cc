@@ -42,7 +42,7 @@ void DivideLines(const Frame& frame, const Access& in, const Access& out,
       begin += count;
     }
   };
-  frame.Divide(out.view.size(), frame.TasksFor(nanoseconds), visit_rows);
+  frame.Divide(out.view.size(), nanoseconds, visit_rows);
 }
 
 // The first element of an optional operand, or null.
@@ -128,8 +128,7 @@ absl::Status Execute(const IndexCommand& command, const Frame& frame) {
     }
   };
   const int64_t slices = command.out.view.size();
-  frame.Divide(slices, frame.TasksFor(slices * command.slice / kGatherSpeed),
-               gather);
+  frame.Divide(slices, slices * command.slice / kGatherSpeed, gather);
   return absl::OkStatus();
 }
 

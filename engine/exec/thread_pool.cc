@@ -16,7 +16,7 @@
 namespace inlay {
 namespace {
 
-// Tasks that are not yet claimed, on a cache line of their own.
+// Work that is not yet claimed, on a cache line of their own.
 struct alignas(kAlignment) Share {
   int64_t next;
   int64_t end;
@@ -52,28 +52,31 @@ void ThreadPool::Join(absl::FunctionRef<void()> work) {
   arena_->arena.execute(work);
 }
 
-void ThreadPool::ParallelFor(int64_t count,
-                             absl::FunctionRef<void(int64_t)> task) {
-  const auto workers = static_cast<int>(std::min<int64_t>(threads_, count));
-  const int share_count = std::min(workers, kMaxShares);
+void ThreadPool::ParallelFor(int64_t count, Grain grain,
+                             absl::FunctionRef<void(int64_t, int64_t)> work) {
+  const int share_count = std::min(grain.workers, kMaxShares);
   std::array<Share, kMaxShares> shares;
   for (int i = 0; i < share_count; ++i) {
     shares[i] = {count * i / share_count, count * (i + 1) / share_count};
   }
-  const auto work = [&](int worker) {
+  const auto claim_all = [&](int worker) {
     const FlushDenormals flush;
     for (int i = 0; i < share_count; ++i) {
       Share& share = shares[(worker + i) % share_count];
       const std::atomic_ref next(share.next);
-      while (next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t claimed = next.fetch_add(1, std::memory_order_relaxed);
-        if (claimed < share.end) task(claimed);
+      for (int64_t begin = next.load(); begin < share.end;
+           begin = next.load()) {
+        const int64_t half = (share.end - begin) / 2;
+        int64_t end = half < grain.least ? share.end : begin + half;
+        if (end < share.end && half >= grain.unit) end -= end % grain.unit;
+        if (next.compare_exchange_weak(begin, end)) work(begin, end);
       }
     }
   };
   // Without isolation, this thread could start another request while it waits.
-  tbb::this_task_arena::isolate(
-      [&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner()); });
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(0, grain.workers, claim_all, tbb::static_partitioner());
+  });
 }
 
 }  // namespace inlay

@@ -25,13 +25,23 @@ class ThreadPool {
   // Runs `work` as one of the pool's threads, waiting for a place if need be.
   void Join(absl::FunctionRef<void()> work);
 
-  // Calls task(i) for each i below `count`, with denormals flushed, on the
-  // calling thread and whichever others are free. Call it from Enqueue or Join.
+  // How finely a range of work may be divided.
+  struct Grain {
+    int workers;    // No more than threads().
+    int64_t least;  // The shortest part that is worth claiming.
+    int64_t unit;   // Longer parts end on a multiple of this, where they can.
+  };
+
+  // Calls work(begin, end) for parts that cover [0, count), with denormals
+  // flushed, on the calling thread and whichever others are free. Call it from
+  // Enqueue or Join.
   //
   // Each thread starts on its own contiguous share, so that successive commands
   // tend to find their rows in the same core's cache, and then helps the
-  // others.
-  void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
+  // others. Parts halve as a share runs out, so that threads end together even
+  // when their cores differ in speed.
+  void ParallelFor(int64_t count, Grain grain,
+                   absl::FunctionRef<void(int64_t, int64_t)> work);
 
  private:
   struct Arena;

@@ -7,8 +7,9 @@ namespace inlay {
 namespace {
 
 // A transposing tile is at most this many elements high and wide, where the
-// other side is as long: both its sides then stay in the first-level cache.
-constexpr int64_t kTransposeSide = 64;
+// other side is as long. It then stays in the second-level cache, and its rows
+// are long enough to stream from memory; 64 and 128 measured slower.
+constexpr int64_t kTransposeSide = 256;
 // Loops shorter than this cost more to start than to run.
 constexpr int64_t kShortLoop = 8;
 
