@@ -32,7 +32,7 @@ using EntryList = std::list<Entry>;
 struct Cache::Entries {
   struct Table {
     // The keys point into the entries.
-    absl::flat_hash_map<std::string_view, EntryList::iterator> index;
+    absl::flat_hash_map<absl::string_view, EntryList::iterator> index;
     CacheCounters counters;
   };
 
@@ -69,7 +69,7 @@ struct Cache::Entries {
   EntryList by_use;  // Most recent first.
   std::array<Table, 2> tables;
   // The keys belong to the threads that are building.
-  absl::flat_hash_map<std::string_view, std::shared_future<Result>> building;
+  absl::flat_hash_map<absl::string_view, std::shared_future<Result>> building;
 };
 
 Cache::Account::Account(Cache& cache)
@@ -84,7 +84,7 @@ Cache::Account::~Account() {
   cache_.bytes_ -= entries_->bytes();
 }
 
-Result Cache::Account::Get(Kind kind, std::string_view key,
+Result Cache::Account::Get(Kind kind, absl::string_view key,
                            absl::FunctionRef<absl::StatusOr<Built>()> build) {
   EntryList evicted;  // Freed after the lock is.
   auto& [index, counters] = entries_->table(kind);

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "engine/plan/report.h"
 
 namespace inlay {
@@ -53,7 +53,7 @@ class Cache::Account {
   // Concurrent misses on one plan build it once, and the others wait. `build`
   // must therefore not itself wait for another thread.
   absl::StatusOr<std::shared_ptr<const void>> Get(
-      Kind kind, std::string_view key,
+      Kind kind, absl::string_view key,
       absl::FunctionRef<absl::StatusOr<Built>()> build);
 
   CacheStats stats() const;

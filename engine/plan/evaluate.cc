@@ -113,12 +113,12 @@ absl::StatusOr<Tensors> EvaluateByPlan(const Lowering& lowering,
                                        absl::Span<const Tensor* const> inputs,
                                        int64_t memory_limit) {
   Program program;
-  Operands operands;
+  std::vector<Operand> places;
   for (const Tensor* input : inputs) {
-    operands.push_back(input != nullptr ? AddConstant(*input, program)
-                                        : Operand());
+    places.push_back(input != nullptr ? AddConstant(*input, program)
+                                      : Operand());
   }
-  const Operands places = Link(lowering, std::move(operands), 0, program);
+  Link(lowering, 0, places, program);
   for (size_t i = 0; i < places.size(); ++i) {
     const Value& value = lowering.outputs[i];
     AddOutput({value.type, value.shape, places[i]}, 0, program);

@@ -57,11 +57,9 @@ std::optional<View> FollowLeader(const MoveStep& move, Step& step) {
 
 class Linker {
  public:
-  Linker(const Lowering& lowering, Operands inputs, int node, Program& program)
-      : places_(std::make_move_iterator(inputs.begin()),
-                std::make_move_iterator(inputs.end())),
-        node_(node),
-        program_(program) {
+  Linker(const Lowering& lowering, int node, std::vector<Operand>& places,
+         Program& program)
+      : places_(places), node_(node), program_(program) {
     for (const auto& [type, size, constant] : lowering.locals) {
       places_.push_back(
           constant ? AddConstant(*constant, program)
@@ -69,27 +67,34 @@ class Linker {
     }
   }
 
-  // Where the elements of a lowering's operand are in the program.
-  Operand Bind(const Operand& operand) {
-    if (!operand.present()) return {};
+  // Turns a lowering's operand into the program's. If that takes a copy, its
+  // step goes before the last `later_steps`, which may move them.
+  void Bind(Operand& operand, int later_steps) {
+    if (!operand.present()) return;
     Operand& place = places_[operand.tensor];
+    operand.tensor = place.tensor;
+    if (place.view.offset() == 0 && place.view.IsContiguous()) return;
     if (std::optional<View> view = Compose(operand.view, place.view)) {
-      return {place.tensor, *std::move(view)};
+      operand.view = *std::move(view);
+      return;
     }
     // It takes several regions, which a later pass looks for.
     const int64_t size = place.view.size();
-    const TensorId whole =
-        program_.Add({program_.tensors[place.tensor].type, size});
-    program_.steps.push_back(CopyStep(std::move(place), whole));
-    program_.steps.back().node = node_;
-    place = {whole, View::Dense(size)};
-    return {whole, operand.view};
+    operand.tensor = program_.Add({program_.tensors[place.tensor].type, size});
+    Step copy =
+        CopyStep(std::exchange(place, {operand.tensor, View::Dense(size)}),
+                 operand.tensor);
+    copy.node = node_;
+    program_.steps.insert(program_.steps.end() - later_steps, std::move(copy));
   }
 
   void Append(const Step& original) {
-    Step step{.op = original.op, .outputs = original.outputs, .node = node_};
-    for (const Operand& input : original.inputs)
-      step.inputs.push_back(Bind(input));
+    program_.steps.push_back(original);
+    for (size_t i = 0; i < original.inputs.size(); ++i) {
+      Bind(program_.steps.back().inputs[i], 1);
+    }
+    Step& step = program_.steps.back();
+    step.node = node_;
     for (Operand& output : step.outputs) {
       if (output.present()) output.tensor = places_[output.tensor].tensor;
     }
@@ -98,33 +103,33 @@ class Linker {
     if (const auto* move = step.As<MoveStep>()) {
       if (move->run != 0 && ContiguousRows(step.inputs[0].view, move->run)) {
         places_[original.outputs[0].tensor] = step.inputs[0];
-        return;
+        return program_.steps.pop_back();
       }
       layout = FollowLeader(*move, step);
     } else if (step.As<MapStep>() != nullptr) {
       layout = FollowMapInput(step);
     }
     if (layout) places_[original.outputs[0].tensor].view = *std::move(layout);
-    program_.steps.push_back(std::move(step));
   }
 
  private:
   // For each of the lowering's tensors, where its elements are.
-  absl::InlinedVector<Operand, 8> places_;
+  std::vector<Operand>& places_;
   int node_;
   Program& program_;
 };
 
 }  // namespace
 
-Operands Link(const Lowering& lowering, Operands inputs, int node,
-              Program& program) {
-  Linker linker(lowering, std::move(inputs), node, program);
+void Link(const Lowering& lowering, int node, std::vector<Operand>& operands,
+          Program& program) {
+  Linker linker(lowering, node, operands, program);
   for (const Step& step : lowering.steps) linker.Append(step);
-  Operands outputs;
-  for (const Value& value : lowering.outputs)
-    outputs.push_back(linker.Bind(value.at));
-  return outputs;
+  const auto tensors = std::ssize(operands);
+  for (const Value& value : lowering.outputs) {
+    linker.Bind(operands.emplace_back(value.at), 0);
+  }
+  operands.erase(operands.begin(), operands.begin() + tensors);
 }
 
 void AddOutput(const Value& value, int node, Program& program) {

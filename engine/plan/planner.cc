@@ -1,6 +1,7 @@
 #include "engine/plan/planner.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "engine/plan/compile.h"
@@ -43,13 +44,8 @@ struct Lowered {
 
   Lowering lowering;
   Tensors values;
-  uint64_t first_serial = 0;
+  int64_t first_serial = 0;
 };
-
-template <typename T>
-void AppendBytes(const T& value, std::string& key) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof(value));
-}
 
 bool OnlyMoves(const Lowering& lowering) {
   return std::ranges::all_of(lowering.steps, [](const Step& step) {
@@ -63,9 +59,10 @@ bool OnlyMoves(const Lowering& lowering) {
 class Planner::SegmentPlanner {
  public:
   SegmentPlanner(Planner& model, const Segment& segment)
-      : model_(model), segment_(segment), states_(model.graph_.values.size()) {
+      : model_(model), segment_(segment), states_(model.initial_states_) {
     program_.steps.reserve(segment.nodes.size());
     program_.tensors.reserve(2 * segment.nodes.size());
+    places_.reserve(2 * segment.nodes.size());
     entries_.reserve(segment.nodes.size());
   }
 
@@ -75,9 +72,10 @@ class Planner::SegmentPlanner {
       state = {inputs[i]};
       const int64_t size = ElementCount(*inputs[i].shape);
       if (size == 0 || inputs[i].values != nullptr) continue;
-      state.at = {program_.Add({inputs[i].type, size, Home::kInput,
-                                static_cast<int>(i)}),
-                  View::Dense(size)};
+      const int index = static_cast<int>(i);
+      SetPlace(state,
+               {program_.Add({inputs[i].type, size, Home::kInput, index}),
+                View::Dense(size)});
     }
     for (const int node : segment_.nodes) {
       const absl::Status status = AddNode(node);
@@ -96,51 +94,45 @@ class Planner::SegmentPlanner {
   }
 
  private:
-  // What is known of one graph value.
-  struct State {
-    Op::Argument argument = {};  // No shape until the value is first met.
-    // Names these values uniquely within the model; 0 if nothing does.
-    uint64_t serial = 0;
-    int node = -1;
-    Operand at;  // For known values, absent until a step reads them.
-  };
-
-  State& StateOf(ValueId value) {
-    State& state = states_[value];
-    if (state.argument.shape == nullptr) {
-      const Weight& weight = model_.weights_[value];
-      state.argument = {weight.type, &weight.shape,
-                        model_.graph_.constant(value)};
-      state.serial = value + 1;
-    }
-    return state;
+  void SetPlace(State& state, Operand&& place) {
+    state.place = static_cast<int>(places_.size());
+    places_.push_back(std::move(place));
   }
 
+  // Known values enter the program only once a step reads them.
   const Operand& PlaceOf(ValueId value) {
-    State& state = StateOf(value);
-    const auto [type, shape, values] = state.argument;
-    if (state.at.present() || ElementCount(*shape) == 0) return state.at;
-    const WeightId weight = model_.weights_[value].id;
-    if (weight < 0) return state.at = AddConstant(*values, program_);
-    const int64_t size = ElementCount(*shape);
-    return state.at = {
-               program_.Add({type, size, Home::kWeight, weight, values}),
-               View::Dense(size)};
+    State& state = states_[value];
+    if (state.place < 0) {
+      const auto [type, shape, values] = state.argument;
+      const int64_t size = ElementCount(*shape);
+      if (size == 0) {
+        SetPlace(state, {});
+      } else if (state.weight < 0) {
+        SetPlace(state, AddConstant(*values, program_));
+      } else {
+        SetPlace(
+            state,
+            {program_.Add({type, size, Home::kWeight, state.weight, values}),
+             View::Dense(size)});
+      }
+    }
+    return places_[state.place];
   }
 
   absl::Status AddNode(int index) {
-    const Node& node = model_.graph_.nodes[index];
-    const OpDef& def = *model_.stages_.nodes[index].def;
+    const Stages::NodeInfo& node = model_.stages_.nodes[index];
     INLAY_ASSIGN_OR_RETURN(const Lowered* lowered, FindLowered(index));
 
-    Operands places;
+    operands_.clear();
     if (lowered->values.empty()) {
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        const bool read =
-            node.inputs[i] != kNoValue && def.need(i) != Need::kShapeAlone;
-        places.push_back(read ? PlaceOf(node.inputs[i]) : Operand());
+      for (const auto [value, need] : node.inputs) {
+        if (value != kNoValue && need != Need::kShapeAlone) {
+          operands_.push_back(PlaceOf(value));
+        } else {
+          operands_.emplace_back();
+        }
       }
-      places = Link(lowered->lowering, std::move(places), index, program_);
+      Link(lowered->lowering, index, operands_, program_);
       if (OnlyMoves(lowered->lowering)) moving_nodes_.push_back(index);
     } else {
       ++planned_nodes_;
@@ -152,11 +144,11 @@ class Planner::SegmentPlanner {
       if (lowered->values.empty()) {
         const Value& value = lowered->lowering.outputs[i];
         state.argument = {value.type, &value.shape, nullptr};
-        state.at = std::move(places[i]);
+        SetPlace(state, std::move(operands_[i]));
       } else {
         const Tensor& value = lowered->values[i];
         state.argument = {value.type(), &value.shape(), &value};
-        state.serial = lowered->first_serial + i;
+        state.serial = lowered->first_serial + static_cast<int64_t>(i);
       }
     }
     return absl::OkStatus();
@@ -165,51 +157,54 @@ class Planner::SegmentPlanner {
   // The key holds exactly what the operator is shown. It does not name the
   // node, so the repeated layers of a network share their entries.
   absl::StatusOr<const Lowered*> FindLowered(int index) {
-    const Node& node = model_.graph_.nodes[index];
-    const Stages::NodeInfo& info = model_.stages_.nodes[index];
-    bool computable = !info.def->random;
-    for (size_t i = 0; computable && i < node.inputs.size(); ++i) {
-      computable = node.inputs[i] == kNoValue ||
-                   info.def->need(i) == Need::kShapeAlone ||
-                   StateOf(node.inputs[i]).argument.values != nullptr;
-    }
-
-    key_.clear();
-    AppendBytes(info.signature, key_);
-    key_ += static_cast<char>(
-        computable ? 1 + info.decides_shape + 2 * info.feeds_planning : 0);
+    const Stages::NodeInfo& node = model_.stages_.nodes[index];
+    const bool computable =
+        !node.random && std::ranges::all_of(node.inputs, [&](Stages::Use use) {
+          return use.value == kNoValue || use.need == Need::kShapeAlone ||
+                 states_[use.value].argument.values != nullptr;
+        });
+    const int policy =
+        computable ? 1 + node.decides_shape + 2 * node.feeds_planning : 0;
+    key_.assign({node.signature, policy});
     arguments_.clear();
     values_.clear();
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      static const State kAbsent;
-      const State& state =
-          node.inputs[i] == kNoValue ? kAbsent : StateOf(node.inputs[i]);
-      const Need need = info.def->need(i);
+    for (const auto [value, need] : node.inputs) {
+      static constexpr State kAbsent;
+      const State& state = value == kNoValue ? kAbsent : states_[value];
       const bool shown = need == Need::kValues || need == Need::kValuesIfKnown;
       const bool used = shown || (computable && need != Need::kShapeAlone);
       values_.push_back(used ? state.argument.values : nullptr);
       arguments_.push_back(state.argument);
       if (!shown) arguments_.back().values = nullptr;
-      AppendToKey(state, values_.back());
+      AddToKey(state, values_.back());
     }
 
-    INLAY_ASSIGN_OR_RETURN(entries_.emplace_back(),
-                           model_.account_.Get(Kind::kShape, key_, [&] {
-                             return Lower(node, info, computable);
-                           }));
+    const absl::string_view key(reinterpret_cast<const char*>(key_.data()),
+                                key_.size() * sizeof(int64_t));
+    INLAY_ASSIGN_OR_RETURN(
+        entries_.emplace_back(), model_.account_.Get(Kind::kShape, key, [&] {
+          return Lower(model_.graph_.nodes[index], node, computable);
+        }));
     return static_cast<const Lowered*>(entries_.back().get());
   }
 
-  void AppendToKey(const State& state, const Tensor* values) {
-    if (state.argument.shape == nullptr) {
-      key_ += 'a';
-    } else if (values == nullptr) {
-      inlay::AppendToKey(state.argument.type, *state.argument.shape,
-                         key_ += 's');
-    } else if (state.serial != 0 && values->byte_size() > kMaxKeyedBytes) {
-      AppendBytes(state.serial, key_ += 'n');
-    } else {
-      inlay::AppendToKey(*values, key_ += 'v');
+  // Each input starts with a word that tells how to read what follows.
+  void AddToKey(const State& state, const Tensor* values) {
+    enum Form : uint8_t { kAbsent, kSerial, kShape, kShapeAndValues };
+    const Shape* shape = state.argument.shape;
+    if (shape == nullptr) return key_.push_back(kAbsent);
+    const int64_t bytes = values != nullptr ? values->byte_size() : 0;
+    if (state.serial != 0 && bytes > kMaxKeyedBytes) {
+      key_.push_back(kSerial);
+      return key_.push_back(state.serial);
+    }
+    key_.push_back(std::ssize(*shape) << 16 |
+                   static_cast<int>(state.argument.type) << 8 |
+                   (values != nullptr ? kShapeAndValues : kShape));
+    for (const int64_t extent : *shape) key_.push_back(extent);
+    for (int64_t done = 0; done < bytes; done += 8) {
+      std::memcpy(&key_.emplace_back(), values->data() + done,
+                  std::min<int64_t>(bytes - done, 8));
     }
   }
 
@@ -230,7 +225,7 @@ class Planner::SegmentPlanner {
       INLAY_ASSIGN_OR_RETURN(lowered->values,
                              Evaluate(lowering, values_, model_.memory_limit_));
       lowered->first_serial =
-          model_.next_serial_.fetch_add(lowered->values.size());
+          model_.next_serial_.fetch_add(std::ssize(lowered->values));
     } else {
       lowered->lowering = std::move(lowering);
     }
@@ -238,7 +233,7 @@ class Planner::SegmentPlanner {
   }
 
   absl::Status AddSegmentOutput(const Segment::Output& output) {
-    const State& state = StateOf(output.value);
+    const State& state = states_[output.value];
     const DataType type = state.argument.type;
     if (output.port >= 0) {
       const TensorSpec& spec = model_.graph_.outputs[output.port].spec;
@@ -256,6 +251,7 @@ class Planner::SegmentPlanner {
   Planner& model_;
   const Segment& segment_;
   std::vector<State> states_;  // By value.
+  std::vector<Operand> places_;
   // The states and the program point into these.
   std::vector<std::shared_ptr<const void>> entries_;
   Program program_;
@@ -263,7 +259,8 @@ class Planner::SegmentPlanner {
   int planned_nodes_ = 0;
 
   // Of the node being looked up.
-  std::string key_;
+  std::vector<int64_t> key_;
+  std::vector<Operand> operands_;
   std::vector<Op::Argument> arguments_;
   std::vector<const Tensor*> values_;
 };
@@ -271,17 +268,21 @@ class Planner::SegmentPlanner {
 Planner::Planner(Graph graph, Cache& cache, int64_t memory_limit)
     : graph_(std::move(graph)),
       stages_(AssignStages(graph_)),
-      weights_(graph_.values.size(), Weight{-1}),
+      initial_states_(graph_.values.size()),
       account_(cache),
       memory_limit_(memory_limit),
-      next_serial_(graph_.values.size() + 1) {
-  for (size_t value = 0; value < graph_.values.size(); ++value) {
+      next_serial_(std::ssize(graph_.values) + 1) {
+  for (ValueId value = 0; value < std::ssize(graph_.values); ++value) {
     std::optional<Tensor>& constant = graph_.values[value].constant;
     if (!constant) continue;
-    weights_[value] = {store_.Add(*constant), constant->type(),
-                       constant->shape()};
+    State& state = initial_states_[value];
+    const Shape& shape = *constant_shapes_.insert(constant->shape()).first;
+    state = {.argument = {constant->type(), &shape, &*constant},
+             .serial = value + 1,
+             .weight = store_.Add(*constant)};
     if (constant->byte_size() > kMaxPlanningConstantBytes &&
         !stages_.needed[value]) {
+      state.argument.values = nullptr;
       constant.reset();
     }
   }
@@ -289,8 +290,7 @@ Planner::Planner(Graph graph, Cache& cache, int64_t memory_limit)
 
 absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
     int segment, absl::Span<const Op::Argument> inputs, std::string& key) {
-  key.clear();
-  AppendBytes(segment, key);
+  key.assign(reinterpret_cast<const char*>(&segment), sizeof(segment));
   for (const auto& [type, shape, values] : inputs) {
     if (values != nullptr) {
       AppendToKey(*values, key);

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,19 +42,25 @@ class Planner {
  private:
   class SegmentPlanner;
 
-  struct Weight {
-    WeightId id;
-    DataType type;
-    Shape shape;
+  // What is known of one graph value while a plan is being built.
+  struct State {
+    Op::Argument argument = {};
+    // Names its values uniquely within the model; 0 if nothing does.
+    int64_t serial = 0;
+    WeightId weight = -1;  // For a constant.
+    int node = -1;         // The one that made it.
+    int place = -1;        // Where the program has it, if it does yet.
   };
 
   Graph graph_;
   Stages stages_;
-  std::vector<Weight> weights_;  // By value, for the constants.
+  std::set<Shape> constant_shapes_;
+  std::vector<State>
+      initial_states_;  // By value; only the constants are known.
   WeightStore store_;
   Cache::Account account_;
   int64_t memory_limit_;
-  std::atomic<uint64_t> next_serial_;
+  std::atomic<int64_t> next_serial_;
 };
 
 }  // namespace inlay

@@ -35,10 +35,8 @@ class Stager {
   // Calls visit(value, need) for each input that node `n` has.
   template <typename Visitor>
   void ForEachInput(size_t n, Visitor visit) const {
-    const std::vector<ValueId>& inputs = graph_.nodes[n].inputs;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i] != kNoValue)
-        visit(inputs[i], stages_.nodes[n].def->need(i));
+    for (const auto [value, need] : stages_.nodes[n].inputs) {
+      if (value != kNoValue) visit(value, need);
     }
   }
 
@@ -54,9 +52,16 @@ class Stager {
     for (size_t n = 0; n < graph_.nodes.size(); ++n) {
       const Node& node = graph_.nodes[n];
       const OpDef* def = FindOp(node.op);
-      stages_.nodes.push_back(
-          {def, signatures.emplace(node.Signature(), signatures.size())
-                    .first->second});
+      Stages::NodeInfo info{
+          .outputs = {node.outputs.begin(), node.outputs.end()},
+          .def = def,
+          .random = def->random,
+          .signature = signatures.emplace(node.Signature(), signatures.size())
+                           .first->second};
+      for (const ValueId input : node.inputs) {
+        info.inputs.push_back({input, def->need(info.inputs.size())});
+      }
+      stages_.nodes.push_back(std::move(info));
       bool per_run = def->random;
       ForEachInput(n, [&](ValueId value, Need need) {
         per_run |= need != Need::kShapeAlone && per_run_[value];

@@ -33,8 +33,18 @@ struct Segment {
 };
 
 struct Stages {
+  struct Use {
+    ValueId value;
+    Need need;
+  };
+
+  // All that planning reads of a node whose lowering is cached. A run flushes
+  // the processor's caches, so this is kept small and in one place.
   struct NodeInfo {
+    absl::InlinedVector<Use, 3> inputs;
+    absl::InlinedVector<ValueId, 2> outputs;
     const OpDef* def;
+    bool random;
     int signature;  // Equal for nodes with equal Node::Signature.
     // Whether a shape depends on its values, so it must run while planning.
     bool decides_shape = false;
