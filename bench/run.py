@@ -169,7 +169,7 @@ def plans(settings: Settings) -> None:
             name,
             len(kinds),
             kinds.count("Raster"),
-            f"{profile['profile']['copies']['share']:.1%}",
+            f"{profile['profile']['copy_share']:.1%}",
             f"{segment['arena_bytes'] / segment['peak_live_bytes']:.2f}",
         )
 

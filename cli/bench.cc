@@ -13,6 +13,7 @@
 #include "cli/measurement.h"
 #include "cli/text.h"
 #include "engine/session.h"
+#include "engine/tensor/buffer.h"
 #include "engine/tensor/status.h"
 
 namespace inlay::cli {
@@ -53,7 +54,14 @@ std::string CpuName() {
 class Benchmark {
  public:
   Benchmark(const Session& session, absl::Span<const NamedTensor> inputs)
-      : session_(session), inputs_(inputs) {}
+      : session_(session), inputs_(inputs), outputs_(session.outputs().size()) {
+    // Memory for the outputs is the caller's, and is not part of the time.
+    options_.allocate_output = [this](int output, size_t bytes) {
+      Buffer& buffer = outputs_[output];
+      return buffer.Reserve(static_cast<int64_t>(bytes)).ok() ? buffer.data()
+                                                              : nullptr;
+    };
+  }
 
   // Makes later runs record each command's time.
   absl::Status TimeCommands() {
@@ -95,6 +103,7 @@ class Benchmark {
  private:
   const Session& session_;
   absl::Span<const NamedTensor> inputs_;
+  std::vector<Buffer> outputs_;
   RunOptions options_;
   std::vector<SegmentReport> segments_;
   std::vector<CommandTiming> timings_;

@@ -41,8 +41,7 @@ class OutputMemory {
   OutputMemory(InferCall& call, absl::Span<const size_t> selected)
       : call_(call), selected_(selected) {}
 
-  // On failure, returns null and cancels the run, so that no command writes
-  // there. status() then has the reason.
+  // On failure, returns null, which fails the run. status() has the reason.
   void* Allocate(size_t output, size_t bytes) {
     const auto position = std::ranges::find(selected_, output);
     const absl::StatusOr<void*> memory =
@@ -51,7 +50,6 @@ class OutputMemory {
             : call_.AllocateOutput(position - selected_.begin(), bytes);
     if (memory.ok()) return *memory;
     status_.Update(memory.status());
-    call_.cancelled() = true;
     return nullptr;
   }
 

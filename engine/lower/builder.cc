@@ -49,7 +49,7 @@ Value Builder::Input(DataType type, Shape shape) {
   return {type, std::move(shape), {tensor, View::Dense(size)}};
 }
 
-absl::StatusOr<Lowering> Builder::Build(absl::Span<const Value> outputs) && {
+absl::StatusOr<Lowering> Builder::Build(absl::Span<const Value> outputs) {
   INLAY_RETURN_IF_ERROR(status_);
   lowering_.outputs.assign(outputs.begin(), outputs.end());
   return std::move(lowering_);

@@ -39,7 +39,8 @@ class Builder {
 
   // All inputs come before anything else.
   Value Input(DataType type, Shape shape);
-  absl::StatusOr<Lowering> Build(absl::Span<const Value> outputs) &&;
+  // Leaves the builder spent.
+  absl::StatusOr<Lowering> Build(absl::Span<const Value> outputs);
 
   bool ok() const { return status_.ok(); }
   const absl::Status& status() const { return status_; }

@@ -67,6 +67,11 @@ absl::Status Conv(Op& op) {
   if (!op.Admit(x.type, shape))
     return SetChannelsFirst(op, op.Empty(x.type, shape));
 
+  if (MultiplySizes(ElementCount(shape), CountBetween(weights.shape, 1)) >
+      kMaxElements) {
+    return Invalid("the convolution is over the limit of 2^56 multiplications");
+  }
+
   Value result = Convolve(op, windows, weights, groups, std::move(shape));
   if (op.has_input(2)) {
     const Value bias = ProductOperand(op, 2);

@@ -37,7 +37,7 @@ absl::StatusOr<Lowering> Op::Lower(const OpDef& def, const Node& node,
                                    int64_t memory_limit) {
   Op op(node, arguments, memory_limit);
   op.Fail(def.lower(op));
-  return std::move(op).Build(op.outputs_);
+  return op.Build(op.outputs_);
 }
 
 absl::Status Op::SetOutput(Value value, size_t i) {

@@ -134,13 +134,18 @@ absl::StatusOr<Tensor*> Run::MakeOutput(const Segment::Output& output,
                            Tensor::Wrap(type, shape, buffer.data(), bytes));
     return &tensor;
   }
-  INLAY_ASSIGN_OR_RETURN(
-      outputs_[output.port],
-      options_->allocate_output
-          ? Tensor::Wrap(type, shape,
-                         options_->allocate_output(output.port, bytes), bytes)
-          : Tensor::Allocate(type, shape));
-  return &outputs_[output.port];
+  Tensor& tensor = outputs_[output.port];
+  if (!options_->allocate_output) {
+    INLAY_ASSIGN_OR_RETURN(tensor, Tensor::Allocate(type, shape));
+    return &tensor;
+  }
+  const void* memory = options_->allocate_output(output.port, bytes);
+  if (memory == nullptr && bytes > 0) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no memory for an output of ", bytes, " bytes"));
+  }
+  INLAY_ASSIGN_OR_RETURN(tensor, Tensor::Wrap(type, shape, memory, bytes));
+  return &tensor;
 }
 
 absl::Status Run::RunCommand() {

@@ -28,7 +28,8 @@ struct RunOptions {
 
   // If set, called once for each of the model's outputs, by index, to get
   // `bytes` of memory aligned to the element size. Kernels write straight into
-  // it, and the tensors that the run returns only refer to it.
+  // it, and the tensors that the run returns only refer to it. Null, for more
+  // than no bytes, fails the run with RESOURCE_EXHAUSTED.
   std::function<void*(int output, size_t bytes)> allocate_output;
 
   // If set, gets one entry appended per command.

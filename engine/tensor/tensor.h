@@ -53,7 +53,7 @@ class Tensor {
   }
   template <typename T>
   absl::Span<const T> values() const {
-    return {data<T>(), static_cast<size_t>(size())};
+    return absl::Span<const T>(data<T>(), size());
   }
   // Only for whoever made the tensor, before sharing it.
   template <typename T = std::byte>
