@@ -24,18 +24,26 @@ struct alignas(kAlignment) Share {
 // More threads than this take shares in common.
 constexpr int kMaxShares = 64;
 
+// The pool whose enqueued task this thread is running, if any.
+thread_local const ThreadPool* serving = nullptr;
+
 }  // namespace
 
-// oneTBB counts one calling thread towards its limit. The pool must be able to
-// fill every place with a worker, since enqueued tasks have no caller to help.
+// oneTBB counts one calling thread towards its limit. Enqueued tasks have no
+// caller to help, so their arena fills every place with a worker. A caller that
+// took one of those places would put a worker to sleep and wake it on every
+// run, at about 20 us a time, so callers have an arena that keeps a place for
+// them. Both draw on the same workers, and a program normally uses only one.
 struct ThreadPool::Arena {
   explicit Arena(int threads)
       : limit(tbb::global_control::max_allowed_parallelism,
               std::max(threads, tbb::info::default_concurrency()) + 1),
-        arena(threads, /*reserved_for_masters=*/0) {}
+        for_tasks(threads, /*reserved_for_masters=*/0),
+        for_callers(threads, /*reserved_for_masters=*/1) {}
 
   tbb::global_control limit;
-  tbb::task_arena arena;
+  tbb::task_arena for_tasks;
+  tbb::task_arena for_callers;
 };
 
 ThreadPool::ThreadPool(int threads)
@@ -45,11 +53,16 @@ ThreadPool::ThreadPool(int threads)
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::Enqueue(std::function<void()> task) {
-  arena_->arena.enqueue(std::move(task));
+  arena_->for_tasks.enqueue([this, task = std::move(task)] {
+    const ThreadPool* outer = std::exchange(serving, this);
+    task();
+    serving = outer;
+  });
 }
 
 void ThreadPool::Join(absl::FunctionRef<void()> work) {
-  arena_->arena.execute(work);
+  if (serving == this) return work();
+  arena_->for_callers.execute(work);
 }
 
 void ThreadPool::ParallelFor(int64_t count, Grain grain,
