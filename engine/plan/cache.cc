@@ -19,11 +19,16 @@ using Result = absl::StatusOr<std::shared_ptr<const void>>;
 // An entry's list node, its slot in the index, and the allocator's headers.
 constexpr int64_t kEntryOverhead = 256;
 
+// Entries on trial may always fill this share of the cache, so that new plans
+// stay long enough to be hit.
+constexpr int64_t kTrialShare = 8;
+
 struct Entry {
   Kind kind;
   std::string key;
   std::shared_ptr<const void> value;
   int64_t bytes;
+  bool proven = false;  // Whether it is a plan that has been hit.
 };
 using EntryList = std::list<Entry>;
 
@@ -35,15 +40,18 @@ struct Cache::Entries {
     absl::flat_hash_map<absl::string_view, EntryList::iterator> index;
     CacheCounters counters;
   };
+  struct Queue {
+    EntryList by_use;  // Most recent first.
+    int64_t bytes = 0;
+  };
 
   Table& table(Kind kind) { return tables[static_cast<size_t>(kind)]; }
-  int64_t bytes() const {
-    return tables[0].counters.bytes + tables[1].counters.bytes;
-  }
+  Queue& queue(bool proven) { return queues[proven ? 1 : 0]; }
 
   // Returns the bytes added: none if the key is there already.
   int64_t Add(Entry entry) {
     auto& [index, counters] = table(entry.kind);
+    auto& [by_use, bytes] = queue(false);
     by_use.push_front(std::move(entry));
     if (!index.emplace(by_use.front().key, by_use.begin()).second) {
       by_use.pop_front();
@@ -51,11 +59,23 @@ struct Cache::Entries {
     }
     ++counters.entries;
     counters.bytes += by_use.front().bytes;
+    bytes += by_use.front().bytes;
     return by_use.front().bytes;
   }
 
-  // Moves the least recently used entry to `evicted`, and returns its bytes.
-  int64_t Evict(EntryList& evicted) {
+  // A shape entry proves nothing by a hit: one plan's layers share it.
+  void Touch(EntryList::iterator entry) {
+    Queue& from = queue(entry->proven);
+    entry->proven = entry->kind == Kind::kPlan;
+    Queue& to = queue(entry->proven);
+    to.by_use.splice(to.by_use.begin(), from.by_use, entry);
+    from.bytes -= entry->bytes;
+    to.bytes += entry->bytes;
+  }
+
+  // Moves a queue's least recently used entry to `evicted`. Returns its bytes.
+  int64_t Evict(bool proven, EntryList& evicted) {
+    auto& [by_use, bytes] = queue(proven);
     evicted.splice(evicted.begin(), by_use, std::prev(by_use.end()));
     const Entry& entry = evicted.front();
     auto& [index, counters] = table(entry.kind);
@@ -63,11 +83,26 @@ struct Cache::Entries {
     ++counters.evictions;
     --counters.entries;
     counters.bytes -= entry.bytes;
+    bytes -= entry.bytes;
     return entry.bytes;
   }
 
-  EntryList by_use;  // Most recent first.
+  // Evicts one entry from among all the accounts, which hold `total` bytes.
+  static int64_t EvictAny(const std::vector<Entries*>& accounts, int64_t total,
+                          int64_t capacity, EntryList& evicted) {
+    int64_t proven_bytes = 0;
+    for (Entries* account : accounts)
+      proven_bytes += account->queue(true).bytes;
+    const bool proven = proven_bytes == total ||
+                        proven_bytes > capacity - capacity / kTrialShare;
+    const auto held = [&](Entries* account) {
+      return account->queue(proven).bytes;
+    };
+    return std::ranges::max(accounts, {}, held)->Evict(proven, evicted);
+  }
+
   std::array<Table, 2> tables;
+  std::array<Queue, 2> queues;
   // The keys belong to the threads that are building.
   absl::flat_hash_map<absl::string_view, std::shared_future<Result>> building;
 };
@@ -81,7 +116,7 @@ Cache::Account::Account(Cache& cache)
 Cache::Account::~Account() {
   const std::lock_guard lock(cache_.mutex_);
   std::erase(cache_.accounts_, entries_.get());
-  cache_.bytes_ -= entries_->bytes();
+  for (const auto& queue : entries_->queues) cache_.bytes_ -= queue.bytes;
 }
 
 Result Cache::Account::Get(Kind kind, absl::string_view key,
@@ -91,8 +126,7 @@ Result Cache::Account::Get(Kind kind, absl::string_view key,
   std::unique_lock lock(cache_.mutex_);
   if (const auto found = index.find(key); found != index.end()) {
     ++counters.hits;
-    entries_->by_use.splice(entries_->by_use.begin(), entries_->by_use,
-                            found->second);
+    entries_->Touch(found->second);
     return found->second->value;
   }
 
@@ -118,8 +152,8 @@ Result Cache::Account::Get(Kind kind, absl::string_view key,
       built.ok() ? built->bytes + std::ssize(key) + kEntryOverhead : 0;
   if (built.ok() && bytes <= cache_.capacity_) {
     while (cache_.bytes_ + bytes > cache_.capacity_) {
-      cache_.bytes_ -= std::ranges::max(cache_.accounts_, {}, &Entries::bytes)
-                           ->Evict(evicted);
+      cache_.bytes_ -= Entries::EvictAny(cache_.accounts_, cache_.bytes_,
+                                         cache_.capacity_, evicted);
     }
     cache_.bytes_ +=
         entries_->Add({kind, std::string(key), built->value, bytes});

@@ -14,9 +14,10 @@
 
 namespace inlay {
 
-// When it is full, the model that holds the most loses its least recently used
-// entry. A model that misses on every request thus cannot flush a smaller one.
-// Whoever holds an entry keeps it alive after its eviction.
+// When it is full, plans that were never hit and shape entries go first, from
+// the model that holds most of them, least recently used first. A model that
+// misses on every request thus cannot flush another's hot plans. Whoever holds
+// an entry keeps it alive after its eviction.
 //
 // Thread-safe. It must outlive its accounts.
 class Cache {

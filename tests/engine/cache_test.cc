@@ -66,10 +66,25 @@ TEST(Cache, AModelThatAlwaysMissesFlushesOnlyItself) {
   Cache cache(100'000);
   Cache::Account steady(cache);
   Cache::Account decoder(cache);
-  Misses(steady, "hot", 10'000);
-  for (int i = 0; i < 1000; ++i) Misses(decoder, std::to_string(i), 10'000);
-  EXPECT_FALSE(Misses(steady, "hot", 10'000));
+  for (int i = 0; i < 1000; ++i) {
+    // It holds most of the cache, and is warm from its third round.
+    const bool missed = Misses(steady, std::to_string(i % 7), 10'000);
+    ASSERT_FALSE(missed && i >= 14) << i;
+    for (int j = 0; i >= 14 && j < 20; ++j)
+      Misses(decoder, std::to_string(i * 20 + j), 5'000);
+  }
   EXPECT_LE(steady.stats().plans.bytes + decoder.stats().plans.bytes, 100'000);
+}
+
+TEST(Cache, PlansThatWentColdGiveWayToNewHotOnes) {
+  Cache cache(100'000);
+  Cache::Account old(cache);
+  Cache::Account recent(cache);
+  for (int i = 0; i < 40; ++i) Misses(old, std::to_string(i / 2), 5'000);
+  int misses = 0;
+  for (int i = 0; i < 64; ++i)
+    misses += Misses(recent, std::to_string(i / 2 % 8), 5'000) ? 1 : 0;
+  EXPECT_EQ(misses, 8);
 }
 
 TEST(Cache, AnUnloadedModelGivesItsBytesBack) {
