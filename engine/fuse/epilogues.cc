@@ -1,5 +1,4 @@
 // Element-wise work done as a product or a depthwise window stores its sums.
-#include <cmath>
 #include <utility>
 
 #include "engine/fuse/fusions.h"
@@ -25,12 +24,14 @@ class Weighted {
     return std::nullopt;
   }
 
-  bool Scale(std::optional<float> factor) {
-    if (!factor || !std::isnormal(*factor) || finish_.arithmetic.scale != 1 ||
+  // Multiplying by a reciprocal would round differently: 41 * (1 / 41) < 1.
+  bool Scale(float Epilogue::* by, std::optional<float> factor) {
+    Epilogue& arithmetic = finish_.arithmetic;
+    if (!factor || arithmetic.*by != 1 || arithmetic.divisor != 1 ||
         step_.inputs[kBias].present() || HasResidual() || IsNonlinear()) {
       return false;
     }
-    finish_.arithmetic.scale = *factor;
+    arithmetic.*by = *factor;
     return true;
   }
 
@@ -89,10 +90,12 @@ bool Extend(const Dataflow& flow, const Step& step, size_t side,
   const MapOp op = *SoleOp(step);
   if (OperandCount(op) == 1) return weighted.Activate(op);
   if (op == kAdd) return weighted.Add(step.inputs[1 - side]);
-  if (op == kMul) return weighted.Scale(flow.Scalar(step.inputs[1 - side]));
+  if (op == kMul) {
+    return weighted.Scale(&Epilogue::scale, flow.Scalar(step.inputs[1 - side]));
+  }
   if (side != 0) return false;
   const std::optional<float> second = flow.Scalar(step.inputs[1]);
-  if (op == kDiv) return second && weighted.Scale(1 / *second);
+  if (op == kDiv) return weighted.Scale(&Epilogue::divisor, second);
   return op == kClamp && weighted.Clamp(second, flow.Scalar(step.inputs[2]));
 }
 

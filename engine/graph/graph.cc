@@ -7,8 +7,9 @@
 namespace inlay {
 
 std::string Node::Label() const {
-  if (name.empty()) return absl::StrCat(op, " node at position ", position);
-  return absl::StrCat(op, " node \"", name, "\"");
+  const std::string& kind = written_as.empty() ? op : written_as;
+  if (name.empty()) return absl::StrCat(kind, " node at position ", position);
+  return absl::StrCat(kind, " node \"", name, "\"");
 }
 
 std::string Node::Signature() const {

@@ -46,8 +46,9 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Attributes attributes;
-  std::string name;  // May be empty.
-  int position = 0;  // Among the file's nodes, from 0.
+  std::string name;        // May be empty.
+  int position = 0;        // Among the file's nodes, from 0.
+  std::string written_as;  // The file's operator, if this is only a part of it.
 };
 
 struct Graph {

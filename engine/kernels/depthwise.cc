@@ -38,14 +38,16 @@ HWY_INLINE void Tile(const DepthwiseLine& line, const Epilogue& epilogue,
   const Vector bias =
       line.bias != nullptr ? LoadUpTo(line.bias + channel, width) : Splat(0);
   const Vector scale = Splat(epilogue.scale);
+  const float divisor = epilogue.divisor;
   const Vector low = Splat(epilogue.low);
   const Vector high = Splat(epilogue.high);
   const int64_t out_step = line.out_step;
   float* out = line.out + pixel * out_step + channel;
 #pragma GCC unroll 8
   for (int p = 0; p < kPixels; ++p) {
-    StoreUpTo(Clamped(sums[p] * scale + bias, low, high), out + p * out_step,
-              width);
+    Vector scaled = sums[p] * scale;
+    if (divisor != 1) scaled /= Splat(divisor);
+    StoreUpTo(Clamped(scaled + bias, low, high), out + p * out_step, width);
   }
 }
 

@@ -8,8 +8,8 @@
 
 namespace inlay {
 
-// activation(clamp(sum * scale + bias + residual, low, high)), each step
-// rounded on its own. The bias and residual come with the kernel's other
+// activation(clamp(sum * scale / divisor + bias + residual, low, high)), each
+// step rounded on its own. The bias and residual come with the kernel's other
 // operands.
 struct Epilogue {
   bool clamps() const { return low != -kInfinity || high != kInfinity; }
@@ -19,6 +19,7 @@ struct Epilogue {
   float scale = 1;
   float low = -kInfinity;
   float high = kInfinity;
+  float divisor = 1;
   ElementKernel activation = nullptr;  // Of one float32 operand, or null.
 };
 

@@ -93,6 +93,9 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
     if (epilogue->scale != 1) {
       INLAY_FOR_TILE(r, v) sums[r][v] *= Splat(epilogue->scale);
     }
+    if (epilogue->divisor != 1) {
+      INLAY_FOR_TILE(r, v) sums[r][v] /= Splat(epilogue->divisor);
+    }
     if (block.bias != nullptr) {
       INLAY_FOR_TILE(r, v) {
         sums[r][v] += LoadUpTo(block.bias + column + v * kLanes, width(v));

@@ -65,21 +65,23 @@ absl::Status Rounding(Op& op) {
 absl::Status Pow(Op& op) {
   const Value& base = op.input(0);
   const Value& exponent = op.input(1);
-  // An integer to a fractional power is worked out in floating point.
-  const DataType type = IsInteger(base.type) && IsFloat(exponent.type)
-                            ? DataType::kFloat64
-                            : base.type;
-  const Value x = op.Cast(base, type);
   const Tensor* known = op.known(1);
   if (known != nullptr && known->size() == 1 &&
-      exponent.rank() <= base.rank() && known->type() == DataType::kFloat32) {
+      exponent.rank() <= base.rank() && known->type() == DataType::kFloat32 &&
+      base.type == DataType::kFloat32) {
     const float power = known->data<float>()[0];
     if (power == 2 || power == 3) {
-      const Value square = op.Map(kMul, {x, x});
-      return op.SetOutput(
-          op.Cast(power == 2 ? square : op.Map(kMul, {square, x}), base.type));
+      const Value square = op.Map(kMul, {base, base});
+      return op.SetOutput(power == 2 ? square : op.Map(kMul, {square, base}));
     }
   }
+  // Operands of two types meet in one that rounds neither.
+  DataType type = base.type;
+  if (exponent.type != type) {
+    type = IsFloat(type) || IsFloat(exponent.type) ? DataType::kFloat64
+                                                   : DataType::kInt64;
+  }
+  const Value x = op.Cast(base, type);
   return op.SetOutput(
       op.Cast(op.Map(kPow, {x, op.Cast(exponent, type)}), base.type));
 }
@@ -109,8 +111,8 @@ absl::Status Clip(Op& op) {
 // x where it is positive, and x * slope elsewhere.
 absl::Status Leaky(Op& op, const Value& slope) {
   const Value& x = op.input(0);
-  const Value negative = op.Map(kMul, {Clamp(op, x, -kInfinity, 0), slope});
-  return op.SetOutput(op.Map(kAdd, {Clamp(op, x, 0, kInfinity), negative}));
+  return op.SetOutput(
+      op.Map(kSelect, {op.Map(kMul, {x, slope}), x, With(op, kLess, x, 0)}));
 }
 
 absl::Status LeakyRelu(Op& op) {

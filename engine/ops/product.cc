@@ -92,7 +92,8 @@ constexpr OpDef kOps[] = {
 
 Value ProductOperand(Op& op, size_t i) {
   const Value& x = op.input(i);
-  op.Fail(ExpectSameType(x, op.input(0)));
+  const bool widened = x.type == DataType::kFloat32 && IsHalf(op.input(0).type);
+  if (!widened) op.Fail(ExpectSameType(x, op.input(0)));
   if (x.type != DataType::kFloat32 && !IsHalf(x.type)) {
     op.Fail(Unsupported(TypeName(x.type), " is not supported here"));
   }

@@ -7,7 +7,8 @@
 namespace inlay {
 
 // Input i in float32, which products are computed in. It must have the first
-// input's type, and that must be float32 or a 16-bit float.
+// input's type, which is float32 or a 16-bit float, unless it was widened at
+// load.
 Value ProductOperand(Op& op, size_t i);
 
 }  // namespace inlay

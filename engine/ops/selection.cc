@@ -21,10 +21,11 @@ std::vector<ValueId> AddPart(Graph& graph, const Node& whole, const char* op,
   Node part = whole;
   part.op = op;
   part.inputs = std::move(inputs);
-  part.name = whole.name.empty() ? whole.Label() : whole.name;
+  part.written_as = whole.op;
   if (outputs > 0) part.outputs.clear();
   for (int i = 0; i < outputs; ++i) {
-    part.outputs.push_back(graph.AddValue(absl::StrCat(part.name, "/", op)));
+    part.outputs.push_back(
+        graph.AddValue(absl::StrCat("the count of ", whole.Label())));
   }
   graph.nodes.push_back(std::move(part));
   return graph.nodes.back().outputs;

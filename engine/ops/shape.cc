@@ -116,7 +116,8 @@ absl::Status TransposeOp(Op& op) {
   return op.SetOutput(Transpose(op, x, order));
 }
 
-// The indices that Python's start:end:step picks from `length`.
+// The indices that start, end and step pick from `length`, clamped as ONNX
+// says.
 Stretch ClampSlice(int64_t start, int64_t end, int64_t step, int64_t length) {
   if (length == 0) return {0, 0};
   if (start < 0) start += length;

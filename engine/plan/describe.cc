@@ -15,11 +15,11 @@ constexpr const char* kChosenAtRunTime =
 
 std::string EpilogueWords(const Epilogue& epilogue, const Access& bias,
                           bool residual) {
-  return absl::StrCat(epilogue.scale != 1 ? " +scale" : "",
-                      bias.buffer != kNoBuffer ? " +bias" : "",
-                      residual ? " +residual" : "",
-                      epilogue.clamps() ? " +clamp" : "",
-                      epilogue.activation != nullptr ? " +activation" : "");
+  return absl::StrCat(
+      epilogue.scale != 1 || epilogue.divisor != 1 ? " +scale" : "",
+      bias.buffer != kNoBuffer ? " +bias" : "", residual ? " +residual" : "",
+      epilogue.clamps() ? " +clamp" : "",
+      epilogue.activation != nullptr ? " +activation" : "");
 }
 
 CommandReport Report(const RasterCommand& raster) {

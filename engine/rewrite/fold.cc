@@ -39,6 +39,24 @@ absl::StatusOr<Tensors> Fold(const Graph& graph, const Node& node,
 
 }  // namespace
 
+void WidenHalfWeights(Graph& graph) {
+  constexpr int64_t kFloat32Code = 1;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const bool product =
+        node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
+    for (size_t i = 1; product && i < node.inputs.size(); ++i) {
+      const Tensor* weights = graph.constant(node.inputs[i]);
+      if (weights == nullptr || !IsHalf(weights->type())) continue;
+      const ValueId wide = graph.AddValue();
+      graph.nodes.push_back({.op = "Cast",
+                             .inputs = {std::exchange(node.inputs[i], wide)},
+                             .outputs = {wide},
+                             .attributes = {{"to", kFloat32Code}}});
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
 absl::Status FoldConstants(Graph& graph, int64_t memory_limit) {
   std::vector<int> uses = CountUses(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {

@@ -29,6 +29,10 @@ absl::Status Rewrite(Graph& graph, int64_t memory_limit) {
   MergeDuplicates(graph);
   RemoveDeadCode(graph);
   INLAY_RETURN_IF_ERROR(FoldConstants(graph, memory_limit));
+  WidenHalfWeights(graph);
+  MergeDuplicates(graph);
+  RemoveDeadCode(graph);
+  INLAY_RETURN_IF_ERROR(FoldConstants(graph, memory_limit));
   MergeBatchNorms(graph);
   MergeDuplicates(graph);
   RemoveDeadCode(graph);

@@ -17,6 +17,10 @@ absl::Status Rewrite(Graph& graph, int64_t memory_limit);
 // make a small constant into a large one.
 absl::Status FoldConstants(Graph& graph, int64_t memory_limit);
 
+// Puts a Cast to float32, which products are computed in, after their 16-bit
+// constants. Once folded, those are packed like any other weights.
+void WidenHalfWeights(Graph& graph);
+
 // Folds a BatchNormalization into the weights of the convolution before it.
 void MergeBatchNorms(Graph& graph);
 

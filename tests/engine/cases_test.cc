@@ -299,6 +299,40 @@ TEST(Cases, ChangingShapesGiveTheAnswersOfAFreshCopy) {
   }
 }
 
+TEST(Cases, AFusedDivisionIsStillADivision) {
+  Net net;
+  const ValueId x =
+      net.Add("MatMul", {net.Input(), net.Constant(Floats({1, 1}, 1))});
+  net.Output(net.Add("Floor", {net.Add("Div", {x, net.Constant(Scalar(41))})}));
+  EXPECT_EQ(
+      Only(Infer(*net.Load().value(), {ToTensor({{3, 1}, {41, 82, 164}})})),
+      (Array{{3, 1}, {1, 2, 4}}));
+}
+
+TEST(Cases, HalfWeightsAreWidenedOnce) {
+  const Array weights =
+      naive::Generate({400, 100}, [](List i) { return i[0] == i[1]; });
+  Net net;
+  net.Output(net.Add("MatMul", {net.Input(kFloat16),
+                                net.Constant(ToTensor(weights, kFloat16))}),
+             kFloat16);
+  const auto session = net.Load().value();
+  const Tensor x = ToTensor(Iota({400}), kFloat16);
+  EXPECT_EQ(Only(Infer(*session, {x})), Iota({100}));
+  // A cast of the input, the product, and a cast of the result.
+  EXPECT_EQ(session->Explain(Named({x})).value()[0].commands.size(), 3);
+}
+
+TEST(Cases, NoOperandIsRoundedOnTheWayIn) {
+  EXPECT_EQ(Only(RunOp("Pow", {Scalar(-1), Scalar(16777217, kInt64)})),
+            (Array{{}, {-1}}));
+  EXPECT_EQ(Only(RunOp("PRelu", {Scalar(2), Scalar(INFINITY)})),
+            (Array{{}, {2}}));
+  EXPECT_EQ(
+      Only(RunOp("NonZero", {ToTensor({{2}, {-0.0, 1e-40}})}, {}, 1, kInt64)),
+      (Array{{1, 1}, {1}}));
+}
+
 TEST(Cases, IntegerDivisionNeverTraps) {
   const int64_t least = std::numeric_limits<int64_t>::min();
   const std::vector<Tensor> inputs = {Longs({7, least}), Longs({0, -1})};

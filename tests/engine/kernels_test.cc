@@ -42,12 +42,15 @@ class Kernels : public testing::TestWithParam<int64_t> {
   Epilogue AnyEpilogue() {
     Epilogue epilogue{.scale = Between(0, 1) != 0 ? 1.0F : 0.5F};
     if (Between(0, 1) != 0) epilogue = {epilogue.scale, -9, 20};
+    if (Between(0, 1) != 0) epilogue.divisor = 41;
     if (Between(0, 1) != 0) epilogue.activation = Find(MapOp::kNeg);
     return epilogue;
   }
-  static float Finish(float sum, float addend, const Epilogue& epilogue) {
+  static float Finish(float sum, float bias, float residual,
+                      const Epilogue& epilogue) {
     const float x =
-        std::clamp(sum * epilogue.scale + addend, epilogue.low, epilogue.high);
+        std::clamp(sum * epilogue.scale / epilogue.divisor + bias + residual,
+                   epilogue.low, epilogue.high);
     return epilogue.activation != nullptr ? -x : x;
   }
   static ElementKernel Find(MapOp op) {
@@ -130,8 +133,8 @@ TEST_P(Kernels, Gemm) {
             sum += a[r * 30 + offset + k] * panel[depth++ * width + c];
         }
         const int64_t at = r * pitch + 2 + c;
-        expected[at] =
-            Finish(sum, adds ? bias[2 + c] + residual[at] : 0, epilogue);
+        expected[at] = Finish(sum, adds ? bias[2 + c] : 0,
+                              adds ? residual[at] : 0, epilogue);
       }
     }
 
@@ -175,7 +178,7 @@ TEST_P(Kernels, Depthwise) {
         for (int t = 0; t < 3; ++t)
           sum += in[p * step + taps[t] + c] * weights[t * channels + c];
         expected[p * (channels + 1) + c] =
-            Finish(sum, adds ? bias[c] : 0, epilogue);
+            Finish(sum, adds ? bias[c] : 0, 0, epilogue);
       }
     }
     Depthwise({pixels, channels, in.data(), step, taps, weights.data(),

@@ -254,6 +254,10 @@ class Reader {
          .position = static_cast<int>(graph_.nodes.size())});
     Node& node = graph_.nodes.back();
 
+    if (absl::StartsWith(node.op, "inlay.")) {
+      return Unsupported("the domain \"inlay\" is the engine's own");
+    }
+
     const auto opset = opsets_.find(domain);
     if (domain.empty() && opset == opsets_.end()) {
       return Invalid("the file names no operator set; it may be truncated");
