@@ -161,6 +161,8 @@ void PrintMeasurement(const Measurement& result) {
 }  // namespace
 
 absl::Status Bench(const BenchFlags& flags) {
+  // A trace that cannot be written should not cost a whole measurement.
+  if (!flags.trace.empty()) INLAY_RETURN_IF_ERROR(WriteFile(flags.trace, {}));
   Runtime runtime({.threads = flags.local.threads});
   Measurement result{.model = flags.local.file,
                      .cpu = CpuName(),

@@ -103,6 +103,10 @@ class Client::Connection {
       grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                    Response*),
       const Request& request, const Timeout& timeout) const {
+    if (address_.starts_with("http://") || address_.starts_with("https://")) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("expected HOST:PORT with no scheme, got ", address_));
+    }
     grpc::ClientContext context;
     if (timeout) {
       context.set_deadline(

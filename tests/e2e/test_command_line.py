@@ -54,6 +54,10 @@ def test_no_server():
         assert f"no answer from {address}" in error_of("status", "--server", address)
 
 
+def test_a_url_is_not_an_address(server):
+    assert "no scheme" in error_of("status", "--server", f"http://{server.address}")
+
+
 def test_the_demo_sees_a_seven(command):
     result = inlay(*command("digits"), "--input", SEVEN)
     assert "probabilities: float32 [1,10]" in result.stdout
