@@ -85,6 +85,7 @@ add_library(inlay_engine
   plan/resolve.cc
   plan/stages.cc
   rewrite/batch_norm.cc
+  rewrite/dimensions.cc
   rewrite/fold.cc
   rewrite/prune.cc
   rewrite/rewrite.cc

@@ -35,6 +35,14 @@ absl::Status ShapeOf(Op& op) {
       Tensor::Of<int64_t>({count}, IntSpan(shape).subspan(start, count))));
 }
 
+absl::Status Dimension(Op& op) {
+  const Shape& shape = op.input(0).shape;
+  INLAY_ASSIGN_OR_RETURN(const int axis,
+                         ResolveAxis(op.Int("axis"), shape.size()));
+  return op.SetOutput(op.Constant(Tensor::Of<int64_t>(
+      op.Int("as_list") != 0 ? Shape{1} : Shape{}, {shape[axis]})));
+}
+
 absl::Status Size(Op& op) {
   return op.SetOutput(
       op.Constant(Tensor::Of<int64_t>({}, {op.input(0).size()})));
@@ -224,6 +232,7 @@ constexpr OpDef kOps[] = {
     {"Tile", "xv", "", TileOp},
     {"Transpose", "x", "perm:ints", TransposeOp},
     {"Unsqueeze", "x|v", "axes:ints", Unsqueeze},
+    {"inlay.Dimension", "s", "axis:int! as_list:int!", Dimension},
     {"inlay.Reverse", "x|v", "axes:ints", Reverse},
     {"inlay.SliceBySize", "xvv", "", SliceBySize},
 };

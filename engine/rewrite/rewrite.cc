@@ -34,6 +34,7 @@ absl::Status Rewrite(Graph& graph, int64_t memory_limit) {
   RemoveDeadCode(graph);
   INLAY_RETURN_IF_ERROR(FoldConstants(graph, memory_limit));
   MergeBatchNorms(graph);
+  ReadDimensionsDirectly(graph);
   MergeDuplicates(graph);
   RemoveDeadCode(graph);
   return absl::OkStatus();

@@ -21,6 +21,10 @@ absl::Status FoldConstants(Graph& graph, int64_t memory_limit);
 // constants. Once folded, those are packed like any other weights.
 void WidenHalfWeights(Graph& graph);
 
+// Exporters read one dimension as Shape, Gather and often Unsqueeze. This makes
+// that one node, since a transformer has a hundred to plan for each new length.
+void ReadDimensionsDirectly(Graph& graph);
+
 // Folds a BatchNormalization into the weights of the convolution before it.
 void MergeBatchNorms(Graph& graph);
 

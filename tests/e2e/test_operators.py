@@ -329,6 +329,20 @@ def test_written_out_layer_norm_is_one_command(tmp_path):
     assert net.check(tmp_path, y) == ["Normalize"]
 
 
+def test_dimensions_read_through_shape_and_gather(tmp_path):
+    net = Net()
+    x = net.name(IMAGE)
+    sizes = [
+        net.Gather(shape, Const(axis, np.int64))
+        for shape in [net.Shape(x), net.Shape(x, start=1)]
+        for axis in [1, -1, [2]]
+    ]
+    lists = [
+        net.Unsqueeze(size, axes) for size in sizes for axes in [ints(0), ints(1, 0)]
+    ]
+    net.check(tmp_path, [*sizes, *lists, net.Unsqueeze(lists[0], ints(0))])
+
+
 def test_near_misses_of_fusions_stay_right(tmp_path):
     net = Net()
     x = net.name(f(6, 6))
