@@ -203,7 +203,9 @@ def main() -> None:
         "--only", default="", help="only the rows with this in their name"
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1, help="per engine and round")
+    parser.add_argument(
+        "--seconds", type=float, default=0.8, help="per engine and round"
+    )
     args = parser.parse_args()
     print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
     for suite in args.suite or SUITES:
