@@ -11,6 +11,12 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(INLAY_TESTS "Build the tests and benchmarks" ON)
+option(INLAY_THREAD_SANITIZER "Build with ThreadSanitizer, and without oneTBB" OFF)
+if(INLAY_THREAD_SANITIZER)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+endif()
 
 # -ffp-contract=off: only a written MulAdd fuses, so that a value's bits do not
 # depend on which loop computed it.

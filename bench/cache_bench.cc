@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
 #include <fstream>
 #include <string>
@@ -66,7 +65,9 @@ void Lookup(const std::string& path) {
   Graph graph = ReadOnnx(path).value();
   if (!Rewrite(graph, kNoLimit).ok()) std::abort();
   Cache cache(kNoLimit);
-  Planner planner(std::move(graph), cache, kNoLimit);
+  MemoryBudget memory(kNoLimit);
+  Planner planner(std::move(graph), cache, memory);
+  if (!planner.Prepare().ok()) std::abort();
   const Shape shape = {1, 16};
   const std::vector inputs(planner.stages().segments[0].inputs.size(),
                            Op::Argument{DataType::kInt64, &shape, nullptr});
@@ -105,10 +106,11 @@ void ManyShapes(const std::string& path) {
          tokens <= std::min<int64_t>(512, kMostTokens / batch) &&
          done < kShapes;
          ++tokens) {
-      std::atomic<bool> cancelled = false;
-      RunOptions options{.cancelled = &cancelled};
+      const bool cancelled = done % 200 != 0;
+      std::stop_source stop;
+      RunOptions options{.stop = stop.get_token()};
       options.allocate_output = [&](int, size_t) {
-        cancelled = done % 200 != 0;
+        if (cancelled) stop.request_stop();
         return output.data();
       };
       if (session->Run(Inputs(*session, batch, tokens), options).ok() ==
@@ -120,7 +122,7 @@ void ManyShapes(const std::string& path) {
   }
   std::printf(
       " the cache's bound is %.0f MiB, and the largest arena %.1f MiB.\n",
-      static_cast<double>(settings.cache_bytes) / kMiB,
+      static_cast<double>(*settings.cache_bytes) / kMiB,
       static_cast<double>(arena) / kMiB);
 }
 

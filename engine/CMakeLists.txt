@@ -33,12 +33,12 @@ target_compile_options(inlay_kernels PRIVATE -fno-math-errno)
 set_source_files_properties(kernels/elementwise_plain.cc PROPERTIES
   COMPILE_OPTIONS -O3)
 
-find_package(TBB REQUIRED)
-
 add_library(inlay_engine
   exec/command.cc
+  exec/machine.cc
   exec/map.cc
   exec/matmul.cc
+  exec/memory_budget.cc
   exec/packing.cc
   exec/raster.cc
   exec/rowwise.cc
@@ -89,11 +89,21 @@ add_library(inlay_engine
   rewrite/fold.cc
   rewrite/prune.cc
   rewrite/rewrite.cc
+  run/lockstep.cc
   run/run.cc
+  run/scheduler.cc
   run/workspace.cc
   session.cc)
 protobuf_generate(TARGET inlay_engine PROTOS formats/onnx/onnx.proto)
 target_include_directories(inlay_engine SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(inlay_engine
   PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
-  PRIVATE protobuf::libprotobuf TBB::tbb)
+  PRIVATE protobuf::libprotobuf)
+
+if(INLAY_THREAD_SANITIZER)
+  target_sources(inlay_engine PRIVATE exec/workers_std.cc)
+else()
+  find_package(TBB REQUIRED)
+  target_sources(inlay_engine PRIVATE exec/workers_tbb.cc)
+  target_link_libraries(inlay_engine PRIVATE TBB::tbb)
+endif()

@@ -1,19 +1,23 @@
 #include "engine/session.h"
 
-#include <unistd.h>
-
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
-#include "engine/exec/thread_pool.h"
 #include "engine/formats/onnx/reader.h"
 #include "engine/kernels/target.h"
 #include "engine/plan/describe.h"
 #include "engine/plan/planner.h"
 #include "engine/rewrite/rewrite.h"
 #include "engine/run/run.h"
+#include "engine/run/scheduler.h"
 
 namespace inlay {
 namespace {
+
+// Holds about a thousand plans of a network of a hundred commands.
+constexpr int64_t kAmpleCacheBytes = int64_t{256} << 20;
 
 std::vector<TensorSpec> SpecsOf(const std::vector<Graph::Port>& ports) {
   std::vector<TensorSpec> specs;
@@ -22,21 +26,33 @@ std::vector<TensorSpec> SpecsOf(const std::vector<Graph::Port>& ports) {
   return specs;
 }
 
+// Refuses a file that is too large before reading it.
+absl::StatusOr<Graph> ReadWithinBudget(const std::string& path,
+                                       MemoryBudget& memory) {
+  std::error_code error;  // The reader says what is wrong with the file.
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  MemoryBudget::Charge charge(memory, MemoryBudget::Use::kWeights);
+  INLAY_RETURN_IF_ERROR(charge.Add(error ? 0 : static_cast<int64_t>(size)));
+  return ReadOnnx(path);
+}
+
 }  // namespace
 
 struct Runtime::State {
   explicit State(const RuntimeOptions& options)
-      : memory_limit(options.memory_limit > 0
-                         ? options.memory_limit
-                         : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-        cache(options.cache_bytes),
-        pool(options.threads),
-        workspaces(pool.threads()) {}
+      : machine(ReadMachine()),
+        cache(options.cache_bytes.value_or(
+            std::min(kAmpleCacheBytes, machine.memory_bytes.amount / 16))),
+        resources(
+            options.threads > 0 ? options.threads
+                                : static_cast<int>(machine.cpus.amount),
+            options.memory_limit.value_or(machine.memory_bytes.amount / 4 * 3)),
+        scheduler(resources, options.batching) {}
 
-  int64_t memory_limit;
+  const Machine machine;
   Cache cache;
-  ThreadPool pool;
-  WorkspacePool workspaces;
+  RunResources resources;
+  Scheduler scheduler;
 };
 
 Runtime::Runtime(const RuntimeOptions& options)
@@ -44,51 +60,57 @@ Runtime::Runtime(const RuntimeOptions& options)
 
 Runtime::~Runtime() = default;
 
-int Runtime::threads() const { return state_->pool.threads(); }
+const Machine& Runtime::machine() const { return state_->machine; }
+
+int Runtime::threads() const { return state_->resources.pool.threads(); }
+
+int64_t Runtime::memory_limit() const {
+  return state_->resources.memory.limit();
+}
+
+int64_t Runtime::memory_used() const { return state_->resources.memory.used(); }
 
 std::string Runtime::InstructionSet() { return TargetName(); }
-
-void Runtime::Enqueue(std::function<void()> task) {
-  state_->pool.Enqueue(std::move(task));
-}
 
 struct Session::State {
   State(Graph graph, Runtime::State& shared)
       : runtime(shared),
         inputs(SpecsOf(graph.inputs)),
         outputs(SpecsOf(graph.outputs)),
-        planner(std::move(graph), shared.cache, shared.memory_limit) {}
+        planner(std::move(graph), shared.cache, shared.resources.memory),
+        lane(Scheduler::MakeLane(planner)) {}
 
   // Takes a request to its end, calling `observe` after each step.
   template <typename Observer>
   absl::StatusOr<std::vector<Tensor>> Drive(
       absl::Span<const NamedTensor> tensors, const RunOptions& options,
       Observer observe) {
-    INLAY_ASSIGN_OR_RETURN(
-        inlay::Run run,
-        inlay::Run::Start(planner, runtime.pool, runtime.workspaces.Take(),
-                          tensors, options));
-    absl::Status status;
-    runtime.pool.Join([&] {
-      while (!run.done() && (status = run.Step()).ok()) observe(run);
+    inlay::Run run(planner, runtime.resources, tensors, options);
+    runtime.resources.pool.Join([&] {
+      while (!run.ended()) {
+        run.Step();
+        observe(run);
+      }
     });
-    INLAY_RETURN_IF_ERROR(status);
-    return std::move(run).TakeOutputs();
+    return std::move(run).TakeResult();
   }
 
   Runtime::State& runtime;
   const std::vector<TensorSpec> inputs;
   const std::vector<TensorSpec> outputs;
   Planner planner;
+  const std::shared_ptr<Scheduler::Lane> lane;
 };
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-Session::~Session() = default;
+// The idle blocks may have been sized for this model alone.
+Session::~Session() { state_->runtime.resources.memory.FreeIdleBlocks(); }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
                                                        Runtime& runtime) {
-  absl::StatusOr<Graph> graph = ReadOnnx(path);
+  absl::StatusOr<Graph> graph =
+      ReadWithinBudget(path, runtime.state_->resources.memory);
   auto session =
       graph.ok() ? FromGraph(*std::move(graph), runtime) : graph.status();
   if (!session.ok()) return Annotate(session.status(), path);
@@ -97,9 +119,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(Graph graph,
                                                             Runtime& runtime) {
-  INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.state_->memory_limit));
+  INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.memory_limit()));
   auto state = std::make_unique<State>(std::move(graph), *runtime.state_);
-  INLAY_RETURN_IF_ERROR(state->planner.PlanAhead());
+  INLAY_RETURN_IF_ERROR(state->planner.Prepare());
   return std::unique_ptr<Session>(new Session(std::move(state)));
 }
 
@@ -116,12 +138,16 @@ absl::StatusOr<std::vector<Tensor>> Session::Run(
   return state_->Drive(inputs, options, [](const inlay::Run&) {});
 }
 
+void Session::Submit(Job& job, const RunOptions& options) const {
+  state_->runtime.scheduler.Submit(state_->lane, job, options);
+}
+
 absl::StatusOr<std::vector<SegmentReport>> Session::Explain(
     absl::Span<const NamedTensor> inputs) const {
   const Planner& planner = state_->planner;
   std::vector<SegmentReport> reports;
   const auto describe = [&](const inlay::Run& run) {
-    if (run.segment() < std::ssize(reports)) return;
+    if (run.ended() || run.segment() < std::ssize(reports)) return;
     reports.push_back(Describe(planner.graph(),
                                planner.stages().segments[run.segment()],
                                *run.plan()));
@@ -133,5 +159,7 @@ absl::StatusOr<std::vector<SegmentReport>> Session::Explain(
 CacheStats Session::cache_stats() const {
   return state_->planner.cache_stats();
 }
+
+int64_t Session::weight_bytes() const { return state_->planner.weight_bytes(); }
 
 }  // namespace inlay

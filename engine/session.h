@@ -3,14 +3,16 @@
 #define ENGINE_SESSION_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/exec/machine.h"
 #include "engine/plan/report.h"
+#include "engine/run/job.h"
 #include "engine/run/run_options.h"
 #include "engine/tensor/tensor.h"
 
@@ -18,32 +20,35 @@ namespace inlay {
 
 struct Graph;
 
+// The defaults follow from what ReadMachine finds.
 struct RuntimeOptions {
-  // 0 means one for each CPU that the process may use.
+  // 0 means one for each CPU.
   int threads = 0;
-  // Bounds the plan and shape caches of all models together.
-  int64_t cache_bytes = int64_t{256} << 20;
-  // A request that would need more is refused with RESOURCE_EXHAUSTED. 0 means
-  // the machine's physical memory.
-  int64_t memory_limit = 0;
+  // Bounds the plan and shape caches of all models together. By default a
+  // sixteenth of the memory, up to 256 MiB.
+  std::optional<int64_t> cache_bytes;
+  // Bounds all weights, and the tensors of all runs in progress. What would
+  // pass it fails with RESOURCE_EXHAUSTED. By default three quarters of the
+  // memory, which leaves room for the caches, waiting requests and the program.
+  std::optional<int64_t> memory_limit;
+  // Whether submitted jobs that wait together may run in lockstep.
+  bool batching = true;
 };
 
-// What all models share: one pool of threads, the caches and the arenas.
-// Thread-safe. It must outlive its sessions and the tasks given to Enqueue.
+// What all models share: one pool of threads, the caches and a memory budget.
+// Thread-safe. It must outlive its sessions.
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {});
   ~Runtime();
 
+  const Machine& machine() const;
   int threads() const;
+  int64_t memory_limit() const;
+  int64_t memory_used() const;
 
   // The SIMD target in use: "AVX-512", "AVX2", ...
   static std::string InstructionSet();
-
-  // Runs `task` on a pool thread, and returns at once. Tasks start in roughly
-  // the order given. A task may call Session::Run, but must not wait for
-  // another task.
-  void Enqueue(std::function<void()> task);
 
  private:
   friend class Session;
@@ -56,8 +61,9 @@ class Runtime {
 class Session {
  public:
   // Fails with NOT_FOUND for a missing file, INVALID_ARGUMENT for a damaged
-  // one, and UNIMPLEMENTED, listing every such operator, for an unsupported
-  // one. Messages name the file. It is not read again after this returns.
+  // one, RESOURCE_EXHAUSTED for one that passes the memory limit, and
+  // UNIMPLEMENTED, listing every such operator, for an unsupported one.
+  // Messages name the file. It is not read again after this returns.
   static absl::StatusOr<std::unique_ptr<Session>> Load(const std::string& path,
                                                        Runtime& runtime);
   static absl::StatusOr<std::unique_ptr<Session>> FromGraph(Graph graph,
@@ -74,12 +80,19 @@ class Session {
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const NamedTensor> inputs,
                                           const RunOptions& options = {}) const;
 
+  // Queues a run like Run's, and returns at once. The session and `options`
+  // must last until the job ends. A job that is stopped while it waits ends at
+  // once. Models share the pool's time equally, and one model's jobs begin in
+  // order.
+  void Submit(Job& job, const RunOptions& options) const;
+
   // Describes the plans that Run uses for these inputs. It runs the model,
   // since a later segment's shapes depend on an earlier one's values.
   absl::StatusOr<std::vector<SegmentReport>> Explain(
       absl::Span<const NamedTensor> inputs) const;
 
   CacheStats cache_stats() const;
+  int64_t weight_bytes() const;
 
  private:
   struct State;

@@ -46,10 +46,15 @@ class Frame {
               int64_t unit = 1) const {
     // Waking another core and fetching its operands costs about this much.
     constexpr int64_t kPartNanoseconds = 2000;
+    // A thread that helps is free for another request after about this long.
+    constexpr int64_t kLongestPartNanoseconds = 1'000'000;
     const int64_t parts = std::min(count, nanoseconds / kPartNanoseconds);
     const auto workers = static_cast<int>(std::min<int64_t>(threads(), parts));
     if (workers < 2) return work(0, count);
-    pool_->ParallelFor(count, {workers, count / parts, unit}, work);
+    const int64_t least = count / parts;
+    const int64_t most = std::max(
+        {least, unit, count / (1 + nanoseconds / kLongestPartNanoseconds)});
+    pool_->ParallelFor(count, {workers, least, most, unit}, work);
   }
 
  private:

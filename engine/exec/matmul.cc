@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "engine/geometry/cursor.h"
+#include "engine/kernels/target.h"
 #include "engine/tensor/buffer.h"
 
 namespace inlay {
@@ -29,11 +31,15 @@ constexpr int64_t kMultipliesPerNanosecond = 48;  // On one core, roughly.
 constexpr int64_t kMaxSlices = 8;
 constexpr int64_t kTilesPerSlice = 3;
 
+bool HasResidual(const MatMulCommand& command) {
+  return command.groups[0].residual.buffer != kNoBuffer;
+}
+
 // The work is a grid of cells: a block of rows by a panel, for each matrix.
 struct Grid {
-  explicit Grid(const MatMulCommand& command)
+  Grid(const MatMulCommand& command, int64_t rows)
       : layout(GetGemmLayout()),
-        rows(command.rows()),
+        rows(rows),
         tiles(CeilDiv(rows, layout.tile_rows)),
         panels(CeilDiv(command.columns, layout.panel_width)) {
     const bool cached = command.packed && command.depth * command.columns * 4 <=
@@ -61,8 +67,8 @@ struct Grid {
 // Computes cells on one thread.
 class Worker {
  public:
-  Worker(const MatMulCommand& command, const Grid& grid, const Frame& frame)
-      : command_(command), grid_(grid), frame_(frame) {}
+  Worker(absl::Span<const Product> products, const Grid& grid)
+      : products_(products), command_(*products[0].command), grid_(grid) {}
 
   // Takes a range of slices.
   void Run(int64_t begin, int64_t end) {
@@ -84,38 +90,41 @@ class Worker {
 
  private:
   template <typename Pointer>
-  void FindStarts(const Access& access, int64_t first, int64_t count,
-                  Pointer* starts) const {
-    auto* base = frame_.data<float>(access.buffer);
+  static void FindStarts(const Frame& frame, const Access& access,
+                         int64_t first, int64_t count, Pointer* starts) {
+    auto* base = frame.data<float>(access.buffer);
     Cursor cursor(access.view, first);
     for (int64_t i = 0; i < count; ++i, cursor.Next()) {
       starts[i] = base + cursor.offset();
     }
   }
 
-  // Rows are numbered through the groups in turn.
+  // Rows are numbered through the products' groups in turn.
   void FindRows(int64_t matrix, int64_t begin, int64_t end) {
     rows_ = 0;
-    for (const RowGroup& group : command_.groups) {
-      const int64_t size = group.out.view.size() / command_.batch;
-      const int64_t first = std::max<int64_t>(begin, 0);
-      const int64_t count = std::min(end, size) - first;
-      begin -= size;
-      end -= size;
-      if (count <= 0) continue;
-      const int64_t start = matrix * size + first;
-      FindStarts(group.in, start, count, &in_[rows_]);
-      FindStarts(group.out, start, count, &out_[rows_]);
-      if (group.residual.buffer != kNoBuffer) {
-        FindStarts(group.residual, start, count, &residual_[rows_]);
+    for (const auto& [command, frame] : products_) {
+      for (const RowGroup& group : command->groups) {
+        const int64_t size = group.out.view.size() / command_.batch;
+        const int64_t first = std::max<int64_t>(begin, 0);
+        const int64_t count = std::min(end, size) - first;
+        begin -= size;
+        end -= size;
+        if (count <= 0) continue;
+        const int64_t start = matrix * size + first;
+        FindStarts(frame, group.in, start, count, &in_[rows_]);
+        FindStarts(frame, group.out, start, count, &out_[rows_]);
+        if (group.residual.buffer != kNoBuffer) {
+          FindStarts(frame, group.residual, start, count, &residual_[rows_]);
+        }
+        rows_ += count;
       }
-      rows_ += count;
     }
   }
 
   const float* Start(const Access& access, int64_t matrix) const {
     if (access.buffer == kNoBuffer) return nullptr;
-    return frame_.data<float>(access.buffer) + access.view.At(matrix);
+    return products_[0].frame.data<float>(access.buffer) +
+           access.view.At(matrix);
   }
 
   void Multiply(int64_t matrix, int64_t column) {
@@ -124,7 +133,7 @@ class Worker {
         std::min<int64_t>(layout.panel_width, command_.columns - column);
     const int64_t width = RoundUp(columns, layout.lanes);
     const float* weights = Start(command_.matrices, matrix);
-    const bool has_residual = command_.groups[0].residual.buffer != kNoBuffer;
+    const bool has_residual = HasResidual(command_);
     GemmBlock gemm{.rows = rows_,
                    .columns = columns,
                    .a = in_.data(),
@@ -157,9 +166,9 @@ class Worker {
     }
   }
 
-  const MatMulCommand& command_;
+  absl::Span<const Product> products_;
+  const MatMulCommand& command_;  // The first; they differ only in their rows.
   const Grid& grid_;
-  const Frame& frame_;
   int64_t rows_ = 0;
   std::array<const float*, kMaxBlockRows> in_;
   std::array<const float*, kMaxBlockRows> residual_;
@@ -198,15 +207,36 @@ int64_t MatMulCommand::rows() const {
 }
 
 void Execute(const MatMulCommand& command, const Frame& frame) {
-  const Grid grid(command);
+  ExecuteTogether({{&command, frame}});
+}
+
+bool CanShare(const Product& a, const Product& b) {
+  const auto form = [](const MatMulCommand& command) {
+    return std::tie(command.batch, command.columns, command.blocks,
+                    command.bias.view, command.epilogue);
+  };
+  const auto bias = [](const Product& product) {
+    return product.frame.data(product.command->bias.buffer);
+  };
+  return a.weights() == b.weights() && bias(a) == bias(b) &&
+         form(*a.command) == form(*b.command) &&
+         HasResidual(*a.command) == HasResidual(*b.command);
+}
+
+void ExecuteTogether(absl::Span<const Product> products) {
+  const FlushDenormals flush;
+  const MatMulCommand& command = *products[0].command;
+  int64_t rows = 0;
+  for (const Product& product : products) rows += product.command->rows();
+  const Grid grid(command, rows);
   // A few rows take as long as the weights take to read.
   const int64_t multiplies = command.batch * command.depth * command.columns *
                              std::max<int64_t>(grid.rows, 8);
-  frame.Divide(
+  products[0].frame.Divide(
       command.batch * grid.row_blocks * grid.panels * grid.slices,
       multiplies / kMultipliesPerNanosecond,
       [&](int64_t begin, int64_t end) {
-        Worker(command, grid, frame).Run(begin, end);
+        Worker(products, grid).Run(begin, end);
       },
       grid.slices);
 }

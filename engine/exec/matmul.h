@@ -53,6 +53,21 @@ struct MatMulCommand {
 
 void Execute(const MatMulCommand& command, const Frame& frame);
 
+// A command, as one request runs it.
+struct Product {
+  const void* weights() const { return frame.data(command->matrices.buffer); }
+
+  const MatMulCommand* command;
+  Frame frame;
+};
+
+// Whether two products with packed weights differ only in their row groups.
+bool CanShare(const Product& a, const Product& b);
+
+// Computes products that can share, in one pass over their weights. Each result
+// has the bits that it would have alone.
+void ExecuteTogether(absl::Span<const Product> products);
+
 }  // namespace inlay
 
 #endif  // ENGINE_EXEC_MATMUL_H_

@@ -51,14 +51,17 @@ int64_t PackedMatrixSize(int64_t depth, int64_t columns) {
   return depth * RoundUp(columns, GetGemmLayout().lanes);
 }
 
-absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
+int64_t PackedSize(const Packing& packing) {
   const auto& [view, depth, columns] = packing;
-  const int64_t size = columns == 0 ? view.size()
-                                    : view.size() / (depth * columns) *
-                                          PackedMatrixSize(depth, columns);
+  if (columns == 0) return view.size();
+  return view.size() / (depth * columns) * PackedMatrixSize(depth, columns);
+}
+
+absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
+  const int64_t size = PackedSize(packing);
   INLAY_ASSIGN_OR_RETURN(Tensor packed,
                          Tensor::Allocate(source.type(), {size}));
-  if (size != view.size()) {
+  if (size != packing.view.size()) {
     std::memset(packed.mutable_data(), 0, packed.byte_size());
   }
   Copy(RegionsOf(packing), source, packed);

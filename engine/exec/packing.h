@@ -25,6 +25,9 @@ struct Packing {
 // The floats that one packed matrix takes.
 int64_t PackedMatrixSize(int64_t depth, int64_t columns);
 
+// The elements that Pack returns.
+int64_t PackedSize(const Packing& packing);
+
 absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing);
 
 // Writes back the elements of `source` that Pack read.

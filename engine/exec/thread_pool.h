@@ -1,21 +1,20 @@
-// The one pool of threads. No other part of the engine speaks to oneTBB.
+// The one pool of threads.
 #ifndef ENGINE_EXEC_THREAD_POOL_H_
 #define ENGINE_EXEC_THREAD_POOL_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
-#include <memory>
 
 #include "absl/functional/function_ref.h"
+#include "engine/exec/workers.h"
 
 namespace inlay {
 
 // Thread-safe.
 class ThreadPool {
  public:
-  // With 0 threads, takes one for each CPU that the process may use.
-  explicit ThreadPool(int threads);
-  ~ThreadPool();
+  explicit ThreadPool(int threads) : threads_(threads), workers_(threads) {}
 
   int threads() const { return threads_; }
 
@@ -29,6 +28,7 @@ class ThreadPool {
   struct Grain {
     int workers;    // No more than threads().
     int64_t least;  // The shortest part that is worth claiming.
+    int64_t most;   // The longest part; no less than `least`.
     int64_t unit;   // Longer parts end on a multiple of this, where they can.
   };
 
@@ -39,15 +39,15 @@ class ThreadPool {
   // Each thread starts on its own contiguous share, so that successive commands
   // tend to find their rows in the same core's cache, and then helps the
   // others. Parts halve as a share runs out, so that threads end together even
-  // when their cores differ in speed.
+  // when their cores differ in speed. Between parts, a helping thread leaves if
+  // an enqueued task is waiting for one.
   void ParallelFor(int64_t count, Grain grain,
                    absl::FunctionRef<void(int64_t, int64_t)> work);
 
  private:
-  struct Arena;
-
-  int threads_;
-  std::unique_ptr<Arena> arena_;
+  const int threads_;
+  std::atomic<int> unstarted_ = 0;  // Enqueued tasks.
+  Workers workers_;
 };
 
 }  // namespace inlay

@@ -11,18 +11,43 @@ WeightId WeightStore::Add(Tensor constant) {
   return static_cast<WeightId>(weights_.size()) - 1;
 }
 
-absl::StatusOr<Tensor> WeightStore::Recover(const Weight& weight) {
-  if (weight.source) return *weight.source;
-  INLAY_ASSIGN_OR_RETURN(Tensor source,
-                         Tensor::Allocate(weight.type, weight.shape));
-  Unpack(weight.forms[0].data, weight.forms[0].packing, source);
-  return source;
+absl::Status WeightStore::ChargeSources() {
+  int64_t bytes = 0;
+  for (const Weight& weight : weights_) bytes += weight.source->byte_size();
+  INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
+  bytes_ = bytes;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> WeightStore::Build(
+    int64_t bytes, absl::FunctionRef<absl::StatusOr<Tensor>()> make) {
+  INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
+  absl::StatusOr<Tensor> tensor = make();
+  if (!tensor.ok()) charge_.Subtract(bytes);
+  bytes_ = charge_.bytes();
+  return tensor;
+}
+
+absl::Status WeightStore::RecoverSource(Weight& weight) {
+  if (weight.source) return absl::OkStatus();
+  const int64_t bytes = ElementCount(weight.shape) * SizeOf(weight.type);
+  INLAY_ASSIGN_OR_RETURN(weight.source, Build(bytes, [&] {
+                           return Tensor::Allocate(weight.type, weight.shape);
+                         }));
+  Unpack(weight.forms[0].data, weight.forms[0].packing, *weight.source);
+  return absl::OkStatus();
+}
+
+void WeightStore::ReleaseSource(Weight& weight) {
+  charge_.Subtract(weight.source->byte_size());
+  bytes_ = charge_.bytes();
+  weight.source.reset();
 }
 
 absl::StatusOr<Tensor> WeightStore::Source(WeightId id) {
   const std::lock_guard lock(mutex_);
   Weight& weight = weights_[id];
-  INLAY_ASSIGN_OR_RETURN(weight.source, Recover(weight));
+  INLAY_RETURN_IF_ERROR(RecoverSource(weight));
   weight.source_in_use = true;
   return *weight.source;
 }
@@ -34,10 +59,12 @@ absl::StatusOr<Tensor> WeightStore::Packed(WeightId id,
   for (const Form& form : weight.forms) {
     if (form.packing == packing) return form.data;
   }
-  INLAY_ASSIGN_OR_RETURN(const Tensor source, Recover(weight));
-  INLAY_ASSIGN_OR_RETURN(Tensor packed, Pack(source, packing));
+  INLAY_RETURN_IF_ERROR(RecoverSource(weight));
+  INLAY_ASSIGN_OR_RETURN(Tensor packed,
+                         Build(PackedSize(packing) * SizeOf(weight.type),
+                               [&] { return Pack(*weight.source, packing); }));
   weight.forms.push_back({packing, packed});
-  if (!weight.source_in_use) weight.source.reset();
+  if (!weight.source_in_use) ReleaseSource(weight);
   return packed;
 }
 

@@ -2,11 +2,15 @@
 #ifndef ENGINE_EXEC_WEIGHT_STORE_H_
 #define ENGINE_EXEC_WEIGHT_STORE_H_
 
+#include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "engine/exec/memory_budget.h"
 #include "engine/exec/packing.h"
 #include "engine/tensor/tensor.h"
 
@@ -18,10 +22,22 @@ using WeightId = int;
 // it releases the constant's source bytes, unless a plan reads those; if one
 // asks for them later, they are recovered from the packing.
 //
-// Thread-safe, except for Add.
+// Every form is charged to the memory budget before it is built, and a call
+// that would pass it fails with RESOURCE_EXHAUSTED.
+//
+// Thread-safe, except for Add and ChargeSources.
 class WeightStore {
  public:
+  // `budget` must outlive the store.
+  explicit WeightStore(MemoryBudget& budget)
+      : charge_(budget, MemoryBudget::Use::kWeights) {}
+
   WeightId Add(Tensor constant);
+
+  // Call it once, after the last Add and before anything else.
+  absl::Status ChargeSources();
+
+  int64_t bytes() const { return bytes_; }
 
   // The constant as it was added.
   absl::StatusOr<Tensor> Source(WeightId id);
@@ -43,9 +59,15 @@ class WeightStore {
     std::vector<Form> forms;
   };
 
-  static absl::StatusOr<Tensor> Recover(const Weight& weight);
+  // Calls `make` with `bytes` charged, and keeps them charged if it succeeds.
+  absl::StatusOr<Tensor> Build(
+      int64_t bytes, absl::FunctionRef<absl::StatusOr<Tensor>()> make);
+  absl::Status RecoverSource(Weight& weight);
+  void ReleaseSource(Weight& weight);
 
-  std::mutex mutex_;
+  std::atomic<int64_t> bytes_ = 0;  // The charge's, readable during packing.
+  std::mutex mutex_;                // Guards the members below.
+  MemoryBudget::Charge charge_;
   std::vector<Weight> weights_;
 };
 

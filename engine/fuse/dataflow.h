@@ -21,6 +21,10 @@ class Dataflow {
   int64_t size(TensorId tensor) const { return program_.tensors[tensor].size; }
   int reads(TensorId tensor) const { return reads_[tensor]; }
 
+  bool IsWeight(TensorId tensor) const {
+    return program_.tensors[tensor].home == Program::Home::kWeight;
+  }
+
   // The step that writes `operand`, if that is all of a tensor, in order.
   Step* Producer(const Operand& operand) const;
   // The same, if nothing else reads the tensor either.

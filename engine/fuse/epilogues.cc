@@ -35,7 +35,7 @@ class Weighted {
     return true;
   }
 
-  bool Add(const Operand& addend) {
+  bool Add(const Operand& addend, bool is_weight) {
     if (HasResidual() || IsNonlinear()) return false;
     std::optional<View> view = Compose(step_.outputs[0].view, addend.view);
     const std::optional<View> starts =
@@ -43,8 +43,11 @@ class Weighted {
     if (!starts) return false;
     const int64_t rows = starts->size() / batch_;
     std::optional<RowSplit> matrices = SplitRows(*starts, rows);
-    if (!step_.inputs[kBias].present() && matrices &&
-        matrices->inner == View::Repeat(rows)) {
+    // A single row's addend could be either. Products of different requests
+    // may share a command only if they have the same bias.
+    const bool has_choice = rows == 1 && step_.inputs.size() > kResidual;
+    if (!step_.inputs[kBias].present() && (is_weight || !has_choice) &&
+        matrices && matrices->inner == View::Repeat(rows)) {
       step_.inputs[kBias] = {addend.tensor,
                              matrices->outer.Append(columns_, 1)};
       return true;
@@ -89,7 +92,10 @@ bool Extend(const Dataflow& flow, const Step& step, size_t side,
             Weighted weighted) {
   const MapOp op = *SoleOp(step);
   if (OperandCount(op) == 1) return weighted.Activate(op);
-  if (op == kAdd) return weighted.Add(step.inputs[1 - side]);
+  if (op == kAdd) {
+    const Operand& addend = step.inputs[1 - side];
+    return weighted.Add(addend, flow.IsWeight(addend.tensor));
+  }
   if (op == kMul) {
     return weighted.Scale(&Epilogue::scale, flow.Scalar(step.inputs[1 - side]));
   }

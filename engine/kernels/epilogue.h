@@ -13,6 +13,7 @@ namespace inlay {
 // operands.
 struct Epilogue {
   bool clamps() const { return low != -kInfinity || high != kInfinity; }
+  bool operator==(const Epilogue&) const = default;
 
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 

@@ -49,10 +49,22 @@ class Emitter {
     plan_.arena_bytes = placement.arena_bytes;
     plan_.peak_live_bytes = placement.peak_live_bytes;
     plan_.outputs = program_.outputs;
+    CountPackedWork();
     return std::move(plan_);
   }
 
  private:
+  void CountPackedWork() {
+    for (const Command& command : plan_.commands) {
+      const auto* product = std::get_if<MatMulCommand>(&command);
+      if (product == nullptr || !product->packed) continue;
+      const auto weights = static_cast<double>(product->batch * product->depth *
+                                               product->columns);
+      plan_.packed_weights += weights;
+      plan_.packed_multiplies += weights * static_cast<double>(product->rows());
+    }
+  }
+
   DataType TypeOf(const Operand& operand) const {
     return program_.tensors[operand.tensor].type;
   }

@@ -42,6 +42,10 @@ struct Plan {
   int64_t arena_bytes = 0;
   int64_t own_constant_bytes = 0;
 
+  // Over the products with packed weights.
+  double packed_weights = 0;
+  double packed_multiplies = 0;
+
   // For messages and reports.
   std::vector<Origin> origins;    // One per command.
   std::vector<int> moving_nodes;  // Those that only rearrange data.

@@ -265,12 +265,13 @@ class Planner::SegmentPlanner {
   std::vector<const Tensor*> values_;
 };
 
-Planner::Planner(Graph graph, Cache& cache, int64_t memory_limit)
+Planner::Planner(Graph graph, Cache& cache, MemoryBudget& memory)
     : graph_(std::move(graph)),
       stages_(AssignStages(graph_)),
       initial_states_(graph_.values.size()),
+      store_(memory),
       account_(cache),
-      memory_limit_(memory_limit),
+      memory_limit_(memory.limit()),
       next_serial_(std::ssize(graph_.values) + 1) {
   for (ValueId value = 0; value < std::ssize(graph_.values); ++value) {
     std::optional<Tensor>& constant = graph_.values[value].constant;
@@ -323,22 +324,39 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
   return std::static_pointer_cast<const Plan>(std::move(plan));
 }
 
-absl::Status Planner::PlanAhead() {
-  const std::vector<Segment::Input>& inputs = stages_.segments[0].inputs;
-  std::vector<Shape> shapes(inputs.size());
+absl::Status Planner::Prepare() {
+  INLAY_RETURN_IF_ERROR(store_.ChargeSources());
+  bool fixed = true;
+  for (const Segment::Input& input : stages_.segments[0].inputs) {
+    const TensorSpec& spec = graph_.inputs[input.slot].spec;
+    if (input.keyed || !spec.dims) return absl::OkStatus();
+    fixed &= std::ranges::count(*spec.dims, Dim::kAny, &Dim::size) == 0;
+  }
+  if (fixed) return PlanDeclared(0, /*keep=*/true);
+  // A plan for any size packs the weights. These are guesses at one that the
+  // model accepts: a short sequence, a common image, the least of all.
+  for (const int64_t size : {32, 224, 1}) {
+    if (PlanDeclared(size, /*keep=*/false).ok()) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Planner::PlanDeclared(int64_t open_size, bool keep) {
+  const Segment& segment = stages_.segments[0];
+  std::vector<Shape> shapes(segment.inputs.size());
   std::vector<Op::Argument> arguments;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorSpec& spec = graph_.inputs[inputs[i].slot].spec;
-    if (inputs[i].keyed || !spec.dims) return absl::OkStatus();
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const TensorSpec& spec = graph_.inputs[segment.inputs[i].slot].spec;
     for (const Dim& dim : *spec.dims) {
-      if (dim.size == Dim::kAny) return absl::OkStatus();
-      shapes[i].push_back(dim.size);
+      const int64_t guess = shapes[i].empty() ? 1 : open_size;
+      shapes[i].push_back(dim.size == Dim::kAny ? guess : dim.size);
     }
     INLAY_RETURN_IF_ERROR(CheckedByteSize(spec.type, shapes[i]).status());
     arguments.push_back({spec.type, &shapes[i], nullptr});
   }
   std::string key;
-  return PlanFor(0, arguments, key).status();
+  return keep ? PlanFor(0, arguments, key).status()
+              : SegmentPlanner(*this, segment).Build(arguments).status();
 }
 
 }  // namespace inlay

@@ -23,21 +23,22 @@ namespace inlay {
 class Planner {
  public:
   // The graph has been through Rewrite. Its large constants move to the weight
-  // store. `cache` must outlive the planner.
-  Planner(Graph graph, Cache& cache, int64_t memory_limit);
+  // store. `cache` and `memory` must outlive the planner.
+  Planner(Graph graph, Cache& cache, MemoryBudget& memory);
+
+  // Call it once, first. It charges the weights to the budget, and packs them
+  // where it can tell how, so that the first request need not.
+  absl::Status Prepare();
 
   const Graph& graph() const { return graph_; }
   const Stages& stages() const { return stages_; }
   CacheStats cache_stats() const { return account_.stats(); }
+  int64_t weight_bytes() const { return store_.bytes(); }
 
   // The plan of a segment for these inputs, of which just the keyed have
   // values. `key` is scratch space, so that a hit allocates nothing.
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
       int segment, absl::Span<const Op::Argument> inputs, std::string& key);
-
-  // The same for the first segment, from the sizes that the model declares.
-  // Does nothing unless they are all fixed and no input's values matter.
-  absl::Status PlanAhead();
 
  private:
   class SegmentPlanner;
@@ -51,6 +52,10 @@ class Planner {
     int node = -1;         // The one that made it.
     int place = -1;        // Where the program has it, if it does yet.
   };
+
+  // Plans the first segment from the sizes that the model declares. An open
+  // first axis is 1, and any other is `open_size`.
+  absl::Status PlanDeclared(int64_t open_size, bool keep);
 
   Graph graph_;
   Stages stages_;

@@ -4,10 +4,12 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "engine/exec/memory_budget.h"
 #include "engine/exec/thread_pool.h"
 #include "engine/plan/planner.h"
 #include "engine/run/run_options.h"
@@ -15,52 +17,81 @@
 
 namespace inlay {
 
+// What the runs of all models share. Thread-safe.
+struct RunResources {
+  RunResources(int threads, int64_t memory_limit)
+      : memory(memory_limit), pool(threads) {}
+
+  MemoryBudget memory;
+  WorkspacePool workspaces;
+  ThreadPool pool;
+};
+
 // oneTBB does not preempt, so a run does one command at a time. Between any two
 // it may be set aside, resumed on another thread, or dropped.
 //
 // One thread uses it at a time. All its arguments must outlive it.
 class Run {
  public:
-  // Checks the inputs against the model's.
-  static absl::StatusOr<Run> Start(Planner& planner, ThreadPool& pool,
-                                   WorkspacePool::Lease workspace,
-                                   absl::Span<const NamedTensor> inputs,
-                                   const RunOptions& options);
+  // It has failed at once unless the inputs suit the model.
+  Run(Planner& planner, RunResources& resources,
+      absl::Span<const NamedTensor> inputs, const RunOptions& options);
 
-  bool done() const {
-    return next_command_ == command_count() &&
-           segment_ + 1 == std::ssize(planner_->stages().segments);
-  }
+  // Whether it has finished or failed.
+  bool ended() const { return phase_ == Phase::kEnded; }
 
-  // Runs the next command, or finds the next segment's plan. Call it on a pool
-  // thread, and not after an error or once done.
-  absl::Status Step();
+  // Does the next thing: finds a segment's plan, gets its memory, or runs one
+  // of its commands. Call it on a pool thread, and not once it has ended.
+  void Step();
+
+  // Whether it failed for want of memory that other runs hold. If so, Retry
+  // takes it back to before that step.
+  bool crowded_out() const { return crowded_out_; }
+  void Retry();
+
+  // The next step, if that is a product with packed weights. The caller may
+  // compute it instead, and must then call PassProduct. A run that is cancelled
+  // or late has none.
+  std::optional<Product> NextProduct() const;
+  void PassProduct() { Advance(); }
 
   // The segment under way, and its plan; -1 and null before the first step.
   int segment() const { return segment_; }
   const Plan* plan() const { return plan_.get(); }
 
-  // Once done.
-  std::vector<Tensor> TakeOutputs() && { return std::move(outputs_); }
+  // Once it has ended.
+  absl::StatusOr<std::vector<Tensor>> TakeResult() &&;
 
  private:
-  Run(Planner& planner, ThreadPool& pool, WorkspacePool::Lease workspace,
-      const RunOptions& options);
+  enum class Phase : uint8_t { kPlan, kAllocate, kCompute, kEnded };
 
-  size_t command_count() const { return plan_ ? plan_->commands.size() : 0; }
+  const Segment& current_segment() const {
+    return planner_.stages().segments[segment_];
+  }
+  Frame frame() const { return {workspace_->addresses, &resources_.pool}; }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);
-  absl::Status BeginSegment();
-  absl::StatusOr<Tensor*> MakeOutput(const Segment::Output& output,
-                                     const Program::Output& form);
+  absl::Status CheckWanted() const;
+  absl::Status FindPlan();
+  absl::Status ReserveMemory();
+  absl::Status Allocate();
+  absl::StatusOr<Tensor> MakeOutput(int port, const Program::Output& form);
   absl::Status RunCommand();
+  void Advance();  // Past a command.
+  void Settle();   // Sets the phase from the cursor.
+  void Check(absl::Status status);
 
-  Planner* planner_;
-  ThreadPool* pool_;
-  const RunOptions* options_;
+  Planner& planner_;
+  RunResources& resources_;
+  const RunOptions& options_;
   WorkspacePool::Lease workspace_;
+  MemoryBudget::Block arena_;
+  MemoryBudget::Charge output_charge_;
   std::vector<Tensor> outputs_;
 
+  Phase phase_ = Phase::kPlan;
+  absl::Status status_;
+  bool crowded_out_ = false;
   int segment_ = -1;
   std::shared_ptr<const Plan> plan_;
   size_t next_command_ = 0;

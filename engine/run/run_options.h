@@ -2,10 +2,10 @@
 #ifndef ENGINE_RUN_RUN_OPTIONS_H_
 #define ENGINE_RUN_RUN_OPTIONS_H_
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <stop_token>
 #include <vector>
 
 namespace inlay {
@@ -24,7 +24,7 @@ struct RunOptions {
   // CANCELLED.
   std::chrono::steady_clock::time_point deadline =
       std::chrono::steady_clock::time_point::max();
-  const std::atomic<bool>* cancelled = nullptr;
+  std::stop_token stop;
 
   // If set, called once for each of the model's outputs, by index, to get
   // `bytes` of memory aligned to the element size. Kernels write straight into

@@ -1,7 +1,5 @@
 #include "engine/run/workspace.h"
 
-#include <utility>
-
 namespace inlay {
 
 WorkspacePool::Lease WorkspacePool::Take() {
@@ -13,10 +11,9 @@ WorkspacePool::Lease WorkspacePool::Take() {
 }
 
 void WorkspacePool::GiveBack::operator()(Workspace* workspace) const {
-  std::unique_ptr<Workspace> owned(workspace);
+  workspace->carried_memory.clear();
   const std::lock_guard lock(pool->mutex_);
-  if (pool->idle_.size() < pool->most_idle_)
-    pool->idle_.push_back(std::move(owned));
+  pool->idle_.emplace_back(workspace);
 }
 
 }  // namespace inlay

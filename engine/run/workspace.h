@@ -1,4 +1,5 @@
-// The memory of one request in progress, kept from one request to the next.
+// The bookkeeping of one request in progress, kept from one request to the
+// next.
 #ifndef ENGINE_RUN_WORKSPACE_H_
 #define ENGINE_RUN_WORKSPACE_H_
 
@@ -8,23 +9,19 @@
 #include <string>
 #include <vector>
 
+#include "engine/exec/memory_budget.h"
 #include "engine/ops/op.h"
-#include "engine/tensor/buffer.h"
 #include "engine/tensor/tensor.h"
 
 namespace inlay {
 
-// Everything here only grows, so that a warm run allocates none of it.
+// The lists only grow, so that a warm run allocates none of them.
 struct Workspace {
-  // A tensor that one segment leaves for a later one.
-  struct Carried {
-    Buffer buffer;
-    Tensor tensor;
-  };
-
-  Buffer arena;
   std::vector<const Tensor*> slots;
-  std::vector<Carried> carried;  // By slot.
+
+  // What one segment leaves for later ones, by slot, and the memory under it.
+  std::vector<Tensor> carried;
+  std::vector<MemoryBudget::Block> carried_memory;
 
   // Of the current segment.
   std::string key;
@@ -44,14 +41,10 @@ class WorkspacePool {
   };
   using Lease = std::unique_ptr<Workspace, GiveBack>;
 
-  // Keeps at most `most_idle` workspaces between requests.
-  explicit WorkspacePool(size_t most_idle) : most_idle_(most_idle) {}
-
   // The most recently used, whose memory is the likeliest to be cached.
   Lease Take();
 
  private:
-  const size_t most_idle_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Workspace>> idle_;
 };

@@ -1,15 +1,27 @@
+add_library(engine_test_support naive.cc net.cc)
+target_link_libraries(engine_test_support PUBLIC inlay_engine GTest::gtest_main)
+# The naive evaluator and the assertions are not worth the optimiser's time.
+target_compile_options(engine_test_support PUBLIC -O1)
+
 add_executable(engine_tests
   cache_test.cc
   cases_test.cc
   geometry_test.cc
   kernels_test.cc
-  naive.cc
-  net.cc
+  machine_test.cc
+  memory_budget_test.cc
   random_graph_test.cc
   session_test.cc)
 target_compile_definitions(engine_tests PRIVATE
   INLAY_OPERATORS_DOC="${PROJECT_SOURCE_DIR}/docs/operators.md")
-target_link_libraries(engine_tests PRIVATE inlay_engine GTest::gtest_main)
-# The naive evaluator and the assertions are not worth the optimiser's time.
-target_compile_options(engine_tests PRIVATE -O1)
+target_link_libraries(engine_tests PRIVATE engine_test_support)
 gtest_discover_tests(engine_tests NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+
+# `./dev race` runs these under ThreadSanitizer too.
+add_executable(concurrency_tests
+  planted_race_test.cc
+  scheduler_test.cc
+  threads_test.cc)
+target_link_libraries(concurrency_tests PRIVATE engine_test_support)
+gtest_discover_tests(concurrency_tests DISCOVERY_MODE PRE_TEST
+  PROPERTIES TIMEOUT 300)

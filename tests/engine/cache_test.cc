@@ -166,12 +166,14 @@ TEST(WeightStore, PacksOnceAndReleasesTheSource) {
   const Array weights = Iota({37, 70});
   auto owner = std::make_shared<Tensor>(ToTensor(weights));
   const std::weak_ptr<Tensor> watch = owner;
-  WeightStore store;
+  MemoryBudget budget(1 << 20);
+  WeightStore store(budget);
   const WeightId id =
       store.Add(Tensor::Wrap(owner->type(), owner->shape(), owner->data(),
                              owner->byte_size(), owner)
                     .value());
   owner.reset();
+  ASSERT_TRUE(store.ChargeSources().ok());
 
   const Packing transposed{View(0, {70, 37}, {1, 70}), 70, 37};
   const Tensor packed = store.Packed(id, transposed).value();

@@ -1,6 +1,7 @@
 #include "tests/engine/net.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -30,6 +31,15 @@ Array ToArray(const Tensor& tensor) {
       array.values.push_back(scalar::Cast<double>(value));
   });
   return array;
+}
+
+Tensor Noise(const List& shape, double seed) {
+  Tensor tensor =
+      Tensor::Allocate(DataType::kFloat32, Shape(shape.begin(), shape.end()))
+          .value();
+  std::generate_n(tensor.mutable_data<float>(), tensor.size(),
+                  [&] { return std::sin(seed += 1.7); });
+  return tensor;
 }
 
 Runtime& SharedRuntime() {
@@ -67,6 +77,29 @@ Net& Net::Output(ValueId value, DataType type) {
 
 absl::StatusOr<std::unique_ptr<Session>> Net::Load(Runtime& runtime) const {
   return Session::FromGraph(graph_, runtime);
+}
+
+Net EveryCommand() {
+  Net net;
+  const Attributes padded = {{"pads", List{1, 1, 1, 1}}};
+  ValueId x = net.Add("Conv", {net.Input(), net.Constant(Noise({80, 8, 3, 3}))},
+                      padded);
+  x = net.Add("Conv", {x, net.Constant(Noise({80, 1, 3, 3}))},
+              {{"group", int64_t{80}}});
+  x = net.Add("MaxPool", {x}, {{"kernel_shape", List{2, 2}}});
+  x = net.Add(
+      "Transpose",
+      {net.Add("Reshape", {net.Add("Tanh", {x}), net.Constant(List{80, -1})})});
+  x = net.Add(
+      "MatMul",
+      {net.Add("Softmax", {net.Add("MatMul", {x, net.Add("Transpose", {x})})}),
+       x});
+  const ValueId sums = net.Add("ReduceSum", {x, net.Constant(List{1})},
+                               {{"keepdims", int64_t{0}}});
+  return net
+      .Output(net.Add("Compress", {x, net.Add("Relu", {sums})},
+                      {{"axis", int64_t{0}}}))
+      .Output(x);
 }
 
 std::vector<NamedTensor> Named(const std::vector<Tensor>& inputs) {

@@ -21,6 +21,9 @@ Tensor ToTensor(const Array& array, DataType type = DataType::kFloat32);
 Tensor ToTensor(const List& list);
 Array ToArray(const Tensor& tensor);
 
+// Values with no pattern, so that the order of a sum shows in its last bits.
+Tensor Noise(const List& shape, double seed = 0);
+
 // One with two threads, for tests that need none of their own.
 Runtime& SharedRuntime();
 
@@ -47,6 +50,9 @@ class Net {
  private:
   Graph graph_;
 };
+
+// Reaches every kind of command, in two segments. It takes [1, 8, h, w].
+Net EveryCommand();
 
 std::vector<NamedTensor> Named(const std::vector<Tensor>& inputs);
 

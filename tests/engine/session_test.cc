@@ -3,16 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <new>
 #include <sstream>
-#include <thread>
+#include <stop_token>
 
 #include "engine/ops/registry.h"
-#include "engine/rewrite/rewrite.h"
-#include "engine/run/run.h"
 #include "tests/engine/net.h"
 
 namespace {
@@ -36,92 +33,6 @@ namespace inlay {
 namespace {
 
 using absl::StatusCode;
-
-// Values with no pattern, so that the order of a sum shows in its last bits.
-Tensor Noise(const List& shape) {
-  double x = 0;
-  return ToTensor(
-      naive::Generate(shape, [&](const List&) { return std::sin(x += 1.7); }));
-}
-
-// Reaches every kind of command, in two segments. It takes [1, 8, h, w].
-Net EveryCommand() {
-  Net net;
-  const Attributes padded = {{"pads", List{1, 1, 1, 1}}};
-  ValueId x = net.Add("Conv", {net.Input(), net.Constant(Noise({80, 8, 3, 3}))},
-                      padded);
-  x = net.Add("Conv", {x, net.Constant(Noise({80, 1, 3, 3}))},
-              {{"group", int64_t{80}}});
-  x = net.Add("MaxPool", {x}, {{"kernel_shape", List{2, 2}}});
-  x = net.Add(
-      "Transpose",
-      {net.Add("Reshape", {net.Add("Tanh", {x}), net.Constant(List{80, -1})})});
-  x = net.Add(
-      "MatMul",
-      {net.Add("Softmax", {net.Add("MatMul", {x, net.Add("Transpose", {x})})}),
-       x});
-  const ValueId sums = net.Add("ReduceSum", {x, net.Constant(List{1})},
-                               {{"keepdims", int64_t{0}}});
-  return net
-      .Output(net.Add("Compress", {x, net.Add("Relu", {sums})},
-                      {{"axis", int64_t{0}}}))
-      .Output(x);
-}
-
-TEST(Session, AnswersHaveTheSameBitsAtAnyThreadCount) {
-  const Tensor image = Noise({1, 8, 25, 22});
-  std::vector<std::vector<Array>> answers;
-  for (const int threads : {1, 2, 3, 5}) {
-    Runtime runtime({.threads = threads});
-    answers.push_back(
-        Infer(*EveryCommand().Load(runtime).value(), {image}).value());
-    EXPECT_EQ(answers.back(), answers[0]) << threads << " threads";
-  }
-}
-
-TEST(Session, LargeTensorsAreDividedAmongThreadsWithoutGaps) {
-  const Array x = naive::Generate(
-      {3, 130, 301}, [](List i) { return (i[0] + i[1] * i[2]) % 11; });
-  const Array weights = Iota({301, 70}, -10000);
-  Array small = weights;
-  for (double& w : small.values) w = std::fmod(w, 5);
-  const List pads = {0, 2, 1, 1, 0, 3};
-  Net net;
-  const ValueId input = net.Input();
-  const ValueId turned =
-      net.Add("Transpose", {net.Add("Pad", {input, net.Constant(pads)})});
-  net.Output(turned).Output(net.Add("Add", {turned, turned}));
-  net.Output(net.Add("MatMul", {input, net.Constant(ToTensor(small))}));
-  const Array expected =
-      naive::Transpose(naive::Pad(x, pads, "constant", 0), {2, 1, 0});
-  Runtime runtime({.threads = 3});
-  EXPECT_EQ(
-      Infer(*net.Load(runtime).value(), {ToTensor(x)}).value(),
-      (std::vector{expected,
-                   naive::Combine(expected, expected,
-                                  [](double a, double b) { return a + b; }),
-                   naive::MatMul(x, small)}));
-}
-
-TEST(Session, ManyThreadsMayCallAtOnceWhilePlansAreEvicted) {
-  Runtime runtime({.threads = 2, .cache_bytes = 100'000});
-  const auto session = EveryCommand().Load(runtime).value();
-  std::vector<Tensor> images;
-  std::vector<std::vector<Array>> expected;
-  for (int64_t side = 5; side < 13; ++side) {
-    images.push_back(Noise({1, 8, side, side + 2}));
-    expected.push_back(
-        Infer(*EveryCommand().Load().value(), {images.back()}).value());
-  }
-  std::vector<std::jthread> callers(6);
-  for (size_t t = 0; t < callers.size(); ++t) {
-    callers[t] = std::jthread([&, t] {
-      for (size_t i = t; i < t + 40; ++i) {
-        EXPECT_EQ(Infer(*session, {images[i % 8]}).value(), expected[i % 8]);
-      }
-    });
-  }
-}
 
 TEST(Session, AWarmRunAllocatesOnlyItsListOfOutputs) {
 #ifdef __SANITIZE_ADDRESS__
@@ -180,44 +91,14 @@ TEST(Session, ALargeValueThatDecidesNoShapeIsComputedOnEachRun) {
   EXPECT_LT(session->cache_stats().plans.bytes, 1 << 20);
 }
 
-TEST(Run, CanPauseBetweenCommandsWhileAnotherRuns) {
-  Graph graph = EveryCommand().graph();
-  ASSERT_TRUE(Rewrite(graph, 1 << 30).ok());
-  Cache cache(1 << 20);
-  Planner planner(std::move(graph), cache, 1 << 30);
-  ThreadPool pool(2);
-  WorkspacePool workspaces(2);
-  const RunOptions options;
-  const std::vector<NamedTensor> inputs[] = {Named({Noise({1, 8, 9, 9})}),
-                                             Named({Noise({1, 8, 7, 12})})};
-  std::vector<inlay::Run> runs;
-  for (const auto& input : inputs) {
-    runs.push_back(
-        Run::Start(planner, pool, workspaces.Take(), input, options).value());
-  }
-  while (!runs[0].done() || !runs[1].done()) {
-    for (inlay::Run& run : runs) {
-      if (!run.done())
-        std::jthread([&] {
-          pool.Join([&] { EXPECT_TRUE(run.Step().ok()); });
-        }).join();
-    }
-  }
-  for (int i = 0; i < 2; ++i) {
-    EXPECT_EQ(ToArray(std::move(runs[i]).TakeOutputs()[0]),
-              Infer(*EveryCommand().Load().value(), {inputs[i][0].tensor})
-                  .value()[0]);
-  }
-}
-
 TEST(Session, StopsWhenCancelledOrLate) {
   const auto session = EveryCommand().Load().value();
   const std::vector<NamedTensor> inputs = Named({Noise({1, 8, 9, 9})});
-  std::atomic<bool> cancelled = false;
+  std::stop_source client;
   std::vector<float> memory(1 << 16);
-  RunOptions options{.cancelled = &cancelled};
+  RunOptions options{.stop = client.get_token()};
   options.allocate_output = [&](int, size_t) {  // By now it is under way.
-    cancelled = true;
+    client.request_stop();
     return memory.data();
   };
   EXPECT_EQ(session->Run(inputs, options).status().code(),

@@ -1,0 +1,100 @@
+// One bound on the memory of all weights and all runs in progress.
+#ifndef ENGINE_EXEC_MEMORY_BUDGET_H_
+#define ENGINE_EXEC_MEMORY_BUDGET_H_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/tensor/buffer.h"
+
+namespace inlay {
+
+// Memory is charged before it is allocated. The budget also keeps the blocks
+// that runs have finished with, so that a warm run allocates none; they are
+// freed when a charge needs their room, or when they have lain unused.
+//
+// Thread-safe. It must outlive its charges and blocks.
+class MemoryBudget {
+ public:
+  enum class Use : uint8_t { kWeights, kRun };
+
+  // A share of the budget, given back when this is destroyed. One thread uses
+  // it at a time.
+  class Charge {
+   public:
+    Charge(MemoryBudget& budget, Use use) : budget_(&budget), use_(use) {}
+    Charge(Charge&& other) noexcept;
+    ~Charge() { Subtract(bytes_); }
+
+    // Fails with RESOURCE_EXHAUSTED, and changes nothing, if they do not fit.
+    absl::Status Add(int64_t bytes);
+    void Subtract(int64_t bytes);
+
+    int64_t bytes() const { return bytes_; }
+
+   private:
+    MemoryBudget* budget_;
+    Use use_;
+    int64_t bytes_ = 0;
+  };
+
+  // Uninitialised memory on loan to a run.
+  class Block {
+   public:
+    Block() = default;
+    Block(Block&&) noexcept = default;
+    Block& operator=(Block&& other) noexcept;
+    ~Block();
+
+    std::byte* data() const { return buffer_.data(); }
+
+   private:
+    friend class MemoryBudget;
+
+    MemoryBudget* budget_ = nullptr;
+    Buffer buffer_;
+  };
+
+  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+
+  // Fails with RESOURCE_EXHAUSTED if `bytes` do not fit.
+  absl::StatusOr<Block> Borrow(int64_t bytes);
+
+  // Whether a run of `bytes` would fit if no other were in progress.
+  absl::Status CheckFitsAlone(int64_t bytes) const;
+
+  void FreeIdleBlocks();
+
+  int64_t limit() const { return limit_; }
+  int64_t used() const;  // Idle blocks included.
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Idle {
+    Buffer buffer;
+    Clock::time_point since;
+  };
+
+  // The caller holds the lock.
+  absl::Status Admit(Use use, int64_t bytes);
+  absl::Status Refusal(Use use, int64_t bytes, int64_t run_bytes) const;
+  void Free(std::vector<Idle>::iterator idle);
+
+  void GiveBack(Buffer buffer);
+
+  const int64_t limit_;
+  mutable std::mutex mutex_;  // Guards the members below.
+  int64_t weight_bytes_ = 0;
+  int64_t run_bytes_ = 0;
+  int64_t idle_bytes_ = 0;
+  std::vector<Idle> idle_;  // Oldest first.
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_EXEC_MEMORY_BUDGET_H_

@@ -1,0 +1,332 @@
+#include "engine/run/scheduler.h"
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "engine/run/lockstep.h"
+
+namespace inlay {
+namespace {
+
+// How often a driver looks for a needier lane. It is short beside a request's
+// trip over a network, and long beside taking the lock.
+constexpr std::chrono::microseconds kTimeSlice{200};
+
+// The weight of the latest run in a lane's typical time is one over this.
+constexpr int kAveragedRuns = 8;
+
+}  // namespace
+
+struct Scheduler::Task {
+  Task(std::shared_ptr<Lane> lane, Job& job, const RunOptions& options)
+      : lane(std::move(lane)), job(job), options(options) {}
+
+  const std::shared_ptr<Lane> lane;
+  Job& job;
+  const RunOptions& options;
+  const Clock::time_point submitted = Clock::now();
+
+  // Guarded by the lock. Set while it is among its lane's waiting tasks.
+  std::optional<Tasks::iterator> place;
+
+  bool has_followers = false;  // Whether others waited when its turn came.
+  Clock::time_point begun;
+  std::optional<Run> run;
+  Stepper stepper = {};
+
+  // Last, so that destroying the task first waits for a call of it to return.
+  std::optional<std::stop_callback<std::function<void()>>> on_stop;
+};
+
+struct Scheduler::Batch {
+  std::shared_ptr<Lane> lane;
+  Tasks tasks;
+  bool started = false;  // If not, it is one task, which others may yet join.
+  Clock::time_point charged_until;
+};
+
+struct Scheduler::Lane {
+  explicit Lane(Planner& planner) : planner(planner) {}
+
+  Planner& planner;
+  Tasks waiting;
+  std::list<Batch> aside;
+  Clock::duration served{};  // The drivers' time that it has had.
+  // From Begin to End, lately. An estimate, so it is used without the lock.
+  std::atomic<Clock::duration> typical_time{};
+};
+
+Scheduler::Scheduler(RunResources& resources, bool batching)
+    : resources_(resources), batching_(batching) {}
+
+Scheduler::~Scheduler() {
+  Lock lock(mutex_);
+  idle_.wait(lock, [this] { return drivers_ == 0; });
+}
+
+std::shared_ptr<Scheduler::Lane> Scheduler::MakeLane(Planner& planner) {
+  return std::make_shared<Lane>(planner);
+}
+
+void Scheduler::Submit(const std::shared_ptr<Lane>& lane, Job& job,
+                       const RunOptions& options) {
+  Tasks tasks;
+  Task& task = tasks.emplace_back(lane, job, options);
+  task.on_stop.emplace(options.stop, [this, &task] { Withdraw(task); });
+  Lock lock(mutex_);
+  if (options.stop.stop_requested()) {
+    lock.unlock();
+    return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
+  }
+  task.place = tasks.begin();
+  lane->waiting.splice(lane->waiting.end(), tasks);
+  Wake(lane);
+}
+
+void Scheduler::Withdraw(Task& task) {
+  Tasks tasks;
+  {
+    const Lock lock(mutex_);
+    if (!task.place) return;  // Its run will notice.
+    Dequeue(*task.lane, *task.place, tasks);
+  }
+  // A transport cancels a call when its deadline passes, too.
+  End(tasks, tasks.begin(),
+      Clock::now() >= task.options.deadline
+          ? absl::DeadlineExceededError("the deadline passed in the queue")
+          : absl::CancelledError("it was cancelled in the queue"));
+}
+
+void Scheduler::Dequeue(Lane& lane, Tasks::iterator task, Tasks& to) {
+  task->place.reset();
+  to.splice(to.end(), lane.waiting, task);
+  task->has_followers = !lane.waiting.empty();
+}
+
+void Scheduler::Wake(const std::shared_ptr<Lane>& lane) {
+  if (std::ranges::find(lanes_, lane) == lanes_.end()) {
+    // Time in which a lane had no work earns it nothing.
+    lane->served = std::max(lane->served, least_served_);
+    lanes_.push_back(lane);
+  }
+  AddDriver();
+}
+
+void Scheduler::AddDriver() {
+  if (drivers_ == resources_.pool.threads()) return;
+  ++drivers_;
+  resources_.pool.Enqueue([this] { Drive(); });
+}
+
+bool Scheduler::HasWork(const Lane& lane) const {
+  const bool may_begin = crowded_out_.empty() && !retrying_;
+  return !lane.aside.empty() || (may_begin && !lane.waiting.empty());
+}
+
+std::shared_ptr<Scheduler::Lane> Scheduler::NeediestLane() {
+  std::erase_if(lanes_, [](const std::shared_ptr<Lane>& lane) {
+    return lane->waiting.empty() && lane->aside.empty();
+  });
+  std::shared_ptr<Lane> neediest;
+  for (const std::shared_ptr<Lane>& lane : lanes_) {
+    if (HasWork(*lane) && (!neediest || lane->served < neediest->served)) {
+      neediest = lane;
+    }
+  }
+  return neediest;
+}
+
+bool Scheduler::MayRetry() const {
+  return batches_ == 0 && !crowded_out_.empty();
+}
+
+void Scheduler::Drive() {
+  Lock lock(mutex_);
+  while (true) {
+    Batch batch{NeediestLane()};
+    const bool retry = MayRetry();
+    if (retry) {
+      batch = {.lane = crowded_out_.front().lane, .started = true};
+      batch.tasks.splice(batch.tasks.end(), crowded_out_, crowded_out_.begin());
+      retrying_ = true;
+      ++batches_;
+    } else if (!batch.lane) {
+      break;
+    } else if (Lane& lane = *batch.lane; !lane.aside.empty()) {
+      batch = std::move(lane.aside.front());
+      lane.aside.pop_front();
+    } else {
+      Dequeue(lane, lane.waiting.begin(), batch.tasks);
+      ++batches_;
+    }
+    if (!retry) least_served_ = std::max(least_served_, batch.lane->served);
+    lock.unlock();
+
+    batch.charged_until = Clock::now();
+    if (retry) RetryCrowdedOut(batch);
+    if (!batch.started) Gather(batch);
+    Advance(batch);
+
+    lock.lock();
+    const std::shared_ptr<Lane> lane = batch.lane;
+    lane->served += Clock::now() - batch.charged_until;
+    if (batch.tasks.empty()) {
+      --batches_;
+    } else {
+      lane->aside.push_front(std::move(batch));
+      Wake(lane);
+    }
+  }
+  if (--drivers_ == 0) idle_.notify_all();
+}
+
+void Scheduler::RetryCrowdedOut(Batch& batch) {
+  // An idle block that is larger than it needs could take the last of the room.
+  resources_.memory.FreeIdleBlocks();
+  Run& run = *batch.tasks.front().run;
+  run.Retry();
+  run.Step();
+  if (run.ended()) End(batch.tasks, batch.tasks.begin(), absl::OkStatus());
+
+  const Lock lock(mutex_);
+  retrying_ = false;
+  if (!crowded_out_.empty()) return;
+  for (const std::shared_ptr<Lane>& lane : lanes_) {
+    const int waiting =
+        std::min<size_t>(lane->waiting.size(), resources_.pool.threads());
+    for (int i = 0; i < waiting; ++i) AddDriver();
+  }
+}
+
+void Scheduler::Gather(Batch& batch) {
+  batch.started = true;
+  if (!batch.tasks.front().run && !BeginLast(batch.tasks)) return;
+  const Plan& plan = *batch.tasks.front().run->plan();
+  if (!batching_ || !IsWeightBound(plan)) return;
+
+  BatchGauge gauge;
+  gauge.Add(plan);
+  while (!gauge.full()) {
+    Tasks next;
+    {
+      const Lock lock(mutex_);
+      Lane& lane = *batch.lane;
+      if (lane.waiting.empty() || !crowded_out_.empty()) return;
+      Dequeue(lane, lane.waiting.begin(), next);
+    }
+    if (!BeginLast(next)) continue;
+    const Plan& next_plan = *next.front().run->plan();
+    if (!IsWeightBound(next_plan)) {
+      return SetAside(batch.lane, std::move(next), /*started=*/false);
+    }
+    gauge.Add(next_plan);
+    batch.tasks.splice(batch.tasks.end(), next);
+  }
+}
+
+// Takes a task as far as its first plan, which needs no memory of the budget's.
+// Returns false if that ended it.
+bool Scheduler::BeginLast(Tasks& tasks) {
+  const auto last = std::prev(tasks.end());
+  Task& task = *last;
+  const auto drop = [&](const absl::Status& error) {
+    End(tasks, last, error);
+    return false;
+  };
+  task.begun = Clock::now();
+  if (task.begun >= task.options.deadline) {
+    return drop(
+        absl::DeadlineExceededError("the deadline passed in the queue"));
+  }
+  // In a long queue every task would begin just before its deadline and be
+  // stopped halfway, and none would be answered.
+  const Clock::duration left = task.options.deadline - task.begun;
+  if (task.has_followers && left < task.begun - task.submitted &&
+      left < task.lane->typical_time.load() * 3 / 2) {
+    return drop(absl::DeadlineExceededError(
+        "it waited in the queue until too near its deadline to finish"));
+  }
+
+  const auto inputs = task.job.Begin();
+  if (!inputs.ok()) return drop(inputs.status());
+  Run& run =
+      task.run.emplace(task.lane->planner, resources_, *inputs, task.options);
+  task.stepper.run = &run;
+  if (!run.ended()) run.Step();
+  return !run.ended() || drop(absl::OkStatus());
+}
+
+// Returns when no task is left in the batch, or when it should be set aside.
+void Scheduler::Advance(Batch& batch) {
+  absl::InlinedVector<Stepper*, 4> steppers;
+  while (!batch.tasks.empty()) {
+    steppers.clear();
+    for (Task& task : batch.tasks) steppers.push_back(&task.stepper);
+    StepTogether(steppers);
+    SortOut(batch);
+    if (!batch.tasks.empty() && ShouldGiveWay(batch)) return;
+  }
+}
+
+// Removes the tasks that cannot go on with the rest.
+void Scheduler::SortOut(Batch& batch) {
+  Tasks diverged;
+  for (auto next = batch.tasks.begin(); next != batch.tasks.end();) {
+    const auto task = next++;
+    if (task->run->crowded_out()) {
+      const Lock lock(mutex_);
+      crowded_out_.splice(crowded_out_.end(), batch.tasks, task);
+    } else if (task->run->ended()) {
+      End(batch.tasks, task, absl::OkStatus());
+    } else if (std::exchange(task->stepper.diverged, false)) {
+      diverged.splice(diverged.end(), batch.tasks, task);
+    }
+  }
+  if (diverged.empty()) return;
+  SetAside(batch.lane, std::move(diverged), /*started=*/true);
+}
+
+bool Scheduler::ShouldGiveWay(Batch& batch) {
+  const Clock::time_point now = Clock::now();
+  if (now - batch.charged_until < kTimeSlice) return false;
+  const Lock lock(mutex_);
+  Lane& lane = *batch.lane;
+  lane.served += now - std::exchange(batch.charged_until, now);
+  const std::shared_ptr<Lane> neediest = NeediestLane();
+  if (neediest && neediest->served < lane.served) return true;
+  least_served_ = std::max(least_served_, lane.served);
+  return false;
+}
+
+void Scheduler::SetAside(const std::shared_ptr<Lane>& lane, Tasks tasks,
+                         bool started) {
+  const Lock lock(mutex_);
+  lane->aside.push_back({lane, std::move(tasks), started});
+  ++batches_;
+  Wake(lane);
+}
+
+// Destroys the task, and then tells its job: of `error`, or if that is OK, of
+// its run's result.
+void Scheduler::End(Tasks& tasks, Tasks::iterator task,
+                    const absl::Status& error) {
+  absl::StatusOr<std::vector<Tensor>> result =
+      error.ok() ? std::move(*task->run).TakeResult() : error;
+  if (result.ok()) {
+    std::atomic<Clock::duration>& typical = task->lane->typical_time;
+    const Clock::duration before = typical.load();
+    typical.store(before +
+                  (Clock::now() - task->begun - before) / kAveragedRuns);
+  }
+  Job& job = task->job;
+  const int batch_size = task->stepper.batch_size;
+  tasks.erase(task);
+  job.End(std::move(result), batch_size);
+}
+
+}  // namespace inlay

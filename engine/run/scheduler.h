@@ -1,0 +1,90 @@
+// Decides which jobs run, where, and in whose company.
+#ifndef ENGINE_RUN_SCHEDULER_H_
+#define ENGINE_RUN_SCHEDULER_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/run/job.h"
+#include "engine/run/run.h"
+
+namespace inlay {
+
+// Up to one *driver* for each pool thread takes batches of jobs through their
+// commands. Threads that drive nothing help with the others' commands, so a
+// lone job has every core, and under load each batch has one.
+//
+// Each model has a *lane*, which is first come, first served. Lanes with work
+// get equal shares of the drivers' time: between commands, a driver sets its
+// batch aside if another lane has had less.
+//
+// A job that finds too little memory free waits for those under way to end, and
+// no new one begins before it has had a second, last try.
+//
+// Thread-safe.
+class Scheduler {
+ public:
+  struct Lane;
+
+  Scheduler(RunResources& resources, bool batching);
+
+  // Waits for every job to end.
+  ~Scheduler();
+
+  // `planner` must outlive the lane's jobs.
+  static std::shared_ptr<Lane> MakeLane(Planner& planner);
+
+  // Returns at once. `options` must last until the job ends.
+  void Submit(const std::shared_ptr<Lane>& lane, Job& job,
+              const RunOptions& options);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Task;
+  // Tasks move from list to list by splicing, so they never move in memory.
+  using Tasks = std::list<Task>;
+  struct Batch;
+
+  // These need the lock.
+  void Wake(const std::shared_ptr<Lane>& lane);
+  void AddDriver();
+  bool HasWork(const Lane& lane) const;
+  std::shared_ptr<Lane> NeediestLane();
+  bool MayRetry() const;
+  static void Dequeue(Lane& lane, Tasks::iterator task, Tasks& to);
+
+  // These need it not to be held.
+  void Drive();
+  void Withdraw(Task& task);
+  void RetryCrowdedOut(Batch& batch);
+  void Gather(Batch& batch);
+  bool BeginLast(Tasks& tasks);
+  void Advance(Batch& batch);
+  void SortOut(Batch& batch);
+  bool ShouldGiveWay(Batch& batch);
+  void SetAside(const std::shared_ptr<Lane>& lane, Tasks tasks, bool started);
+  static void End(Tasks& tasks, Tasks::iterator task,
+                  const absl::Status& error);
+
+  RunResources& resources_;
+  const bool batching_;
+
+  std::mutex mutex_;  // Guards the members below, and every lane.
+  std::condition_variable idle_;
+  std::vector<std::shared_ptr<Lane>> lanes_;  // At least those with jobs.
+  Clock::duration least_served_{};  // Of the lane that was last chosen.
+  int drivers_ = 0;
+  int batches_ = 0;  // Being driven, or set aside.
+  Tasks crowded_out_;
+  bool retrying_ = false;  // One of those is having its last try.
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_RUN_SCHEDULER_H_
