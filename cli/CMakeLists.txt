@@ -3,18 +3,22 @@ find_package(nlohmann_json REQUIRED)
 
 add_library(inlay_cli
   bench.cc
+  bench_server.cc
   convert.cc
   explain.cc
   file.cc
   infer.cc
   inputs.cc
   json.cc
+  load_generator.cc
   measurement.cc
   npy.cc
   npy_header.cc
   outputs.cc
+  remote.cc
   run.cc
   serve.cc
+  shape_pattern.cc
   status.cc
   text.cc)
 target_link_libraries(inlay_cli

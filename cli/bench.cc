@@ -19,12 +19,8 @@
 namespace inlay::cli {
 namespace {
 
-// Enough for the pool's threads to wake and the CPU to reach its speed.
-constexpr double kWarmUpShare = 0.1;
 // The fewest that have a median apart from both ends.
 constexpr size_t kMinRuns = 3;
-// Keeps a trivial model's samples within 80 MB.
-constexpr size_t kMaxRuns = 10'000'000;
 
 class Stopwatch {
  public:
@@ -88,7 +84,7 @@ class Benchmark {
     std::vector<double> samples;
     const Stopwatch watch;
     while (samples.size() < kMinRuns ||
-           (watch.ms() < budget_ms && samples.size() < kMaxRuns)) {
+           (watch.ms() < budget_ms && samples.size() < kMaxSamples)) {
       INLAY_ASSIGN_OR_RETURN(const double ms, RunOnce());
       samples.push_back(ms);
       if (profiler_) INLAY_RETURN_IF_ERROR(profiler_->AddRun(timings_));
@@ -151,16 +147,12 @@ void PrintMeasurement(const Measurement& result) {
             << absl::StrFormat(
                    "load %.1f ms, first run %.3f ms, then %d runs:\n",
                    result.load_ms, result.first_run_ms, times.runs)
-            << absl::StrFormat(
-                   "p50 %.4g ms, p90 %.4g, p99 %.4g, min %.4g, mean %.4g, "
-                   "max %.4g\n",
-                   times.p50_ms, times.p90_ms, times.p99_ms, times.min_ms,
-                   times.mean_ms, times.max_ms);
+            << FormatLatencies(times) << '\n';
 }
 
 }  // namespace
 
-absl::Status Bench(const BenchFlags& flags) {
+absl::Status BenchFile(const BenchFlags& flags) {
   // A trace that cannot be written should not cost a whole measurement.
   if (!flags.trace.empty()) INLAY_RETURN_IF_ERROR(WriteFile(flags.trace, {}));
   Runtime runtime({.threads = flags.local.threads});

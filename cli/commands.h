@@ -7,18 +7,22 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/server.h"
+#include "cli/remote.h"
+#include "server/log.h"
+#include "server/options.h"
 
 namespace inlay::cli {
 
-inline constexpr char kDefaultServer[] = "127.0.0.1:8001";
-
+struct ServeFlags {
+  ServerOptions server;
+  LogFormat log_format = LogFormat::kText;
+};
 // Returns after SIGTERM or SIGINT. Call it before any thread has started.
-absl::Status Serve(const ServerOptions& options);
+absl::Status Serve(const ServeFlags& flags);
 
 struct StatusFlags {
   std::string model;  // May be empty.
-  std::string server = kDefaultServer;
+  RemoteFlags remote;
 };
 absl::Status ShowStatus(const StatusFlags& flags);
 
@@ -26,7 +30,7 @@ struct InferFlags {
   std::string model;
   std::vector<std::string> inputs;  // NAME=FILE.npy
   std::string output_dir;           // May be empty.
-  std::string server = kDefaultServer;
+  RemoteFlags remote;
 };
 absl::Status Infer(const InferFlags& flags);
 
@@ -51,14 +55,23 @@ struct ExplainFlags {
 absl::Status Explain(const ExplainFlags& flags);
 
 struct BenchFlags {
-  LocalFlags local;
+  LocalFlags local;                 // With a server, `file` names its model.
   std::vector<std::string> shapes;  // NAME=1x16
   double seconds = 2;
+  bool json = false;
+
+  // For a file.
   bool profile = false;
   std::string trace;  // May be empty.
-  bool json = false;
+
+  // For a server.
+  RemoteFlags remote = {.server = ""};
+  int concurrency = 1;
+  double rate = 0;  // Requests a second, in place of `concurrency`; or 0.
+  double timeout_seconds = 60;
 };
-absl::Status Bench(const BenchFlags& flags);
+absl::Status BenchFile(const BenchFlags& flags);
+absl::Status BenchServer(const BenchFlags& flags);
 
 }  // namespace inlay::cli
 

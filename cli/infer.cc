@@ -7,7 +7,7 @@
 namespace inlay::cli {
 
 absl::Status Infer(const InferFlags& flags) {
-  const Client client(flags.server);
+  INLAY_ASSIGN_OR_RETURN(const Client client, MakeClient(flags.remote));
   INLAY_ASSIGN_OR_RETURN(const ModelInfo model,
                          client.DescribeModel(flags.model));
   INLAY_ASSIGN_OR_RETURN(const auto inputs,

@@ -9,10 +9,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "cli/convert.h"
 #include "cli/npy.h"
+#include "cli/shape_pattern.h"
 #include "cli/text.h"
 #include "engine/tensor/status.h"
 #include "server/names.h"
@@ -66,18 +65,6 @@ absl::StatusOr<Tensor> ReadAs(const std::string& path, const TensorSpec& spec) {
   return tensor;
 }
 
-// "1x16", or nothing for a scalar.
-absl::StatusOr<Shape> ParseShape(const std::string& text) {
-  Shape shape;
-  if (text.empty()) return shape;
-  for (const absl::string_view size : absl::StrSplit(text, 'x')) {
-    if (!absl::SimpleAtoi(size, &shape.emplace_back())) {
-      return Invalid("expected a shape such as 1x16, got ", Quote(text));
-    }
-  }
-  return shape;
-}
-
 void LearnAxes(const TensorSpec& spec, IntSpan shape, AxisSizes& sizes) {
   if (!spec.dims || spec.dims->size() != shape.size()) return;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -87,7 +74,7 @@ void LearnAxes(const TensorSpec& spec, IntSpan shape, AxisSizes& sizes) {
 }
 
 absl::StatusOr<Shape> DeclaredShape(const TensorSpec& spec,
-                                    const AxisSizes& sizes) {
+                                    const AxisSizes& sizes, bool note_guess) {
   if (!spec.dims) {
     return Invalid("the model does not declare its rank; give ", kShapeUsage);
   }
@@ -103,7 +90,7 @@ absl::StatusOr<Shape> DeclaredShape(const TensorSpec& spec,
       guessed = true;
     }
   }
-  if (guessed) {
+  if (guessed && note_guess) {
     PrintNote(absl::StrCat("input ", Quote(spec.name), " is ", DimsString(spec),
                            "; using ", ShapeString(shape),
                            " (--shape sets another)"));
@@ -133,32 +120,86 @@ absl::StatusOr<Tensor> Generate(DataType type, const Shape& shape,
 // Reads or generates the inputs of one model, sharing axis sizes among them.
 class InputMaker {
  public:
-  absl::StatusOr<Tensor> Make(const TensorSpec& spec,
-                              const std::optional<std::string>& path,
-                              const std::optional<std::string>& shape_text) {
-    if (path && shape_text) return Invalid("give --input or --shape, not both");
-    Tensor tensor;
-    if (path) {
-      INLAY_ASSIGN_OR_RETURN(tensor, ReadAs(*path, spec));
-    } else {
-      INLAY_ASSIGN_OR_RETURN(
-          const Shape shape,
-          shape_text ? ParseShape(*shape_text) : DeclaredShape(spec, sizes_));
-      INLAY_ASSIGN_OR_RETURN(tensor, Generate(spec.type, shape, random_));
+  static absl::StatusOr<InputMaker> Create(
+      absl::Span<const TensorSpec> specs, absl::Span<const std::string> files,
+      absl::Span<const std::string> shapes) {
+    INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
+    INLAY_ASSIGN_OR_RETURN(const auto texts,
+                           Assign(specs, shapes, kShapeUsage));
+    InputMaker maker;
+    for (size_t i = 0; i < specs.size(); ++i) {
+      INLAY_RETURN_IF_ERROR(
+          AtInput(maker.Add(specs[i], paths[i], texts[i]), specs[i]));
     }
-    if (path || shape_text) LearnAxes(spec, tensor.shape(), sizes_);
-    return tensor;
+    return maker;
+  }
+
+  int64_t draws() const { return draws_; }
+
+  absl::StatusOr<Inputs> Make(int64_t draw) {
+    AxisSizes sizes;
+    for (const auto& [spec, file, pattern] : sources_) {
+      if (file) LearnAxes(spec, file->shape(), sizes);
+      if (pattern) LearnAxes(spec, pattern->Draw(draw), sizes);
+    }
+    Inputs inputs;
+    for (const Source& source : sources_) {
+      absl::StatusOr<Tensor> tensor = MakeOne(source, draw, sizes);
+      INLAY_RETURN_IF_ERROR(AtInput(tensor.status(), source.spec));
+      inputs.push_back({source.spec.name, *std::move(tensor)});
+    }
+    return inputs;
   }
 
  private:
-  AxisSizes sizes_;
+  // What the flags say of one input.
+  struct Source {
+    TensorSpec spec;
+    std::optional<Tensor> file;
+    std::optional<ShapePattern> pattern;
+  };
+
+  absl::Status Add(const TensorSpec& spec,
+                   const std::optional<std::string>& path,
+                   const std::optional<std::string>& shape) {
+    if (path && shape) return Invalid("give --input or --shape, not both");
+    Source source{spec};
+    if (path) {
+      INLAY_ASSIGN_OR_RETURN(source.file, ReadAs(*path, spec));
+    } else if (shape) {
+      INLAY_ASSIGN_OR_RETURN(source.pattern, ShapePattern::Parse(*shape));
+      draws_ = std::max(draws_, source.pattern->draws());
+    }
+    sources_.push_back(std::move(source));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensor> MakeOne(const Source& source, int64_t draw,
+                                 const AxisSizes& sizes) {
+    if (source.file) return *source.file;
+    INLAY_ASSIGN_OR_RETURN(
+        const Shape shape,
+        source.pattern
+            ? source.pattern->Draw(draw)
+            : DeclaredShape(source.spec, sizes, /*note_guess=*/draw == 0));
+    return Generate(source.spec.type, shape, random_);
+  }
+
+  std::vector<Source> sources_;
+  int64_t draws_ = 1;
   std::mt19937 random_;  // Its default seed is fixed.
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
-    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files) {
+int64_t ByteSize(const Inputs& inputs) {
+  int64_t bytes = 0;
+  for (const NamedTensor& input : inputs) bytes += input.tensor.byte_size();
+  return bytes;
+}
+
+absl::StatusOr<Inputs> ReadInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> files) {
   INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
   std::string missing;
   for (size_t i = 0; i < specs.size(); ++i) {
@@ -173,23 +214,35 @@ absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
   return MakeInputs(specs, files, {});
 }
 
-absl::StatusOr<std::vector<NamedTensor>> MakeInputs(
+absl::StatusOr<Inputs> MakeInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> files,
+                                  absl::Span<const std::string> shapes) {
+  INLAY_ASSIGN_OR_RETURN(InputMaker maker,
+                         InputMaker::Create(specs, files, shapes));
+  if (maker.draws() == 1) return maker.Make(0);
+  return Invalid(
+      "expected a shape such as 1x16; ranges and lists of sizes are "
+      "for bench --server");
+}
+
+absl::StatusOr<std::vector<Inputs>> DrawInputs(
     absl::Span<const TensorSpec> specs, absl::Span<const std::string> files,
     absl::Span<const std::string> shapes) {
-  INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
-  INLAY_ASSIGN_OR_RETURN(const auto texts, Assign(specs, shapes, kShapeUsage));
-  std::vector<NamedTensor> inputs(specs.size());
-  InputMaker maker;
-  // Those that the flags describe come first, to give the rest their sizes.
-  for (const bool described : {true, false}) {
-    for (size_t i = 0; i < specs.size(); ++i) {
-      if ((paths[i] || texts[i]) != described) continue;
-      absl::StatusOr<Tensor> tensor = maker.Make(specs[i], paths[i], texts[i]);
-      if (!tensor.ok()) return AtInput(tensor.status(), specs[i]);
-      inputs[i] = {specs[i].name, *std::move(tensor)};
+  constexpr int64_t kMaxBytes = int64_t{1} << 30;
+  INLAY_ASSIGN_OR_RETURN(InputMaker maker,
+                         InputMaker::Create(specs, files, shapes));
+  std::vector<Inputs> drawn;
+  for (int64_t bytes = 0; std::ssize(drawn) < maker.draws();) {
+    if (bytes > kMaxBytes) {
+      PrintNote(absl::StrCat("using only the first ", drawn.size(),
+                             " sets of shapes, which take ",
+                             FormatBytes(bytes)));
+      break;
     }
+    INLAY_ASSIGN_OR_RETURN(Inputs inputs, maker.Make(std::ssize(drawn)));
+    bytes += ByteSize(drawn.emplace_back(std::move(inputs)));
   }
-  return inputs;
+  return drawn;
 }
 
 }  // namespace inlay::cli

@@ -3,6 +3,7 @@
 #ifndef CLI_INPUTS_H_
 #define CLI_INPUTS_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,15 @@
 
 namespace inlay::cli {
 
+// One request's.
+using Inputs = std::vector<NamedTensor>;
+
+int64_t ByteSize(const Inputs& inputs);
+
 // Reads every input from `files`, each "NAME=FILE.npy". An array of another
 // type is converted, with a note, if its values allow.
-absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
-    absl::Span<const TensorSpec> specs, absl::Span<const std::string> files);
+absl::StatusOr<Inputs> ReadInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> files);
 
 // Reads those in `files` likewise, and generates the rest: floats from a fixed
 // seed, and 1 for other types, which is valid as a mask, an id or a size.
@@ -23,7 +29,13 @@ absl::StatusOr<std::vector<NamedTensor>> ReadInputs(
 // A generated input takes its shape from `shapes`, each "NAME=1x16", or else
 // from the model. There, an open axis takes the size that another input gives
 // to the same axis name, or else 1, with a note.
-absl::StatusOr<std::vector<NamedTensor>> MakeInputs(
+absl::StatusOr<Inputs> MakeInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> files,
+                                  absl::Span<const std::string> shapes);
+
+// Like MakeInputs, but a shape may be any ShapePattern. Returns the inputs for
+// each draw, and at least one.
+absl::StatusOr<std::vector<Inputs>> DrawInputs(
     absl::Span<const TensorSpec> specs, absl::Span<const std::string> files,
     absl::Span<const std::string> shapes);
 

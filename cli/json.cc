@@ -56,6 +56,13 @@ Json WithCost(Json json, const Cost& cost) {
   return json;
 }
 
+Json LatenciesJson(const Latencies& times) {
+  return {{"runs", times.runs},       {"min_ms", times.min_ms},
+          {"mean_ms", times.mean_ms}, {"p50_ms", times.p50_ms},
+          {"p90_ms", times.p90_ms},   {"p99_ms", times.p99_ms},
+          {"max_ms", times.max_ms}};
+}
+
 Json ProfileJson(const Profile& profile) {
   const auto command_json = [](const CommandCost& entry) {
     Json json = {{"segment", entry.segment}, {"index", entry.index}};
@@ -87,22 +94,28 @@ std::string PlanJson(const std::string& model,
 }
 
 std::string MeasurementJson(const Measurement& measurement) {
-  const Latencies& times = measurement.latencies;
   Json json = {{"model", measurement.model},
                {"inputs", ArrayOf(measurement.inputs, InputJson)},
                {"cpu", measurement.cpu},
                {"instruction_set", measurement.instruction_set},
                {"threads", measurement.threads},
                {"load_ms", measurement.load_ms},
-               {"first_run_ms", measurement.first_run_ms},
-               {"runs", times.runs},
-               {"min_ms", times.min_ms},
-               {"mean_ms", times.mean_ms},
-               {"p50_ms", times.p50_ms},
-               {"p90_ms", times.p90_ms},
-               {"p99_ms", times.p99_ms},
-               {"max_ms", times.max_ms}};
+               {"first_run_ms", measurement.first_run_ms}};
+  json.update(LatenciesJson(measurement.latencies));
   if (measurement.profile) json["profile"] = ProfileJson(*measurement.profile);
+  return Dump(json);
+}
+
+std::string LoadJson(const std::string& model, const LoadResult& result) {
+  Json json = {{"model", model},
+               {"seconds", result.seconds},
+               {"requests_per_second", result.requests_per_second},
+               {"statuses", Json::object()},
+               {"unsent", result.unsent}};
+  for (const auto& [code, outcome] : result.outcomes) {
+    json["statuses"][absl::StatusCodeToString(code)] = outcome.count;
+  }
+  if (result.latencies) json.update(LatenciesJson(*result.latencies));
   return Dump(json);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/types/span.h"
+#include "cli/load_generator.h"
 #include "cli/measurement.h"
 #include "engine/plan/report.h"
 #include "engine/run/run_options.h"
@@ -18,6 +19,8 @@ std::string PlanJson(const std::string& model,
                      absl::Span<const SegmentReport> segments);
 
 std::string MeasurementJson(const Measurement& measurement);
+
+std::string LoadJson(const std::string& model, const LoadResult& result);
 
 // One run of `segments`, in Chrome's trace event format.
 std::string TraceJson(absl::Span<const SegmentReport> segments,

@@ -4,18 +4,57 @@
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "cli/commands.h"
-#include "server/service.h"
+#include "server/version.h"
 
 namespace inlay::cli {
 namespace {
 
 constexpr int kUsageError = 2;
+
+// The longest time that a flag may give, which catches a slip of units.
+constexpr double kMaxSeconds = 3600;
+constexpr double kMinSeconds = 0.001;
+
+// Empty if it is not set.
+std::string Environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
+// Lets INLAY_GRPC_PORT stand for --grpc-port, and so on.
+void AddEnvironment(CLI::Option& option) {
+  const std::string name =
+      "INLAY_" + absl::AsciiStrToUpper(absl::StrReplaceAll(
+                     option.get_single_name(), {{"-", "_"}}));
+  // Kubernetes sets that one to a URL, if there is a service "inlay-grpc".
+  if (!Environment(name).starts_with("tcp://")) option.envname(name);
+}
+
+// CLI11 names only the flag, even if its value came from the environment.
+std::string DescribeUsageError(const CLI::App* app, const CLI::Error& error) {
+  std::string text = CLI::FailureMessage::simple(app, error);
+  for (const CLI::App* command : app->get_subcommands()) {
+    for (const CLI::Option* option : command->get_options()) {
+      const std::string& name = option->get_envname();
+      if (!Environment(name).empty() &&
+          absl::StrContains(error.what(), option->get_name())) {
+        absl::StrAppend(&text, "note: the environment sets ", name, "\n");
+      }
+    }
+  }
+  return text;
+}
 
 // Adds subcommands to a parser. The one that is chosen runs during parsing.
 class Subcommands {
@@ -29,6 +68,11 @@ class Subcommands {
     auto flags = std::make_shared<Flags>();
     CLI::App& command = *app_.add_subcommand(name, help);
     add_flags(command, *flags);
+    for (CLI::Option* option : command.get_options()) {
+      if (option->nonpositional() && option->get_configurable()) {
+        AddEnvironment(*option);
+      }
+    }
     command.callback([this, flags, run] { result_ = run(*flags); });
   }
 
@@ -39,24 +83,83 @@ class Subcommands {
   absl::Status result_;
 };
 
+template <typename T>
+CLI::Option* AddNumber(CLI::App& command, const char* name, T& value, T least,
+                       T most, const char* help) {
+  // Unlike CLI::Range, this refuses NaN.
+  const auto check = [=](const std::string& text) {
+    T number{};
+    const bool valid = CLI::detail::lexical_cast(text, number) &&
+                       number >= least && number <= most;
+    return valid ? ""
+                 : absl::StrCat("expected a number from ", least, " to ", most,
+                                ", got ", text);
+  };
+  return command.add_option(name, value, help)
+      ->check(check)
+      ->capture_default_str();
+}
+
+// `bytes` is an integer, or an optional one.
+template <typename Bytes>
+CLI::Option* AddSize(CLI::App& command, const char* name, Bytes& bytes,
+                     const char* help) {
+  return command
+      .add_option_function<uint64_t>(
+          name, [&bytes](uint64_t size) { bytes = static_cast<int64_t>(size); },
+          help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->check(CLI::Range(uint64_t{0}, uint64_t{INT64_MAX}).description(""))
+      ->type_name("SIZE");
+}
+
+template <typename T>
+void AddChoice(CLI::App& command, const char* name, T& value,
+               const std::map<std::string, T>& choices, const char* help) {
+  CLI::Option& option = *command.add_option_function<std::string>(
+      name,
+      [&value, choices](const std::string& word) { value = choices.at(word); },
+      help);
+  option.transform(CLI::IsMember(choices, CLI::ignore_case))->type_name("");
+  for (const auto& [word, choice] : choices) {
+    if (choice == value) option.default_str(word);
+  }
+}
+
+// An empty path, as from an unset shell variable, must not turn a guard off.
+CLI::Option* AddFile(CLI::App& command, const char* name, std::string& path,
+                     const char* help) {
+  return command.add_option(name, path, help)
+      ->check([](const std::string& text) {
+        return text.empty() ? "the path is empty" : "";
+      })
+      ->type_name("FILE");
+}
+
 void AddThreads(CLI::App& command, int& threads) {
   constexpr int kMaxThreads = 1024;  // Catches a slip before it starts them.
-  command
-      .add_option("--threads", threads,
-                  "Threads that compute; 0, the default, is one per CPU")
-      ->check(CLI::Range(0, kMaxThreads).description(""));
+  AddNumber(command, "--threads", threads, 0, kMaxThreads,
+            "Threads that compute; 0 is one per CPU that the process may use");
 }
 
-void AddPort(CLI::App& command, const char* name, int& port, const char* help) {
-  command.add_option(name, port, help)
-      ->check(CLI::Range(0, 65535).description(""))
-      ->capture_default_str();
-}
-
-void AddServer(CLI::App& command, std::string& server) {
-  command.add_option("--server", server, "The server's gRPC address")
-      ->type_name("HOST:PORT")
-      ->capture_default_str();
+CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
+  CLI::Option* server =
+      command.add_option("--server", flags.server, "The server's gRPC address")
+          ->type_name("HOST:PORT")
+          ->capture_default_str();
+  command.add_flag("--tls", flags.tls,
+                   "Use TLS, trusting the system's authorities");
+  AddFile(command, "--ca-file", flags.tls_files.authorities,
+          "Use TLS, trusting these authorities");
+  CLI::Option* certificate =
+      AddFile(command, "--client-cert", flags.tls_files.certificate,
+              "Use TLS, presenting this certificate");
+  CLI::Option* key = AddFile(command, "--client-key", flags.tls_files.key,
+                             "That certificate's private key");
+  certificate->needs(key);
+  key->needs(certificate);
+  AddFile(command, "--token-file", flags.token_file, "Send this bearer token");
+  return server;
 }
 
 void AddInputs(CLI::App& command, std::vector<std::string>& inputs) {
@@ -80,43 +183,93 @@ void AddLocal(CLI::App& command, LocalFlags& flags) {
   AddThreads(command, flags.threads);
 }
 
-void AddServeFlags(CLI::App& command, ServerOptions& options) {
+void AddModelFlags(CLI::App& command, ModelOptions& models) {
+  command.option_defaults()->group("Models");
+  AddEnvironment(*command
+                      .add_option("path", models.path,
+                                  "A model file, or a folder of models")
+                      ->capture_default_str());
+  AddNumber(command, "--versions", models.versions, 0, INT32_MAX,
+            "How many of each model's newest versions to serve; 0 for all");
+  AddChoice(command, "--model-control-mode", models.control,
+            {{"none", ModelControl::kNone},
+             {"poll", ModelControl::kPoll},
+             {"explicit", ModelControl::kExplicit}},
+            "Load once, follow the folder, or obey load and unload calls");
+  AddNumber(command, "--repository-poll-secs", models.poll_seconds, kMinSeconds,
+            kMaxSeconds, "How often the poll mode looks at the folder");
   command
-      .add_option("path", options.path,
-                  "A model file, or a folder of .onnx files")
-      ->capture_default_str();
+      .add_option("--load-model", models.load,
+                  "What the explicit mode loads at the start; * for all")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+}
+
+void AddNetworkFlags(CLI::App& command, ServerOptions& options) {
+  constexpr int kMaxPort = 65535;
+  command.option_defaults()->group("Network");
   command
       .add_option("--host", options.host,
                   "The IPv4 address to listen on; 0.0.0.0 for all")
       ->capture_default_str();
-  AddPort(command, "--grpc-port", options.grpc_port,
-          "The gRPC port; 0 picks a free one");
-  AddPort(command, "--metrics-port", options.metrics_port,
-          "The port of /metrics; 0 picks a free one");
-  AddThreads(command, options.runtime.threads);
-  command
-      .add_option_function<uint64_t>(
-          "--cache-size",
-          [&options](uint64_t bytes) {
-            options.runtime.cache_bytes = static_cast<int64_t>(bytes);
-          },
-          "Memory for the plan and shape caches of all models")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->check(CLI::Range(uint64_t{0}, uint64_t{INT64_MAX}).description(""))
-      ->type_name("SIZE")
-      ->default_str(std::to_string(options.runtime.cache_bytes >> 20) + "MiB");
+  AddNumber(command, "--grpc-port", options.grpc_port, 0, kMaxPort,
+            "The gRPC port; 0 picks a free one");
+  AddNumber(command, "--metrics-port", options.metrics_port, 0, kMaxPort,
+            "The port of /metrics; 0 picks a free one");
+  AddFile(command, "--tls-cert", options.tls.certificate,
+          "Serve gRPC over TLS, with this certificate chain");
+  AddFile(command, "--tls-key", options.tls.key, "Its private key");
+  AddFile(command, "--tls-client-ca", options.tls.authorities,
+          "Require client certificates from these authorities");
+  AddFile(command, "--token-file", options.token_file,
+          "Require this bearer token, except of health checks");
+}
+
+void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
+                      RequestOptions& requests) {
+  command.option_defaults()->group("Capacity");
+  AddThreads(command, runtime.threads);
+  AddChoice(command, "--batching", runtime.batching,
+            {{"on", true}, {"off", false}},
+            "Whether waiting requests may run together");
+  AddSize(command, "--memory-limit", runtime.memory_limit,
+          "Bounds weights and working memory; by default 3/4 of the memory");
+  AddSize(
+      command, "--cache-size", runtime.cache_bytes,
+      "Bounds the cached plans; by default 1/16 of the memory, up to 256MiB");
+  AddSize(
+      command, "--queue-size", requests.queue_bytes,
+      "Bounds the requests held; by default 1/8 of the memory, up to 512MiB");
+  AddNumber<int64_t>(command, "--queue-requests", requests.queue_requests, 1,
+                     INT32_MAX, "The most unanswered requests for one model");
+  AddSize(command, "--max-message-size", requests.max_message_bytes,
+          "The largest request")
+      ->default_str(absl::StrCat(requests.max_message_bytes >> 20, "MiB"));
+}
+
+void AddServeFlags(CLI::App& command, ServeFlags& flags) {
+  AddChoice(command, "--log-format", flags.log_format,
+            {{"text", LogFormat::kText}, {"json", LogFormat::kJson}},
+            "The form of the log, on standard error");
+  AddNumber(command, "--exit-timeout-secs", flags.server.exit_timeout_seconds,
+            0.0, kMaxSeconds,
+            "How long requests in progress have after SIGTERM");
+  AddModelFlags(command, flags.server.models);
+  AddNetworkFlags(command, flags.server);
+  AddCapacityFlags(command, flags.server.runtime, flags.server.requests);
 }
 
 void AddStatusFlags(CLI::App& command, StatusFlags& flags) {
   command.add_option("model", flags.model, "A model to describe");
-  AddServer(command, flags.server);
+  AddRemote(command, flags.remote);
 }
 
 void AddInferFlags(CLI::App& command, InferFlags& flags) {
   command.add_option("model", flags.model, "The model's name")->required();
   AddInputs(command, flags.inputs);
   AddOutputDir(command, flags.output_dir);
-  AddServer(command, flags.server);
+  AddRemote(command, flags.remote);
 }
 
 void AddRunFlags(CLI::App& command, RunFlags& flags) {
@@ -131,18 +284,44 @@ void AddExplainFlags(CLI::App& command, ExplainFlags& flags) {
 }
 
 void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
-  constexpr double kMaxSeconds = 3600;
+  // Both are far beyond what one process can send.
+  constexpr int kMaxConcurrency = 100'000;
+  constexpr double kMaxRate = 999'999;
   AddLocal(command, flags.local);
+  command.get_option("file")->description(
+      "An ONNX model; with --server, the name of one that it serves");
   AddShapes(command, flags.shapes);
-  command.add_option("--seconds", flags.seconds, "How long to measure")
-      ->check(CLI::Range(0.0, kMaxSeconds).description(""))
-      ->capture_default_str();
-  command.add_flag("--profile", flags.profile, "Time each command");
-  command
-      .add_option("--trace", flags.trace,
-                  "Save the last run's commands for Perfetto")
-      ->type_name("FILE");
+  AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
+            "How long to measure");
   command.add_flag("--json", flags.json, "Print JSON");
+  CLI::Option* profile =
+      command.add_flag("--profile", flags.profile, "Time each command");
+  CLI::Option* trace = AddFile(command, "--trace", flags.trace,
+                               "Save the last run's commands for Perfetto");
+
+  command.option_defaults()->group("Load on a server");
+  // It changes what the command does, so the environment may not set it.
+  CLI::Option* server = AddRemote(command, flags.remote)->configurable(false);
+  server->description(
+      "Send requests to this server; an axis of --shape may then "
+      "be a range, 4..65, or a list, 8,16,32");
+  server->excludes(profile, trace);
+  CLI::Option* concurrency =
+      AddNumber(command, "--concurrency", flags.concurrency, 1, kMaxConcurrency,
+                "Keep this many requests unanswered")
+          ->needs(server);
+  AddNumber(command, "--rate", flags.rate, 1 / kMaxSeconds, kMaxRate,
+            "Or send this many a second, answered or not")
+      ->default_str("")
+      ->needs(server)
+      ->excludes(concurrency);
+  AddNumber(command, "--timeout", flags.timeout_seconds, kMinSeconds,
+            kMaxSeconds, "Each request's deadline, in seconds")
+      ->needs(server);
+}
+
+absl::Status Bench(const BenchFlags& flags) {
+  return flags.remote.server.empty() ? BenchFile(flags) : BenchServer(flags);
 }
 
 int Main(int argc, char** argv) {
@@ -150,6 +329,7 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version",
                        std::string(kServerName) + " " + ServerVersion());
   app.require_subcommand(0, 1);
+  app.failure_message(DescribeUsageError);
 
   Subcommands commands(app);
   commands.Add("serve", "Serve models", AddServeFlags, Serve);
@@ -160,7 +340,8 @@ int Main(int argc, char** argv) {
                Run);
   commands.Add("explain", "Show a model's plan for given shapes",
                AddExplainFlags, Explain);
-  commands.Add("bench", "Time a model file", AddBenchFlags, Bench);
+  commands.Add("bench", "Time a model file, or put load on a server",
+               AddBenchFlags, Bench);
 
   try {
     app.parse(argc, argv);

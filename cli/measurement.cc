@@ -6,6 +6,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "absl/strings/str_format.h"
 #include "cli/plan_summary.h"
 
 namespace inlay::cli {
@@ -45,6 +46,13 @@ Latencies SummarizeLatencies(std::vector<double> samples_ms) {
           .p90_ms = percentile(90),
           .p99_ms = percentile(99),
           .max_ms = samples_ms.back()};
+}
+
+std::string FormatLatencies(const Latencies& times) {
+  return absl::StrFormat(
+      "p50 %.4g ms, p90 %.4g, p99 %.4g, min %.4g, mean %.4g, max %.4g",
+      times.p50_ms, times.p90_ms, times.p99_ms, times.min_ms, times.mean_ms,
+      times.max_ms);
 }
 
 Profiler::Profiler(absl::Span<const SegmentReport> segments)

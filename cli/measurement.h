@@ -15,6 +15,12 @@
 
 namespace inlay::cli {
 
+// Of the measured time, spent before it: enough for threads to wake and the CPU
+// to reach its speed.
+inline constexpr double kWarmUpShare = 0.1;
+// A measurement ends early with this many, which take 80 MB.
+inline constexpr size_t kMaxSamples = 10'000'000;
+
 struct Latencies {
   int64_t runs = 0;
   double min_ms = 0;
@@ -28,6 +34,9 @@ struct Latencies {
 // Percentiles are by nearest rank, so each is a time that was measured.
 // `samples_ms` is not empty.
 Latencies SummarizeLatencies(std::vector<double> samples_ms);
+
+// "p50 1.2 ms, p90 1.4, ...".
+std::string FormatLatencies(const Latencies& times);
 
 // What one command, or a group of them, costs in the mean run.
 struct Cost {

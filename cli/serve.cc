@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <ctime>
 #include <future>
+#include <memory>
 
 #include "cli/commands.h"
 #include "engine/tensor/status.h"
@@ -14,22 +15,33 @@
 namespace inlay::cli {
 namespace {
 
-// Loading can be long and cannot be interrupted, but leaves nothing to finish,
-// so one of `signals` meanwhile ends the process.
-absl::StatusOr<std::unique_ptr<Server>> StartUnlessSignalled(
-    const ServerOptions& options, const sigset_t& signals) {
+using Seconds = std::chrono::duration<double>;
+
+// After the exit timeout, for the replies and cancellations to be sent.
+constexpr Seconds kClosingTime{1.5};
+
+// Returns false if one of `signals` comes first, or `limit` passes.
+template <typename T>
+bool Finishes(const std::future<T>& work, const sigset_t& signals,
+              Seconds limit = Seconds::max()) {
   constexpr std::chrono::milliseconds kUnnoticeableDelay{100};
   constexpr timespec kNoWait{};
-  auto starting = std::async(std::launch::async, Server::Start, options);
-  while (starting.wait_for(kUnnoticeableDelay) != std::future_status::ready) {
-    if (sigtimedwait(&signals, nullptr, &kNoWait) > 0) std::_Exit(EXIT_SUCCESS);
+  const auto start = std::chrono::steady_clock::now();
+  while (work.wait_for(kUnnoticeableDelay) != std::future_status::ready) {
+    if (sigtimedwait(&signals, nullptr, &kNoWait) > 0 ||
+        std::chrono::steady_clock::now() - start > limit) {
+      return false;
+    }
   }
-  return starting.get();
+  return true;
 }
 
 }  // namespace
 
-absl::Status Serve(const ServerOptions& options) {
+// Neither a load nor a command can be interrupted, but neither leaves anything
+// to clean up. So where one is in the way, the process simply ends.
+absl::Status Serve(const ServeFlags& flags) {
+  SetLogFormat(flags.log_format);
   // Threads inherit the mask, so these signals reach only the waits in this
   // file.
   sigset_t signals;
@@ -38,11 +50,27 @@ absl::Status Serve(const ServerOptions& options) {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  INLAY_ASSIGN_OR_RETURN(const auto server,
-                         StartUnlessSignalled(options, signals));
+  auto starting = std::async(std::launch::async, Server::Start, flags.server);
+  if (!Finishes(starting, signals)) std::_Exit(EXIT_SUCCESS);
+  absl::StatusOr<std::unique_ptr<Server>> server = starting.get();
+  if (!server.ok() && flags.log_format == LogFormat::kJson) {
+    Log(LogLevel::kError, "cannot start",
+        {{"reason", server.status().message()}});
+    std::_Exit(EXIT_FAILURE);
+  }
+  INLAY_RETURN_IF_ERROR(server.status());
+
   int received = 0;
   sigwait(&signals, &received);
-  LogInfo(received == SIGINT ? "stopping on SIGINT" : "stopping on SIGTERM");
+  Log(LogLevel::kInfo,
+      received == SIGINT ? "stopping on SIGINT" : "stopping on SIGTERM");
+  const auto stopping =
+      std::async(std::launch::async, [&] { server->reset(); });
+  if (!Finishes(stopping, signals,
+                Seconds(flags.server.exit_timeout_seconds) + kClosingTime)) {
+    Log(LogLevel::kWarning, "exiting with work still in progress");
+    std::_Exit(EXIT_SUCCESS);
+  }
   return absl::OkStatus();
 }
 

@@ -35,16 +35,37 @@ absl::Status ShowModel(const Client& client, const std::string& name) {
       absl::StrCat("model ", Quote(name), " is not ready"));
 }
 
+absl::Status ShowIndex(const Client& client) {
+  const auto models = client.ListModels(kQuick);
+  // The index is an extension, which other servers may lack.
+  if (absl::IsUnimplemented(models.status())) return absl::OkStatus();
+  INLAY_RETURN_IF_ERROR(models.status());
+  Table table("lrll");
+  for (const auto& [name, version, state, reason] : *models) {
+    table.Add({name, version, state, reason});
+  }
+  std::cout << table.ToString();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ShowStatus(const StatusFlags& flags) {
-  const Client client(flags.server);
-  INLAY_ASSIGN_OR_RETURN(const ServerInfo server,
-                         client.DescribeServer(kQuick));
+  INLAY_ASSIGN_OR_RETURN(const Client client, MakeClient(flags.remote));
   INLAY_ASSIGN_OR_RETURN(const bool ready, client.IsServerReady(kQuick));
-  std::cout << server.name << ' ' << server.version << " at " << flags.server
-            << ": " << Readiness(ready) << '\n';
-  if (!flags.model.empty()) return ShowModel(client, flags.model);
+  const absl::StatusOr<ServerInfo> server = client.DescribeServer(kQuick);
+  // A health check needs no token.
+  if (absl::IsUnauthenticated(server.status()) && flags.model.empty() &&
+      flags.remote.token_file.empty()) {
+    std::cout << flags.remote.server << ": " << Readiness(ready) << '\n';
+    PrintNote("the server tells more only to a client with --token-file");
+  } else {
+    INLAY_RETURN_IF_ERROR(server.status());
+    std::cout << server->name << ' ' << server->version << " at "
+              << flags.remote.server << ": " << Readiness(ready) << '\n';
+    if (!flags.model.empty()) return ShowModel(client, flags.model);
+    INLAY_RETURN_IF_ERROR(ShowIndex(client));
+  }
   if (ready) return absl::OkStatus();
   return absl::UnavailableError("the server is not ready");
 }

@@ -1,21 +1,15 @@
 #include "client/client.h"
 
-#include <grpcpp/client_context.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-#include <grpcpp/support/channel_arguments.h>
-
 #include <utility>
 
+#include "client/connection.h"
 #include "engine/tensor/status.h"
-#include "proto/inference.grpc.pb.h"
 #include "proto/wire.h"
 
 namespace inlay {
 namespace {
 
-using Stub = inference::GRPCInferenceService::Stub;
-using Timeout = std::optional<std::chrono::milliseconds>;
+using Stub = Connection::Stub;
 
 absl::StatusOr<DataType> DecodeType(const std::string& tensor,
                                     const std::string& datatype) {
@@ -62,9 +56,12 @@ absl::StatusOr<inference::ModelInferRequest> EncodeRequest(
   return request;
 }
 
-// The tensors share ownership of `response`.
+// The tensors share ownership of the reply.
 absl::StatusOr<std::vector<NamedTensor>> DecodeOutputs(
-    const std::shared_ptr<const inference::ModelInferResponse>& response) {
+    absl::StatusOr<inference::ModelInferResponse> reply) {
+  INLAY_RETURN_IF_ERROR(reply.status());
+  const auto response =
+      std::make_shared<const inference::ModelInferResponse>(*std::move(reply));
   if (response->raw_output_contents_size() != response->outputs_size()) {
     return Unsupported("the reply has ", response->outputs_size(),
                        " outputs but ", response->raw_output_contents_size(),
@@ -89,49 +86,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeOutputs(
 
 }  // namespace
 
-class Client::Connection {
- public:
-  explicit Connection(const std::string& address) : address_(address) {
-    grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
-    stub_ = inference::GRPCInferenceService::NewStub(grpc::CreateCustomChannel(
-        address, grpc::InsecureChannelCredentials(), arguments));
-  }
-
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(
-      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                   Response*),
-      const Request& request, const Timeout& timeout) const {
-    if (address_.starts_with("http://") || address_.starts_with("https://")) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("expected HOST:PORT with no scheme, got ", address_));
-    }
-    grpc::ClientContext context;
-    if (timeout) {
-      context.set_deadline(
-          gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                       gpr_time_from_millis(timeout->count(), GPR_TIMESPAN)));
-    }
-    Response response;
-    const grpc::Status result = (*stub_.*method)(&context, request, &response);
-    if (result.ok()) return response;
-    const absl::Status status(
-        static_cast<absl::StatusCode>(result.error_code()),
-        result.error_message());
-    if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
-      return Annotate(status, absl::StrCat("no answer from ", address_));
-    }
-    return status;
-  }
-
- private:
-  std::string address_;
-  std::unique_ptr<Stub> stub_;
-};
-
-Client::Client(const std::string& address)
-    : connection_(std::make_unique<Connection>(address)) {}
+Client::Client(const std::string& address, const ClientOptions& options)
+    : connection_(std::make_unique<Connection>(address, options)) {}
 Client::Client(Client&&) noexcept = default;
 Client& Client::operator=(Client&&) noexcept = default;
 Client::~Client() = default;
@@ -176,16 +132,38 @@ absl::StatusOr<ModelInfo> Client::DescribeModel(
   return info;
 }
 
+absl::StatusOr<std::vector<ModelState>> Client::ListModels(
+    const CallOptions& options) const {
+  INLAY_ASSIGN_OR_RETURN(
+      const auto response,
+      connection_->Call(&Stub::RepositoryIndex, {}, options.timeout));
+  std::vector<ModelState> models;
+  for (const auto& model : response.models()) {
+    models.push_back(
+        {model.name(), model.version(), model.state(), model.reason()});
+  }
+  return models;
+}
+
 absl::StatusOr<std::vector<NamedTensor>> Client::Infer(
     const std::string& model, absl::Span<const NamedTensor> inputs,
     const InferOptions& options) const {
   INLAY_ASSIGN_OR_RETURN(const auto request,
                          EncodeRequest(model, inputs, options.outputs));
-  INLAY_ASSIGN_OR_RETURN(
-      auto response,
-      connection_->Call(&Stub::ModelInfer, request, options.timeout));
   return DecodeOutputs(
-      std::make_shared<inference::ModelInferResponse>(std::move(response)));
+      connection_->Call(&Stub::ModelInfer, request, options.timeout));
+}
+
+absl::Status Client::InferAsync(
+    const std::string& model, absl::Span<const NamedTensor> inputs,
+    std::function<void(absl::StatusOr<std::vector<NamedTensor>>)> done,
+    const InferOptions& options) const {
+  INLAY_ASSIGN_OR_RETURN(const auto request,
+                         EncodeRequest(model, inputs, options.outputs));
+  return connection_->Start(request, options.timeout,
+                            [done = std::move(done)](auto reply) {
+                              done(DecodeOutputs(std::move(reply)));
+                            });
 }
 
 }  // namespace inlay

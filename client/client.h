@@ -3,6 +3,7 @@
 #define CLIENT_CLIENT_H_
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,20 @@
 #include "engine/tensor/tensor.h"
 
 namespace inlay {
+
+class Connection;
+
+// PEM text, not paths.
+struct ClientTls {
+  std::string authorities;  // Empty means those that the system trusts.
+  std::string certificate;  // With `key`, for a server that asks for one.
+  std::string key;
+};
+
+struct ClientOptions {
+  std::optional<ClientTls> tls;  // None means plain text.
+  std::string token;             // Sent with every call, as a bearer token.
+};
 
 struct CallOptions {
   // The call fails with DEADLINE_EXCEEDED after this long. None means no limit.
@@ -36,16 +51,27 @@ struct ModelInfo {
   std::vector<TensorSpec> outputs;
 };
 
+// One version of a model, in the server's index.
+struct ModelState {
+  std::string name;
+  std::string version;
+  std::string state;   // "READY", "LOADING" or "UNAVAILABLE".
+  std::string reason;  // What is wrong with its file, or why it is not served.
+};
+
 // Any number of threads may call one client at once; they share a connection.
-// Calls block. An error has the server's own code and message, or UNAVAILABLE
-// if the server cannot be reached.
+// Calls block, except InferAsync. An error has the server's own code and
+// message, or UNAVAILABLE if the server cannot be reached.
 class Client {
  public:
   // `address` is "HOST:PORT". The first call connects, and a later one
   // reconnects if it must.
-  explicit Client(const std::string& address);
+  explicit Client(const std::string& address,
+                  const ClientOptions& options = {});
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
+
+  // Waits for the calls that InferAsync has begun.
   ~Client();
 
   absl::StatusOr<bool> IsServerReady(const CallOptions& options = {}) const;
@@ -56,15 +82,23 @@ class Client {
       const CallOptions& options = {}) const;
   absl::StatusOr<ModelInfo> DescribeModel(
       const std::string& model, const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<ModelState>> ListModels(
+      const CallOptions& options = {}) const;
 
   // The outputs own their memory, and may outlive the client.
   absl::StatusOr<std::vector<NamedTensor>> Infer(
       const std::string& model, absl::Span<const NamedTensor> inputs,
       const InferOptions& options = {}) const;
 
- private:
-  class Connection;
+  // Copies the inputs and returns at once. Unless it fails, `done` is called
+  // once, on the client's own thread. That may begin further calls, but others'
+  // replies wait for it.
+  absl::Status InferAsync(
+      const std::string& model, absl::Span<const NamedTensor> inputs,
+      std::function<void(absl::StatusOr<std::vector<NamedTensor>>)> done,
+      const InferOptions& options = {}) const;
 
+ private:
   std::unique_ptr<Connection> connection_;
 };
 

@@ -2,9 +2,10 @@
 #ifndef SERVER_INFER_CALL_H_
 #define SERVER_INFER_CALL_H_
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "engine/tensor/tensor.h"
+#include "server/admission.h"
 #include "server/repository.h"
 
 namespace inlay {
@@ -28,9 +30,12 @@ class InferCall {
   virtual const std::string& id() const = 0;
   virtual std::chrono::steady_clock::time_point deadline() const = 0;
 
-  // Setting this stops the run before its next command. The transport does so
-  // when the client has gone.
-  virtual std::atomic<bool>& cancelled() = 0;
+  // The memory that the request holds.
+  virtual int64_t bytes() const = 0;
+
+  // The transport requests the stop when the client has gone. Fail may then be
+  // called from within that request.
+  virtual std::stop_token stop() const = 0;
 
   // The outputs that the client asked for, in its order. None means all.
   virtual absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
@@ -46,8 +51,10 @@ class InferCall {
                                                size_t bytes) = 0;
 
   // `outputs` are in the reply's order, and refer to AllocateOutput's memory.
+  // The transport keeps `ticket` until the reply has been sent.
   virtual void Succeed(const Model& model,
-                       absl::Span<const NamedTensor> outputs) = 0;
+                       absl::Span<const NamedTensor> outputs,
+                       Admission::Ticket ticket) = 0;
   virtual void Fail(const absl::Status& status) = 0;
 };
 

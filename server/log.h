@@ -2,16 +2,28 @@
 #ifndef SERVER_LOG_H_
 #define SERVER_LOG_H_
 
-#include "absl/status/status.h"
+#include <cstdint>
+#include <initializer_list>
+
 #include "absl/strings/string_view.h"
 
 namespace inlay {
 
-// `message` is written as it is, so it must hold nothing from a client.
-void LogInfo(absl::string_view message);
+enum class LogFormat : uint8_t { kText, kJson };
+enum class LogLevel : uint8_t { kInfo, kWarning, kError };
 
-// Writes one line, whatever the client put in `id` or caused `error` to say.
-void LogFailedRequest(absl::string_view id, const absl::Status& error);
+struct LogField {
+  const char* name;
+  absl::string_view value;
+};
+
+// Call it before any other thread logs. The default is text.
+void SetLogFormat(LogFormat format);
+
+// Writes one line. Text from a client or a file belongs in `fields`, which are
+// escaped and abridged.
+void Log(LogLevel level, absl::string_view message,
+         std::initializer_list<LogField> fields = {});
 
 }  // namespace inlay
 

@@ -1,128 +1,239 @@
 #include "server/metrics.h"
 
 #include <prometheus/client_metric.h>
+#include <prometheus/histogram.h>
 #include <prometheus/metric_type.h>
 
-#include <cstdint>
+#include <array>
+#include <atomic>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/version.h"
 
 namespace inlay {
 namespace {
 
+using prometheus::Histogram;
 using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-struct Cache {
-  const char* name;
-  CacheCounters CacheStats::* counters;
-};
+// In the order of their enumerations.
+constexpr std::array kRefusals = {"queue_full", "deadline",     "memory",
+                                  "stopping",   "message_size", "token"};
+constexpr std::array kProblems = {"",        "changing",    "unreadable",
+                                  "invalid", "unsupported", "memory"};
+constexpr int kStatusCodes =
+    static_cast<int>(absl::StatusCode::kUnauthenticated) + 1;
 
-constexpr Cache kCaches[] = {{"plan", &CacheStats::plans},
-                             {"shape", &CacheStats::shapes}};
+// From a trivial model's latency to a large one's on a busy server.
+Histogram Durations() {
+  return {{0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
+           0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30}};
+}
 
-struct CacheMetric {
-  const char* suffix;
-  const char* help;
-  MetricType type;
-  int64_t CacheCounters::* value;
-};
+Labels With(Labels labels, const char* name, std::string value) {
+  labels.push_back({name, std::move(value)});
+  return labels;
+}
 
-constexpr CacheMetric kCacheMetrics[] = {
-    {"hits_total", "Look-ups that found an entry in", MetricType::Counter,
-     &CacheCounters::hits},
-    {"misses_total", "Look-ups that found no entry in", MetricType::Counter,
-     &CacheCounters::misses},
-    {"evictions_total", "Entries dropped to make room in", MetricType::Counter,
-     &CacheCounters::evictions},
-    {"entries", "Entries in", MetricType::Gauge, &CacheCounters::entries},
-    {"bytes", "Memory held by", MetricType::Gauge, &CacheCounters::bytes},
-};
-
-// The engine keeps these counts itself; they are read on each scrape.
-void CollectCaches(const std::vector<ModelHandle>& models,
-                   std::vector<prometheus::MetricFamily>& families) {
-  std::vector<CacheStats> stats;
-  stats.reserve(models.size());
-  for (const ModelHandle& model : models) {
-    stats.push_back(model->session->cache_stats());
+// Gathers samples into their families.
+class Scrape {
+ public:
+  void Counter(const std::string& name, const std::string& help, Labels labels,
+               int64_t value) {
+    Add(name, help, MetricType::Counter, std::move(labels)).counter.value =
+        value;
   }
-  for (const Cache& cache : kCaches) {
-    for (const CacheMetric& metric : kCacheMetrics) {
-      prometheus::MetricFamily family{
-          .name = absl::StrCat("inlay_", cache.name, "_cache_", metric.suffix),
-          .help = absl::StrCat(metric.help, " the ", cache.name, " cache."),
-          .type = metric.type};
-      for (size_t i = 0; i < models.size(); ++i) {
-        prometheus::ClientMetric& sample = family.metric.emplace_back();
-        sample.label = {{"model", models[i]->name}};
-        (metric.type == MetricType::Counter ? sample.counter.value
-                                            : sample.gauge.value) =
-            static_cast<double>(stats[i].*cache.counters.*metric.value);
-      }
-      families.push_back(std::move(family));
+  void Gauge(const std::string& name, const std::string& help, Labels labels,
+             int64_t value) {
+    Add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = value;
+  }
+  void Buckets(const std::string& name, const std::string& help, Labels labels,
+               const Histogram& histogram) {
+    Add(name, help, MetricType::Histogram, std::move(labels)).histogram =
+        histogram.Collect().histogram;
+  }
+
+  std::vector<prometheus::MetricFamily> Finish() && {
+    std::vector<prometheus::MetricFamily> list;
+    for (auto& [name, family] : families_) list.push_back(std::move(family));
+    return list;
+  }
+
+ private:
+  prometheus::ClientMetric& Add(const std::string& name,
+                                const std::string& help, MetricType type,
+                                Labels labels) {
+    prometheus::MetricFamily& family = families_[name];
+    if (family.metric.empty()) family = {"inlay_" + name, help, type};
+    prometheus::ClientMetric& sample = family.metric.emplace_back();
+    sample.label = std::move(labels);
+    return sample;
+  }
+
+  std::map<std::string, prometheus::MetricFamily> families_;
+};
+
+void ScrapeCache(Scrape& scrape, const std::string& name,
+                 const CacheCounters& cache, const Labels& labels) {
+  const std::string prefix = name + "_cache_";
+  const std::string what = " the " + name + " cache.";
+  scrape.Counter(prefix + "hits_total",
+                 "Look-ups that found an entry in" + what, labels, cache.hits);
+  scrape.Counter(prefix + "misses_total",
+                 "Look-ups that found no entry in" + what, labels,
+                 cache.misses);
+  scrape.Counter(prefix + "evictions_total",
+                 "Entries dropped to make room in" + what, labels,
+                 cache.evictions);
+  scrape.Gauge(prefix + "entries", "Entries in" + what, labels, cache.entries);
+  scrape.Gauge(prefix + "bytes", "Memory held by" + what, labels, cache.bytes);
+}
+
+void ScrapeVersion(Scrape& scrape, const VersionStatus& version,
+                   const Labels& labels) {
+  for (size_t i = 1; i < kProblems.size(); ++i) {
+    scrape.Gauge("model_problem",
+                 "1 if this keeps the version's file from loading.",
+                 With(labels, "reason", kProblems[i]),
+                 version.problem == static_cast<FileProblem>(i));
+  }
+  scrape.Gauge("model_ready", "1 if the version is served.", labels,
+               version.model != nullptr);
+  if (!version.model) return;
+  const Session& session = *version.model->session;
+  scrape.Gauge("model_weight_bytes", "Memory held by the version's weights.",
+               labels, session.weight_bytes());
+  const CacheStats caches = session.cache_stats();
+  ScrapeCache(scrape, "plan", caches.plans, labels);
+  ScrapeCache(scrape, "shape", caches.shapes, labels);
+}
+
+void ScrapeModel(Scrape& scrape, const ModelStatus& model,
+                 const QueueLoad& queue, const Labels& labels) {
+  scrape.Gauge("queue_depth", "Requests waiting for their turn.", labels,
+               queue.waiting);
+  scrape.Gauge("queue_bytes", "Memory held by requests and unsent replies.",
+               labels, queue.bytes);
+  for (const auto& [result, count] :
+       {std::pair("ok", model.loads),
+        std::pair("failed", model.failed_loads)}) {
+    scrape.Counter("model_loads_total", "Attempts to load a version.",
+                   With(labels, "result", result), count);
+  }
+  // A folder may keep any number of old versions, which are of no interest.
+  for (const auto& [number, version] : model.versions) {
+    if (version.model || version.problem != FileProblem::kNone ||
+        number == model.versions.begin()->first) {
+      ScrapeVersion(scrape, version,
+                    With(labels, "version", absl::StrCat(number)));
     }
   }
 }
 
-}  // namespace
-
-Metrics::Metrics(const Repository& repository)
-    : repository_(repository),
-      requests_(prometheus::BuildCounter()
-                    .Name("inlay_requests_total")
-                    .Help("Inference requests answered, by gRPC status code.")
-                    .Register(registry_)) {
-  const auto histogram = [this](const char* name, const char* help) -> auto& {
-    return prometheus::BuildHistogram().Name(name).Help(help).Register(
-        registry_);
-  };
-  auto& queue = histogram("inlay_queue_duration_seconds",
-                          "Time that successful requests waited for a thread.");
-  auto& compute =
-      histogram("inlay_compute_duration_seconds",
-                "Time that successful requests spent running the model.");
-  auto& total =
-      histogram("inlay_request_duration_seconds",
-                "Time from the arrival of successful requests to their reply.");
-
-  // From a trivial model's latency to a large one's on a busy server.
-  const prometheus::Histogram::BucketBoundaries buckets = {
-      0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
-      0.05,    0.1,    0.25,    0.5,    1,     2.5,    5,     10,   30};
-  for (const ModelHandle& model : repository.models()) {
-    const prometheus::Labels labels = {{"model", model->name}};
-    series_.emplace(
-        model->name,
-        ModelSeries{.successes = Requests(model->name, absl::StatusCode::kOk),
-                    .queue = queue.Add(labels, buckets),
-                    .compute = compute.Add(labels, buckets),
-                    .total = total.Add(labels, buckets)});
-  }
+void ScrapeRuntime(Scrape& scrape, const Runtime& runtime) {
+  scrape.Gauge("build_info", "Always 1. The labels describe the program.",
+               {{"instruction_set", Runtime::InstructionSet()},
+                {"version", ServerVersion()}},
+               1);
+  scrape.Gauge("threads", "Threads that compute.", {}, runtime.threads());
+  scrape.Gauge("memory_limit_bytes", "The memory budget.", {},
+               runtime.memory_limit());
+  scrape.Gauge("memory_used_bytes",
+               "Weights and working memory within the budget.", {},
+               runtime.memory_used());
 }
 
-void Metrics::RecordSuccess(const Model& model, const RequestTimes& times) {
-  const ModelSeries& series = series_.at(model.name);
-  series.successes.Increment();
-  series.queue.Observe(times.queue.count());
-  series.compute.Observe(times.compute.count());
-  series.total.Observe(times.total.count());
+}  // namespace
+
+// The requests for one model, or for none.
+struct Metrics::Traffic {
+  void ScrapeInto(Scrape& scrape, const std::string& model) const {
+    const Labels labels = {{"model", model}};
+    for (int code = 0; code < kStatusCodes; ++code) {
+      if (statuses[code] == 0 && (code != 0 || model.empty())) continue;
+      scrape.Counter(
+          "requests_total", "Inference requests answered, by gRPC status code.",
+          With(labels, "status",
+               absl::StatusCodeToString(static_cast<absl::StatusCode>(code))),
+          statuses[code]);
+    }
+    for (size_t i = 0; i < kRefusals.size(); ++i) {
+      const bool unread = static_cast<Refusal>(i) >= Refusal::kMessageSize;
+      if (unread != model.empty()) continue;
+      scrape.Counter("refusals_total", "Requests turned away, by reason.",
+                     With(labels, "reason", kRefusals[i]), refusals[i]);
+    }
+    if (model.empty()) return;
+    scrape.Buckets("queue_duration_seconds",
+                   "Time that successful requests waited for their turn.",
+                   labels, queue);
+    scrape.Buckets("compute_duration_seconds",
+                   "Time that successful requests spent running the model.",
+                   labels, compute);
+    scrape.Buckets(
+        "request_duration_seconds",
+        "Time from the arrival of successful requests to their reply.", labels,
+        total);
+    scrape.Buckets("batch_size",
+                   "The size of the batch that each successful request was in.",
+                   labels, batch);
+  }
+
+  std::array<std::atomic<int64_t>, kStatusCodes> statuses;
+  std::array<std::atomic<int64_t>, kRefusals.size()> refusals;
+  Histogram queue = Durations();
+  Histogram compute = Durations();
+  Histogram total = Durations();
+  Histogram batch{{1, 2, 4, 8, 16, 32, 64}};
+};
+
+void Metrics::RecordSuccess(const Model& model, const RequestTimes& times,
+                            int batch_size) {
+  const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
+  ++traffic->statuses[static_cast<int>(absl::StatusCode::kOk)];
+  traffic->queue.Observe(times.queue.count());
+  traffic->compute.Observe(times.compute.count());
+  traffic->total.Observe(times.total.count());
+  traffic->batch.Observe(batch_size);
 }
 
 void Metrics::RecordFailure(const Model* model, absl::StatusCode code) {
-  Requests(model != nullptr ? model->name : "", code).Increment();
+  ++TrafficOf(model != nullptr ? model->name : "")
+        ->statuses[static_cast<int>(code)];
+}
+
+void Metrics::RecordRefusal(const Model* model, Refusal reason) {
+  ++TrafficOf(model != nullptr ? model->name : "")
+        ->refusals[static_cast<int>(reason)];
 }
 
 std::vector<prometheus::MetricFamily> Metrics::Collect() const {
-  std::vector<prometheus::MetricFamily> families = registry_.Collect();
-  CollectCaches(repository_.models(), families);
-  return families;
+  std::map<std::string, ModelStatus> index;
+  {
+    const std::lock_guard lock(mutex_);
+    index = repository_.Index();
+    std::erase_if(traffic_, [&](const auto& entry) {
+      return !entry.first.empty() && !index.contains(entry.first);
+    });
+  }
+  Scrape scrape;
+  ScrapeRuntime(scrape, runtime_);
+  TrafficOf("")->ScrapeInto(scrape, "");
+  for (const auto& [name, model] : index) {
+    TrafficOf(name)->ScrapeInto(scrape, name);
+    ScrapeModel(scrape, model, admission_.LoadOf(name), {{"model", name}});
+  }
+  return std::move(scrape).Finish();
 }
 
-prometheus::Counter& Metrics::Requests(const std::string& model,
-                                       absl::StatusCode code) {
-  return requests_.Add(
-      {{"model", model}, {"status", absl::StatusCodeToString(code)}});
+std::shared_ptr<Metrics::Traffic> Metrics::TrafficOf(
+    const std::string& model) const {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Traffic>& traffic = traffic_[model];
+  if (!traffic) traffic = std::make_shared<Traffic>();
+  return traffic;
 }
 
 }  // namespace inlay

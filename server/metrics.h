@@ -3,18 +3,19 @@
 #define SERVER_METRICS_H_
 
 #include <prometheus/collectable.h>
-#include <prometheus/counter.h>
-#include <prometheus/family.h>
-#include <prometheus/histogram.h>
 #include <prometheus/metric_family.h>
-#include <prometheus/registry.h>
 
 #include <chrono>
+#include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "engine/session.h"
+#include "server/admission.h"
 #include "server/repository.h"
 
 namespace inlay {
@@ -23,41 +24,52 @@ namespace inlay {
 struct RequestTimes {
   using Seconds = std::chrono::duration<double>;
 
-  Seconds queue{};    // Waiting for a pool thread.
+  Seconds queue{};    // Waiting for its turn.
   Seconds compute{};  // Planning and running the model.
   Seconds total{};    // From its arrival until its outputs are ready.
 };
 
-// Thread-safe. Labels come only from loaded models and status codes, so clients
-// cannot create series.
+// Why a request was turned away, though nothing may have been wrong with it.
+enum class Refusal : uint8_t {
+  kQueueFull,
+  kDeadline,
+  kMemory,
+  kStopping,
+  // These come before the request is read, and so have no model.
+  kMessageSize,
+  kToken
+};
+
+// Thread-safe. Labels come only from the folder of models and from fixed lists,
+// so clients cannot create series. A model's series go when it leaves the
+// index.
 class Metrics : public prometheus::Collectable {
  public:
-  // `repository` must outlive this.
-  explicit Metrics(const Repository& repository);
+  // The arguments must outlive this.
+  Metrics(const Runtime& runtime, const Repository& repository,
+          const Admission& admission)
+      : runtime_(runtime), repository_(repository), admission_(admission) {}
 
-  void RecordSuccess(const Model& model, const RequestTimes& times);
+  void RecordSuccess(const Model& model, const RequestTimes& times,
+                     int batch_size);
 
-  // `model` is null if the request named none that exists.
+  // `model` is null if the request named none that is served.
   void RecordFailure(const Model* model, absl::StatusCode code);
+  void RecordRefusal(const Model* model, Refusal reason);
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 
  private:
-  // Found once, because a look-up by labels allocates and takes a lock.
-  struct ModelSeries {
-    prometheus::Counter& successes;
-    prometheus::Histogram& queue;
-    prometheus::Histogram& compute;
-    prometheus::Histogram& total;
-  };
+  struct Traffic;
 
-  prometheus::Counter& Requests(const std::string& model,
-                                absl::StatusCode code);
+  std::shared_ptr<Traffic> TrafficOf(const std::string& model) const;
 
+  const Runtime& runtime_;
   const Repository& repository_;
-  prometheus::Registry registry_;
-  prometheus::Family<prometheus::Counter>& requests_;
-  std::map<std::string, ModelSeries> series_;
+  const Admission& admission_;
+
+  mutable std::mutex mutex_;  // Guards the member below.
+  mutable std::map<std::string, std::shared_ptr<Traffic>> traffic_;
 };
 
 }  // namespace inlay

@@ -1,5 +1,7 @@
 #include "server/names.h"
 
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "engine/tensor/status.h"
@@ -14,6 +16,12 @@ std::string Abridge(absl::string_view text, size_t limit) {
   return absl::StrCat(text.substr(0, end), kEllipsis);
 }
 
+std::string ValidUtf8(absl::string_view text) {
+  using nlohmann::json;
+  return json::parse(json(std::string(text))
+                         .dump(-1, ' ', false, json::error_handler_t::replace));
+}
+
 std::string Quote(absl::string_view name) {
   constexpr size_t kLimit = 255;  // The longest file name, so model name.
   return absl::StrCat("\"", absl::Utf8SafeCHexEscape(Abridge(name, kLimit)),
@@ -25,6 +33,11 @@ std::string QuoteNames(absl::Span<const TensorSpec> specs) {
   return absl::StrJoin(specs, ", ", [](std::string* text, const auto& spec) {
     text->append(Quote(spec.name));
   });
+}
+
+absl::Status NameMemoryFlag(const absl::Status& error) {
+  if (!absl::IsResourceExhausted(error)) return error;
+  return {error.code(), absl::StrCat(error.message(), " (--memory-limit)")};
 }
 
 absl::StatusOr<size_t> FindTensor(absl::Span<const TensorSpec> specs,

@@ -1,87 +1,94 @@
 #include "server/repository.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "engine/tensor/status.h"
 #include "server/names.h"
 
 namespace inlay {
 namespace {
 
-namespace fs = std::filesystem;
-
-absl::StatusOr<std::vector<fs::path>> ModelFiles(const fs::path& path) {
-  std::error_code error;
-  // Loading says what is wrong with a path that is no folder.
-  if (!fs::is_directory(path, error)) return std::vector{path};
-
-  std::vector<fs::path> files;
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const fs::path& file = entry->path();
-    if (file.extension() == ".onnx" &&
-        !file.filename().string().starts_with('.')) {
-      files.push_back(file);
-    }
+std::vector<std::string> Served(const ModelStatus& model) {
+  std::vector<std::string> served;
+  for (const auto& [number, version] : model.versions) {
+    if (version.model) served.push_back(version.model->version);
   }
-  if (error) return absl::ErrnoToStatus(error.value(), path.string());
-  if (files.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("the folder ", Quote(path.string()),
-                     " has no .onnx files; name a model file, or a folder that "
-                     "holds some"));
-  }
-  std::ranges::sort(files);
-  return files;
+  std::ranges::reverse(served);
+  return served;
+}
+
+std::string List(const std::vector<std::string>& names) {
+  if (names.empty()) return "none";
+  return absl::StrJoin(names, ", ", [](std::string* text, const auto& name) {
+    text->append(Quote(name));
+  });
+}
+
+std::string WhyNotServed(const VersionStatus& version) {
+  return version.loading ? "it is loading" : version.reason;
 }
 
 }  // namespace
 
-absl::StatusOr<Repository> Repository::Load(const std::string& path,
-                                            Runtime& runtime) {
-  INLAY_ASSIGN_OR_RETURN(const std::vector<fs::path> files, ModelFiles(path));
-  Repository repository;
-  for (const fs::path& file : files) {
-    INLAY_ASSIGN_OR_RETURN(auto session, Session::Load(file, runtime));
-    const std::string name = file.stem();
-    repository.models_[name] =
-        std::make_shared<Model>(Model{.name = name,
-                                      .version = "1",
-                                      .platform = "onnx_onnxv1",
-                                      .session = std::move(session)});
-  }
-  return repository;
+const char* VersionStatus::state() const {
+  if (model) return "READY";
+  return loading ? "LOADING" : "UNAVAILABLE";
 }
 
 absl::StatusOr<ModelHandle> Repository::Find(const std::string& name,
                                              const std::string& version) const {
+  const std::lock_guard lock(mutex_);
   const auto found = models_.find(name);
-  if (found == models_.end()) {
-    const auto append = [](std::string* text, const auto& entry) {
-      text->append(Quote(entry.first));
-    };
-    return absl::NotFoundError(
-        absl::StrCat("unknown model ", Quote(name), "; the server has ",
-                     absl::StrJoin(models_, ", ", append)));
+  if (found == models_.end()) return UnknownModel(name);
+  const auto& versions = found->second.versions;
+  for (const auto& [number, status] : versions) {
+    if (version.empty() ? !status.model : version != absl::StrCat(number)) {
+      continue;
+    }
+    if (status.model) return status.model;
+    return absl::UnavailableError(
+        absl::StrCat("version ", number, " of model ", Quote(name),
+                     " is not ready: ", WhyNotServed(status)));
   }
-  const ModelHandle& model = found->second;
-  if (!version.empty() && version != model->version) {
-    return absl::NotFoundError(
-        absl::StrCat("model ", Quote(name), " has no version ", Quote(version),
-                     "; it has ", Quote(model->version)));
+  if (version.empty()) {
+    return absl::NotFoundError(absl::StrCat(
+        "model ", Quote(name),
+        " has no version ready: ", WhyNotServed(versions.begin()->second)));
   }
-  return model;
+  return absl::NotFoundError(
+      absl::StrCat("model ", Quote(name), " has no version ", Quote(version),
+                   "; it has ", List(Served(found->second))));
 }
 
-std::vector<ModelHandle> Repository::models() const {
-  std::vector<ModelHandle> models;
-  models.reserve(models_.size());
-  for (const auto& [name, model] : models_) models.push_back(model);
-  return models;
+std::vector<std::string> Repository::VersionsOf(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = models_.find(name);
+  if (found == models_.end()) return {};
+  return Served(found->second);
+}
+
+std::map<std::string, ModelStatus> Repository::Index() const {
+  const std::lock_guard lock(mutex_);
+  return models_;
+}
+
+void Repository::Publish(const std::string& name, ModelStatus status) {
+  // The old status leaves in `status`, so its models are freed without the
+  // lock.
+  const std::lock_guard lock(mutex_);
+  std::swap(models_[name], status);
+  if (models_[name].versions.empty()) models_.erase(name);
+}
+
+absl::Status Repository::UnknownModel(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const auto& [other, status] : models_) {
+    if (!Served(status).empty()) names.push_back(other);
+  }
+  return absl::NotFoundError(absl::StrCat("unknown model ", Quote(name),
+                                          "; the server has ", List(names)));
 }
 
 }  // namespace inlay

@@ -1,9 +1,12 @@
-// The models that a server offers.
+// The models that a server offers, and what has become of each version.
 #ifndef SERVER_REPOSITORY_H_
 #define SERVER_REPOSITORY_H_
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -22,24 +25,56 @@ struct Model {
 // Keeps a model loaded for as long as a request uses it.
 using ModelHandle = std::shared_ptr<const Model>;
 
-// Thread-safe.
+// Why the file that is now in the folder has not been loaded.
+enum class FileProblem : uint8_t {
+  kNone,
+  kChanging,
+  kUnreadable,
+  kInvalid,
+  kUnsupported,
+  kMemory
+};
+
+struct VersionStatus {
+  // Null unless it is served. With a problem, it came from an earlier file.
+  ModelHandle model;
+  bool loading = false;
+  FileProblem problem = FileProblem::kNone;
+  std::string reason;  // The problem, or why it is not served, in words.
+
+  // "READY", "LOADING" or "UNAVAILABLE".
+  const char* state() const;
+};
+
+struct ModelStatus {
+  std::map<int64_t, VersionStatus, std::greater<>> versions;  // Newest first.
+  int64_t loads = 0;
+  int64_t failed_loads = 0;
+};
+
+// Thread-safe, and never waits for a load.
 class Repository {
  public:
-  // Loads a model file, or each .onnx file in a folder, as version 1 of a model
-  // named by the file's stem. Hidden files in a folder are skipped. Fails if
-  // any model does, or if there is none.
-  static absl::StatusOr<Repository> Load(const std::string& path,
-                                         Runtime& runtime);
-
-  // An empty `version` means the latest. Fails with NOT_FOUND and what exists.
+  // An empty `version` means the newest that is served. A version that exists
+  // but is not served is UNAVAILABLE. Any other failure is NOT_FOUND, with what
+  // exists.
   absl::StatusOr<ModelHandle> Find(const std::string& name,
                                    const std::string& version) const;
 
-  // In order of name.
-  std::vector<ModelHandle> models() const;
+  // Those that are served, oldest first.
+  std::vector<std::string> VersionsOf(const std::string& name) const;
+
+  std::map<std::string, ModelStatus> Index() const;
+
+  // Replaces all of a model's versions at once. With none, removes the model.
+  void Publish(const std::string& name, ModelStatus status);
 
  private:
-  std::map<std::string, ModelHandle> models_;
+  // Needs the lock.
+  absl::Status UnknownModel(const std::string& name) const;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, ModelStatus> models_;
 };
 
 }  // namespace inlay

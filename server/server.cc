@@ -7,19 +7,15 @@
 #include <utility>
 
 #include "engine/tensor/status.h"
+#include "server/credentials.h"
 #include "server/grpc/grpc_server.h"
 #include "server/log.h"
 #include "server/metrics.h"
-#include "server/names.h"
-#include "server/repository.h"
 #include "server/service.h"
+#include "server/version.h"
 
 namespace inlay {
 namespace {
-
-// With the time that gRPC then takes to close, this is within the ten seconds
-// that `docker stop` waits.
-constexpr std::chrono::seconds kDrainTimeout{8};
 
 struct MetricsServer {
   Endpoint endpoint;
@@ -42,52 +38,75 @@ absl::StatusOr<MetricsServer> ServeMetrics(
   return server;
 }
 
+absl::StatusOr<TlsFiles> ReadServerTls(const TlsFiles& paths) {
+  if (paths.certificate.empty() != paths.key.empty() ||
+      (paths.certificate.empty() && !paths.authorities.empty())) {
+    return Invalid("TLS needs both --tls-cert and --tls-key");
+  }
+  return ReadTlsFiles(paths);
+}
+
+void LogSettings(const ServerOptions& options, const Runtime& runtime) {
+  const Machine& machine = runtime.machine();
+  const char* tls = options.tls.certificate.empty()   ? "off"
+                    : options.tls.authorities.empty() ? "on"
+                                                      : "mutual";
+  Log(LogLevel::kInfo, absl::StrCat(kServerName, " ", ServerVersion()),
+      {{"instruction_set", Runtime::InstructionSet()},
+       {"tls", tls},
+       {"token", options.token_file.empty() ? "off" : "on"}});
+  Log(LogLevel::kInfo, "sized the pool",
+      {{"threads", absl::StrCat(runtime.threads())},
+       {"from",
+        options.runtime.threads > 0 ? "--threads" : machine.cpus.source}});
+  Log(LogLevel::kInfo, "set the memory budget",
+      {{"bytes", absl::StrCat(runtime.memory_limit())},
+       {"from", options.runtime.memory_limit ? "--memory-limit"
+                                             : machine.memory_bytes.source}});
+}
+
 }  // namespace
 
 // Each member uses only those before it.
 struct Server::State {
-  explicit State(const RuntimeOptions& options) : runtime(options) {}
+  State(const ServerOptions& options, std::string token)
+      : exit_timeout(options.exit_timeout_seconds),
+        service(options, std::move(token)) {}
 
-  Runtime runtime;
-  Repository repository;
-  std::shared_ptr<Metrics> metrics;
-  std::unique_ptr<Service> service;
+  const std::chrono::duration<double> exit_timeout;
+  Service service;
   MetricsServer metrics_server;
   std::unique_ptr<GrpcServer> grpc_server;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     const ServerOptions& options) {
-  auto state = std::make_unique<State>(options.runtime);
-  INLAY_ASSIGN_OR_RETURN(state->repository,
-                         Repository::Load(options.path, state->runtime));
-  state->metrics = std::make_shared<Metrics>(state->repository);
-  state->service = std::make_unique<Service>(state->runtime, state->repository,
-                                             *state->metrics);
+  INLAY_ASSIGN_OR_RETURN(const TlsFiles tls, ReadServerTls(options.tls));
+  INLAY_ASSIGN_OR_RETURN(std::string token, ReadToken(options.token_file));
+  auto state = std::make_unique<State>(options, std::move(token));
+  Service& service = state->service;
+  INLAY_RETURN_IF_ERROR(service.loader().LoadFirst());
 
   auto metrics_server =
-      ServeMetrics({options.host, options.metrics_port}, state->metrics);
+      ServeMetrics({options.host, options.metrics_port}, service.metrics());
   if (!metrics_server.ok()) {
     return Annotate(metrics_server.status(), "metrics (--metrics-port)");
   }
   state->metrics_server = *std::move(metrics_server);
   auto grpc_server =
-      GrpcServer::Start({options.host, options.grpc_port}, *state->service);
+      GrpcServer::Start({options.host, options.grpc_port}, tls, service);
   if (!grpc_server.ok()) {
     return Annotate(grpc_server.status(), "gRPC (--grpc-port)");
   }
   state->grpc_server = *std::move(grpc_server);
 
-  LogInfo(absl::StrCat(kServerName, " ", ServerVersion(), ", ",
-                       Runtime::InstructionSet(),
-                       ", threads: ", state->runtime.threads()));
-  for (const ModelHandle& model : state->repository.models()) {
-    LogInfo(absl::StrCat("loaded model ", Quote(model->name)));
-  }
-  LogInfo(absl::StrCat("serving metrics on http://",
-                       state->metrics_server.endpoint.ToString(), "/metrics"));
-  LogInfo(absl::StrCat("serving gRPC on ",
-                       state->grpc_server->endpoint().ToString()));
+  LogSettings(options, service.runtime());
+  service.loader().Start();
+  Log(LogLevel::kInfo,
+      absl::StrCat("serving metrics on http://",
+                   state->metrics_server.endpoint.ToString(), "/metrics"));
+  Log(LogLevel::kInfo, absl::StrCat("serving gRPC on ",
+                                    state->grpc_server->endpoint().ToString()));
   return std::unique_ptr<Server>(new Server(std::move(state)));
 }
 
@@ -95,7 +114,11 @@ Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Server::~Server() {
   state_->grpc_server->ReportStopping();
-  state_->service->Drain(kDrainTimeout);
+  if (const int64_t left = state_->service.Drain(state_->exit_timeout)) {
+    Log(LogLevel::kWarning,
+        "cancelling what is unfinished (--exit-timeout-secs)",
+        {{"requests", absl::StrCat(left)}});
+  }
 }
 
 const Endpoint& Server::grpc_endpoint() const {

@@ -1,182 +1,74 @@
 #include "server/service.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
-#include <vector>
 
-#include "engine/tensor/buffer.h"
 #include "engine/tensor/status.h"
-#include "server/log.h"
+#include "server/credentials.h"
 #include "server/metrics.h"
-#include "server/names.h"
+#include "server/request.h"
 
 namespace inlay {
 namespace {
 
-// For each output of the reply, its index among the model's outputs.
-absl::StatusOr<std::vector<size_t>> SelectOutputs(
-    absl::Span<const TensorSpec> specs, const InferCall& call) {
-  INLAY_ASSIGN_OR_RETURN(const auto names, call.RequestedOutputs());
-  std::vector<size_t> selected;
-  if (names.empty()) {
-    selected.resize(specs.size());
-    std::iota(selected.begin(), selected.end(), 0);
-  }
-  for (const absl::string_view name : names) {
-    INLAY_ASSIGN_OR_RETURN(const size_t index,
-                           FindTensor(specs, name, "output"));
-    if (std::ranges::count(selected, index) != 0) {
-      return Invalid("output ", Quote(name), " is requested twice");
-    }
-    selected.push_back(index);
-  }
-  return selected;
-}
-
-// Gives a run the memory for its outputs: the reply's for those selected, and
-// scratch for the rest.
-class OutputMemory {
- public:
-  OutputMemory(InferCall& call, absl::Span<const size_t> selected)
-      : call_(call), selected_(selected) {}
-
-  // On failure, returns null, which fails the run. status() has the reason.
-  void* Allocate(size_t output, size_t bytes) {
-    const auto position = std::ranges::find(selected_, output);
-    const absl::StatusOr<void*> memory =
-        position == selected_.end()
-            ? AllocateScratch(bytes)
-            : call_.AllocateOutput(position - selected_.begin(), bytes);
-    if (memory.ok()) return *memory;
-    status_.Update(memory.status());
-    return nullptr;
-  }
-
-  const absl::Status& status() const { return status_; }
-
- private:
-  absl::StatusOr<void*> AllocateScratch(size_t bytes) {
-    INLAY_ASSIGN_OR_RETURN(Buffer buffer,
-                           Buffer::Allocate(std::max<int64_t>(bytes, 1)));
-    return scratch_.emplace_back(std::move(buffer)).data();
-  }
-
-  InferCall& call_;
-  absl::Span<const size_t> selected_;
-  std::vector<Buffer> scratch_;
-  absl::Status status_;
-};
-
-// Returns the reply's outputs, and sets `compute` to the time that they took.
-absl::StatusOr<std::vector<NamedTensor>> Compute(
-    const Session& session, InferCall& call, RequestTimes::Seconds& compute) {
-  // A client that left while its request waited is owed no work.
-  if (std::chrono::steady_clock::now() >= call.deadline()) {
-    return absl::DeadlineExceededError("the deadline passed in the queue");
-  }
-  if (call.cancelled()) return absl::CancelledError("cancelled in the queue");
-
-  INLAY_ASSIGN_OR_RETURN(const std::vector<size_t> selected,
-                         SelectOutputs(session.outputs(), call));
-  INLAY_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
-                         call.DecodeInputs(session.inputs()));
-  OutputMemory memory(call, selected);
-  const RunOptions options{
-      .deadline = call.deadline(),
-      .cancelled = &call.cancelled(),
-      .allocate_output = [&memory](int output, size_t bytes) {
-        return memory.Allocate(output, bytes);
-      }};
-  const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<std::vector<Tensor>> tensors = session.Run(inputs, options);
-  compute = std::chrono::steady_clock::now() - start;
-  INLAY_RETURN_IF_ERROR(memory.status());
-  INLAY_RETURN_IF_ERROR(tensors.status());
-
-  std::vector<NamedTensor> outputs;
-  outputs.reserve(selected.size());
-  for (const size_t index : selected) {
-    outputs.push_back(
-        {session.outputs()[index].name, std::move((*tensors)[index])});
-  }
-  return outputs;
-}
-
-// Clients' own mistakes and departures are counted, but would flood the log.
-bool IsWorthLogging(const absl::Status& status) {
-  return !absl::IsInvalidArgument(status) && !absl::IsNotFound(status) &&
-         !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status) &&
-         !absl::IsUnavailable(status);
+QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
+  // Nearly the default number of requests, if each is a 224 x 224 image.
+  constexpr int64_t kAmpleBytes = int64_t{512} << 20;
+  return {.requests = options.queue_requests,
+          .bytes = options.queue_bytes.value_or(
+              std::min(kAmpleBytes, machine.memory_bytes.amount / 8))};
 }
 
 }  // namespace
 
-const char* ServerVersion() { return INLAY_VERSION; }
-
-Service::~Service() {
-  std::unique_lock lock(mutex_);
-  idle_.wait(lock, [this] { return in_progress_ == 0; });
+Service::Service(const ServerOptions& options, std::string token)
+    : token_(std::move(token)),
+      max_message_bytes_(options.requests.max_message_bytes),
+      runtime_(options.runtime),
+      loader_(options.models, runtime_, repository_),
+      admission_(LimitsOf(options.requests, runtime_.machine())) {
+  metrics_ = std::make_shared<Metrics>(runtime_, repository_, admission_);
 }
 
-bool Service::ready() const {
-  const std::lock_guard lock(mutex_);
-  return !draining_;
-}
-
-void Service::Infer(InferCall& call) {
-  const Clock::time_point arrival = Clock::now();
-  absl::StatusOr<ModelHandle> model =
-      repository_.Find(call.model_name(), call.model_version());
-  if (!model.ok()) return Fail(nullptr, call, model.status());
-  if (const absl::Status admitted = Admit(); !admitted.ok()) {
-    return Fail(model->get(), call, admitted);
+absl::Status Service::Screen(absl::string_view authorization,
+                             int64_t message_bytes) {
+  if (!token_.empty() && !BearsToken(authorization, token_)) {
+    metrics_->RecordRefusal(nullptr, Refusal::kToken);
+    return absl::UnauthenticatedError(
+        authorization.empty()
+            ? "the call needs the header \"authorization: Bearer TOKEN\""
+            : "the authorization header does not hold the right bearer token");
   }
-  runtime_.Enqueue([this, &call, arrival, model = *std::move(model)]() mutable {
-    Answer(*model, call, arrival);
-    model.reset();  // After Release, its runtime may be destroyed.
-    Release();
-  });
-}
-
-void Service::Drain(std::chrono::seconds timeout) {
-  std::unique_lock lock(mutex_);
-  draining_ = true;
-  idle_.wait_for(lock, timeout, [this] { return in_progress_ == 0; });
-}
-
-absl::Status Service::Admit() {
-  const std::lock_guard lock(mutex_);
-  if (draining_) return absl::UnavailableError("the server is stopping");
-  ++in_progress_;
+  if (message_bytes > max_message_bytes_) {
+    metrics_->RecordRefusal(nullptr, Refusal::kMessageSize);
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the request has ", message_bytes, " bytes, but the limit is ",
+        max_message_bytes_, " (--max-message-size)"));
+  }
   return absl::OkStatus();
 }
 
-void Service::Release() {
-  const std::lock_guard lock(mutex_);
-  if (--in_progress_ == 0) idle_.notify_all();
-}
-
-void Service::Answer(const Model& model, InferCall& call,
-                     Clock::time_point arrival) {
-  RequestTimes times{.queue = Clock::now() - arrival};
-  const auto outputs = Compute(*model.session, call, times.compute);
-  if (!outputs.ok()) {
-    return Fail(
-        &model, call,
-        Annotate(outputs.status(), absl::StrCat("model ", Quote(model.name))));
+void Service::Infer(InferCall& call) {
+  absl::StatusOr<ModelHandle> model =
+      repository_.Find(call.model_name(), call.model_version());
+  if (!model.ok()) return Reject(call, model.status());
+  absl::StatusOr<Admission::Ticket> ticket =
+      admission_.Admit((*model)->name, call.bytes());
+  if (ticket.ok()) {
+    return SubmitRequest(call, *std::move(model), *std::move(ticket),
+                         *metrics_);
   }
-  times.total = Clock::now() - arrival;
-  // First, so that a client that has its answer also sees it counted.
-  metrics_.RecordSuccess(model, times);
-  call.Succeed(model, *outputs);
+  const absl::Status& error = ticket.status();
+  metrics_->RecordFailure(model->get(), error.code());
+  metrics_->RecordRefusal(model->get(), absl::IsUnavailable(error)
+                                            ? Refusal::kStopping
+                                            : Refusal::kQueueFull);
+  call.Fail(error);
 }
 
-void Service::Fail(const Model* model, InferCall& call,
-                   const absl::Status& status) {
-  metrics_.RecordFailure(model, status.code());
-  if (IsWorthLogging(status)) LogFailedRequest(call.id(), status);
-  call.Fail(status);
+void Service::Reject(InferCall& call, const absl::Status& error) {
+  metrics_->RecordFailure(nullptr, error.code());
+  call.Fail(error);
 }
 
 }  // namespace inlay

@@ -3,63 +3,66 @@
 #define SERVER_SERVICE_H_
 
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
+#include <cstdint>
+#include <memory>
+#include <string>
 
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 #include "engine/session.h"
+#include "server/admission.h"
 #include "server/infer_call.h"
+#include "server/loader.h"
+#include "server/options.h"
 #include "server/repository.h"
 
 namespace inlay {
 
 class Metrics;
 
-inline constexpr char kServerName[] = "inlay";
-
-// "0.1.0".
-const char* ServerVersion();
-
-// Thread-safe.
+// Thread-safe. Destroying it waits for the requests in progress.
 class Service {
  public:
-  // The arguments must outlive this.
-  Service(Runtime& runtime, const Repository& repository, Metrics& metrics)
-      : runtime_(runtime), repository_(repository), metrics_(metrics) {}
+  // It has no models until its loader has loaded some. With an empty `token`,
+  // none is asked for.
+  Service(const ServerOptions& options, std::string token);
 
-  // Waits for the requests in progress.
-  ~Service();
-
+  const Runtime& runtime() const { return runtime_; }
   const Repository& repository() const { return repository_; }
+  Loader& loader() { return loader_; }
+  const std::shared_ptr<Metrics>& metrics() const { return metrics_; }
+  int64_t max_message_bytes() const { return max_message_bytes_; }
 
   // True until Drain is called.
-  bool ready() const;
+  bool ready() const { return !admission_.closed(); }
 
-  // Returns at once. `call` is answered from the pool, or before this returns
-  // if it is refused.
+  // Checks a call before its message is read. Only health checks are exempt.
+  // `authorization` is that header's value, or empty.
+  absl::Status Screen(absl::string_view authorization, int64_t message_bytes);
+
+  // Returns at once. `call` is answered later, or before this returns if it is
+  // refused.
   void Infer(InferCall& call);
 
+  // Counts and answers an inference request that could not be read.
+  void Reject(InferCall& call, const absl::Status& error);
+
   // Refuses new requests with UNAVAILABLE from now on, and waits up to
-  // `timeout` for those in progress.
-  void Drain(std::chrono::seconds timeout);
+  // `timeout` for those in progress. Returns how many remain.
+  int64_t Drain(std::chrono::duration<double> timeout) {
+    return admission_.Close(timeout);
+  }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  // Each successful Admit is matched by one Release.
-  absl::Status Admit();
-  void Release();
-
-  void Answer(const Model& model, InferCall& call, Clock::time_point arrival);
-  void Fail(const Model* model, InferCall& call, const absl::Status& status);
-
-  Runtime& runtime_;
-  const Repository& repository_;
-  Metrics& metrics_;
-
-  mutable std::mutex mutex_;  // Guards the members below.
-  std::condition_variable idle_;
-  int in_progress_ = 0;
-  bool draining_ = false;
+  const std::string token_;
+  const int64_t max_message_bytes_;
+  Runtime runtime_;
+  Repository repository_;
+  Loader loader_;
+  // A request uses the metrics only while it holds a ticket, so they go after
+  // the admission has waited for those.
+  std::shared_ptr<Metrics> metrics_;
+  Admission admission_;
 };
 
 }  // namespace inlay

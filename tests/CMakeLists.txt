@@ -1,8 +1,11 @@
 add_subdirectory(engine)
 
 add_executable(serving_tests
+  cli/load_generator_test.cc
   cli/measurement_test.cc
   client/client_test.cc
+  server/admission_test.cc
+  server/loader_test.cc
   server/service_test.cc)
 target_compile_definitions(serving_tests PRIVATE
   INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")

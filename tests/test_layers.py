@@ -25,7 +25,9 @@ ENGINE = [
 ]
 ENGINE_FACE = [
     "engine/tensor/",
+    "engine/exec/machine.h",
     "engine/plan/report.h",
+    "engine/run/job.h",
     "engine/run/run_options.h",
     "engine/session.h",
 ]
@@ -39,10 +41,10 @@ ALLOWED = {layer: ENGINE[: i + 1] for i, layer in enumerate(ENGINE)}
 ALLOWED["engine/kernels/"] += ["hwy/"]
 ALLOWED["engine/formats/"] += PROTOBUF
 ALLOWED |= {
-    "engine/exec/thread_pool.cc": [*ALLOWED["engine/exec/"], "oneapi/", "tbb/"],
+    "engine/exec/workers_tbb.cc": [*ALLOWED["engine/exec/"], "oneapi/", "tbb/"],
     "proto/": ["engine/tensor/", "proto/"],
     "client/": ["engine/tensor/", "proto/", "client/", *GRPC],
-    "server/": [*SERVER, "prometheus/", "spdlog/"],
+    "server/": [*SERVER, "nlohmann/", "openssl/", "prometheus/", "spdlog/"],
     "server/grpc/": [*SERVER, "proto/", *GRPC, *PROTOBUF],
     "server/server.cc": [*SERVER, "server/grpc/", "prometheus/"],
     "cli/": [*SERVER, "cli/", "client/", "proto/wire.h", "CLI/", "nlohmann/"],

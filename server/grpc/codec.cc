@@ -165,16 +165,33 @@ absl::StatusOr<std::vector<absl::string_view>> DecodeOutputNames(
   return names;
 }
 
-inference::ModelMetadataResponse EncodeMetadata(const Model& model) {
+inference::ModelMetadataResponse EncodeMetadata(
+    const Model& model, const std::vector<std::string>& versions) {
   inference::ModelMetadataResponse response;
   response.set_name(model.name);
-  response.add_versions(model.version);
+  for (const std::string& version : versions) response.add_versions(version);
   response.set_platform(model.platform);
   for (const TensorSpec& spec : model.session->inputs()) {
     EncodeSpec(spec, *response.add_inputs());
   }
   for (const TensorSpec& spec : model.session->outputs()) {
     EncodeSpec(spec, *response.add_outputs());
+  }
+  return response;
+}
+
+inference::RepositoryIndexResponse EncodeIndex(
+    const std::map<std::string, ModelStatus>& index, bool only_ready) {
+  inference::RepositoryIndexResponse response;
+  for (const auto& [name, model] : index) {
+    for (const auto& [number, version] : model.versions) {
+      if (only_ready && !version.model) continue;
+      auto& entry = *response.add_models();
+      entry.set_name(name);
+      entry.set_version(absl::StrCat(number));
+      entry.set_state(version.state());
+      entry.set_reason(version.reason);
+    }
   }
   return response;
 }

@@ -3,6 +3,7 @@
 #define SERVER_GRPC_CODEC_H_
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,11 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
 absl::StatusOr<std::vector<absl::string_view>> DecodeOutputNames(
     const inference::ModelInferRequest& request);
 
-inference::ModelMetadataResponse EncodeMetadata(const Model& model);
+inference::ModelMetadataResponse EncodeMetadata(
+    const Model& model, const std::vector<std::string>& versions);
+
+inference::RepositoryIndexResponse EncodeIndex(
+    const std::map<std::string, ModelStatus>& index, bool only_ready);
 
 // Fills a response whose outputs are computed in place.
 class ResponseWriter {

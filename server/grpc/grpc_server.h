@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "server/credentials.h"
 #include "server/endpoint.h"
 #include "server/service.h"
 
@@ -12,9 +13,10 @@ namespace inlay {
 
 class GrpcServer {
  public:
-  // `service` must outlive the result.
+  // `tls` holds PEM text, or is empty for plain text. `service` must outlive
+  // the result.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
-      const Endpoint& endpoint, Service& service);
+      const Endpoint& endpoint, const TlsFiles& tls, Service& service);
 
   // Gives replies a moment to be sent, cancels the calls that remain, and waits
   // for them to end.

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
@@ -27,8 +28,9 @@ std::vector<NamedTensor> Images(int64_t batch) {
 class ClientTest : public ::testing::Test {
  protected:
   std::unique_ptr<Server> server =
-      Server::Start(
-          {.path = INLAY_DEMO_MODEL, .grpc_port = 0, .metrics_port = 0})
+      Server::Start({.models = {.path = INLAY_DEMO_MODEL},
+                     .grpc_port = 0,
+                     .metrics_port = 0})
           .value();
   std::string address = server->grpc_endpoint().ToString();
   Client client{address};
@@ -59,6 +61,28 @@ TEST_F(ClientTest, ThreadsShareAClientAndGetWhatTheEngineComputes) {
                   ElementsAreArray(expected.values<float>()));
     });
   }
+}
+
+TEST_F(ClientTest, WaitsForAsynchronousCallsAndThoseThatTheyBegin) {
+  std::vector<int64_t> batches;
+  std::function<void(int64_t)> send;
+  {
+    const Client own(address);
+    send = [&](int64_t batch) {
+      const auto done = [&, batch](const auto& outputs) {
+        batches.push_back(outputs.value()[0].tensor.shape()[0]);
+        if (batch < 3) send(batch + 1);
+      };
+      EXPECT_TRUE(own.InferAsync("digits", Images(batch), done).ok());
+    };
+    send(1);
+  }
+  EXPECT_THAT(batches, ElementsAre(1, 2, 3));
+}
+
+TEST_F(ClientTest, RefusesATokenThatIsNoHeader) {
+  EXPECT_TRUE(absl::IsInvalidArgument(
+      Client(address, {.token = "two\nlines"}).IsServerReady().status()));
 }
 
 TEST_F(ClientTest, PassesOnTheServersErrors) {

@@ -2,14 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <chrono>
+#include <functional>
 #include <future>
+#include <stop_token>
 #include <string>
 #include <thread>
 #include <vector>
-
-#include "server/metrics.h"
 
 namespace inlay {
 namespace {
@@ -22,7 +21,8 @@ struct TestCall : InferCall {
   const std::string& model_version() const override { return empty; }
   const std::string& id() const override { return empty; }
   Clock::time_point deadline() const override { return expiry; }
-  std::atomic<bool>& cancelled() override { return gone; }
+  int64_t bytes() const override { return 256; }
+  std::stop_token stop() const override { return client.get_token(); }
 
   absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
       const override {
@@ -32,7 +32,7 @@ struct TestCall : InferCall {
   absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
       absl::Span<const TensorSpec>) const override {
     decoded_on = std::this_thread::get_id();
-    if (leaves_after_decoding) gone = true;
+    if (on_decode) on_decode();
     return std::vector<NamedTensor>{
         {"image", Tensor::Of<float>({1, 1, 8, 8}, std::vector<float>(64))}};
   }
@@ -43,7 +43,8 @@ struct TestCall : InferCall {
     return reply.data();
   }
 
-  void Succeed(const Model&, absl::Span<const NamedTensor> outputs) override {
+  void Succeed(const Model&, absl::Span<const NamedTensor> outputs,
+               Admission::Ticket) override {
     output = outputs[0].tensor.data();
     result.set_value(absl::OkStatus());
   }
@@ -54,10 +55,10 @@ struct TestCall : InferCall {
   std::string name = "digits";
   std::string empty;
   Clock::time_point expiry = Clock::time_point::max();
-  bool leaves_after_decoding = false;
+  std::function<void()> on_decode;
   size_t room = 1000;
 
-  mutable std::atomic<bool> gone = false;
+  std::stop_source client;
   mutable std::thread::id decoded_on;
   std::vector<std::byte> reply;
   const std::byte* output = nullptr;
@@ -67,22 +68,26 @@ struct TestCall : InferCall {
 
 class ServiceTest : public ::testing::Test {
  protected:
+  void SetUp() override { ASSERT_TRUE(service.loader().LoadFirst().ok()); }
+
   // Keeps the pool's only thread busy until `release` is set.
   void OccupyPool() {
-    runtime.Enqueue([this, until = release.get_future().share()] {
+    occupant.on_decode = [this, until = release.get_future().share()] {
       occupied.set_value();
       until.wait();
-    });
+    };
+    service.Infer(occupant);
     occupied.get_future().wait();
   }
 
   std::promise<void> occupied;
   std::promise<void> release;
+  TestCall occupant;
   TestCall call;
-  Runtime runtime{{.threads = 1}};
-  Repository repository = Repository::Load(INLAY_DEMO_MODEL, runtime).value();
-  Metrics metrics{repository};
-  Service service{runtime, repository, metrics};
+  Service service{{.models = {.path = INLAY_DEMO_MODEL},
+                   .runtime = {.threads = 1},
+                   .requests = {.queue_requests = 2}},
+                  /*token=*/""};
 };
 
 TEST_F(ServiceTest, ComputesOnThePoolStraightIntoTheReply) {
@@ -96,9 +101,9 @@ TEST_F(ServiceTest, ComputesOnThePoolStraightIntoTheReply) {
 TEST_F(ServiceTest, DoesNoWorkForAClientThatLeftWhileItWaited) {
   OccupyPool();
   service.Infer(call);
-  call.gone = true;
-  release.set_value();
+  call.client.request_stop();
   EXPECT_TRUE(absl::IsCancelled(call.Wait()));
+  release.set_value();
   EXPECT_EQ(call.decoded_on, std::thread::id());
 }
 
@@ -110,7 +115,7 @@ TEST_F(ServiceTest, DoesNoWorkPastTheDeadline) {
 }
 
 TEST_F(ServiceTest, PassesCancellationOnToTheRun) {
-  call.leaves_after_decoding = true;
+  call.on_decode = [this] { call.client.request_stop(); };
   service.Infer(call);
   EXPECT_TRUE(absl::IsCancelled(call.Wait()));
 }
@@ -120,6 +125,20 @@ TEST_F(ServiceTest, SaysWhyAnOutputHasNoMemory) {
   service.Infer(call);
   EXPECT_EQ(call.Wait(),
             absl::ResourceExhaustedError("model \"digits\": no room to reply"));
+}
+
+TEST_F(ServiceTest, AFullQueueRefusesAtOnceUntilAClientLeaves) {
+  OccupyPool();
+  service.Infer(call);
+  TestCall refused;
+  service.Infer(refused);
+  EXPECT_TRUE(absl::IsResourceExhausted(refused.Wait()));
+
+  call.client.request_stop();
+  TestCall admitted;
+  service.Infer(admitted);
+  release.set_value();
+  EXPECT_EQ(admitted.Wait(), absl::OkStatus());
 }
 
 TEST_F(ServiceTest, DrainingRefusesNewRequestsAndFinishesTheRest) {

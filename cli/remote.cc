@@ -1,0 +1,17 @@
+#include "cli/remote.h"
+
+#include "engine/tensor/status.h"
+
+namespace inlay::cli {
+
+absl::StatusOr<Client> MakeClient(const RemoteFlags& flags) {
+  INLAY_ASSIGN_OR_RETURN(const TlsFiles pem, ReadTlsFiles(flags.tls_files));
+  ClientOptions options;
+  if (flags.tls || !pem.authorities.empty() || !pem.certificate.empty()) {
+    options.tls = {pem.authorities, pem.certificate, pem.key};
+  }
+  INLAY_ASSIGN_OR_RETURN(options.token, ReadToken(flags.token_file));
+  return Client(flags.server, options);
+}
+
+}  // namespace inlay::cli

@@ -1,0 +1,75 @@
+// A client's channel to one server, and the calls in progress on it.
+#ifndef CLIENT_CONNECTION_H_
+#define CLIENT_CONNECTION_H_
+
+#include <grpcpp/client_context.h>
+#include <grpcpp/completion_queue.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "client/client.h"
+#include "engine/tensor/status.h"
+#include "proto/inference.grpc.pb.h"
+
+namespace inlay {
+
+// Thread-safe.
+class Connection {
+ public:
+  using Stub = inference::GRPCInferenceService::Stub;
+  using Timeout = std::optional<std::chrono::milliseconds>;
+  using OnReply =
+      std::function<void(absl::StatusOr<inference::ModelInferResponse>)>;
+
+  Connection(const std::string& address, const ClientOptions& options);
+
+  // Waits for the calls that Start has begun.
+  ~Connection();
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(
+      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                   Response*),
+      const Request& request, const Timeout& timeout) const {
+    grpc::ClientContext context;
+    INLAY_RETURN_IF_ERROR(Prepare(context, timeout));
+    Response response;
+    INLAY_RETURN_IF_ERROR(
+        FromGrpc((*stub_.*method)(&context, request, &response)));
+    return response;
+  }
+
+  // Unless it fails, `on_reply` is called later on the connection's thread.
+  absl::Status Start(const inference::ModelInferRequest& request,
+                     const Timeout& timeout, OnReply on_reply);
+
+ private:
+  struct Pending;
+
+  absl::Status Prepare(grpc::ClientContext& context,
+                       const Timeout& timeout) const;
+  absl::Status FromGrpc(const grpc::Status& result) const;
+  void Receive();
+
+  const std::string address_;
+  const std::string token_;
+  const std::unique_ptr<Stub> stub_;
+  grpc::CompletionQueue replies_;
+
+  std::mutex mutex_;  // Guards the members below.
+  std::condition_variable idle_;
+  int pending_ = 0;
+  std::jthread receiver_;  // Started by the first call that needs it.
+};
+
+}  // namespace inlay
+
+#endif  // CLIENT_CONNECTION_H_

@@ -1,0 +1,92 @@
+// Bounds what the server holds for requests that it has not finished with.
+#ifndef SERVER_ADMISSION_H_
+#define SERVER_ADMISSION_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace inlay {
+
+struct QueueLimits {
+  int64_t requests;  // For each model.
+  int64_t bytes;     // For all models together.
+};
+
+// What one model has in the queue.
+struct QueueLoad {
+  int64_t tickets = 0;
+  int64_t unanswered = 0;  // Of those, waiting or running.
+  int64_t waiting = 0;
+  int64_t bytes = 0;
+};
+
+// Thread-safe.
+class Admission {
+ public:
+  using Loads = std::map<std::string, QueueLoad>;
+
+  // One request's place, from its arrival until its reply has been sent. One
+  // thread uses it at a time.
+  class Ticket {
+   public:
+    Ticket() = default;
+    Ticket(Ticket&& other) noexcept { *this = std::move(other); }
+    Ticket& operator=(Ticket&& other) noexcept;
+    ~Ticket() { Release(); }
+
+    void Begin();
+
+    // It no longer counts as a request, so its client may send the next at
+    // once. It holds `reply_bytes` until it is destroyed.
+    void Answer(int64_t reply_bytes);
+
+   private:
+    friend class Admission;
+
+    void Become(const QueueLoad& share);
+    void Release();
+
+    Admission* admission_ = nullptr;
+    Loads::iterator model_;
+    QueueLoad share_;
+  };
+
+  explicit Admission(QueueLimits limits) : limits_(limits) {}
+
+  // Waits for every ticket to be destroyed.
+  ~Admission();
+
+  // Fails with RESOURCE_EXHAUSTED if the queue is full, and with UNAVAILABLE
+  // after Close. A request of any size may have the queue to itself.
+  absl::StatusOr<Ticket> Admit(const std::string& model, int64_t bytes);
+
+  // Admits no more, and waits up to `timeout` for the tickets that are out.
+  // Returns how many remain.
+  int64_t Close(std::chrono::duration<double> timeout);
+  bool closed() const;
+
+  QueueLoad LoadOf(const std::string& model) const;
+
+ private:
+  // These need the lock.
+  absl::Status CheckRoom(const QueueLoad& model, int64_t bytes) const;
+  void Count(Loads::iterator model, const QueueLoad& share, int sign);
+
+  const QueueLimits limits_;
+  mutable std::mutex mutex_;  // Guards the members below.
+  std::condition_variable emptied_;
+  Loads loads_;  // Only of models that have tickets.
+  QueueLoad total_;
+  bool closed_ = false;
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_ADMISSION_H_

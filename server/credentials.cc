@@ -1,0 +1,131 @@
+#include "server/credentials.h"
+
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+// A system's whole bundle of authorities is a fifth of this.
+constexpr size_t kMaxFileBytes = 1 << 20;
+// gRPC allows a call 8 KiB of headers in all.
+constexpr size_t kMaxTokenBytes = 4096;
+
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+using Certificate = Owned<X509, X509_free>;
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  const Owned<std::FILE, std::fclose> file(std::fopen(path.c_str(), "rb"));
+  if (!file) return absl::ErrnoToStatus(errno, path);
+  std::string text(kMaxFileBytes + 1, '\0');
+  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (std::ferror(file.get())) return absl::ErrnoToStatus(errno, path);
+  if (text.size() > kMaxFileBytes) return Invalid(path, ": it is over 1 MiB");
+  if (text.find('\0') != std::string::npos) {
+    return Invalid(path,
+                   ": it is binary or UTF-16; expected ASCII or UTF-8 text");
+  }
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+}
+
+Owned<BIO, BIO_free> Reader(const std::string& text) {
+  return Owned<BIO, BIO_free>(
+      BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+}
+
+// Keeps OpenSSL from asking at the terminal.
+int NoPassword(char*, int, int, void*) { return -1; }
+
+// Returns the first, having checked them all.
+absl::StatusOr<Certificate> ParseCertificates(const std::string& text,
+                                              const std::string& path) {
+  const auto reader = Reader(text);
+  const auto next = [&] {
+    return Certificate(
+        PEM_read_bio_X509(reader.get(), nullptr, NoPassword, nullptr));
+  };
+  Certificate first = next();
+  while (first && next()) {
+  }
+  const bool at_end =
+      ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_clear_error();
+  if (!at_end) return Invalid(path, ": a certificate in it is damaged");
+  if (!first) return Invalid(path, ": it holds no certificate in PEM form");
+  return first;
+}
+
+absl::Status CheckKey(const std::string& text, const X509& certificate,
+                      const TlsFiles& paths) {
+  const Owned<EVP_PKEY, EVP_PKEY_free> key(PEM_read_bio_PrivateKey(
+      Reader(text).get(), nullptr, NoPassword, nullptr));
+  const bool matches =
+      key && X509_check_private_key(&certificate, key.get()) == 1;
+  ERR_clear_error();
+  if (matches) return absl::OkStatus();
+  return key ? Invalid(paths.key,
+                       ": it is not the key of the first certificate in ",
+                       paths.certificate)
+             : Invalid(paths.key,
+                       ": it holds no unencrypted private key in PEM form");
+}
+
+}  // namespace
+
+absl::StatusOr<TlsFiles> ReadTlsFiles(const TlsFiles& paths) {
+  TlsFiles texts;
+  if (!paths.certificate.empty()) {
+    INLAY_ASSIGN_OR_RETURN(texts.certificate, ReadText(paths.certificate));
+    INLAY_ASSIGN_OR_RETURN(
+        const Certificate own,
+        ParseCertificates(texts.certificate, paths.certificate));
+    INLAY_ASSIGN_OR_RETURN(texts.key, ReadText(paths.key));
+    INLAY_RETURN_IF_ERROR(CheckKey(texts.key, *own, paths));
+  }
+  if (!paths.authorities.empty()) {
+    INLAY_ASSIGN_OR_RETURN(texts.authorities, ReadText(paths.authorities));
+    INLAY_RETURN_IF_ERROR(
+        ParseCertificates(texts.authorities, paths.authorities).status());
+  }
+  return texts;
+}
+
+absl::StatusOr<std::string> ReadToken(const std::string& path) {
+  if (path.empty()) return "";
+  INLAY_ASSIGN_OR_RETURN(std::string token, ReadText(path));
+  absl::StripAsciiWhitespace(&token);
+  if (token.empty()) return Invalid(path, ": it holds no token");
+  if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+    return Invalid(path,
+                   ": expected a token of printable ASCII, on one line and "
+                   "with no spaces");
+  }
+  if (token.size() > kMaxTokenBytes) {
+    return Invalid(path, ": the token is over ", kMaxTokenBytes, " bytes");
+  }
+  return token;
+}
+
+bool BearsToken(absl::string_view header, absl::string_view token) {
+  constexpr absl::string_view kScheme = "bearer ";
+  if (!absl::StartsWithIgnoreCase(header, kScheme)) return false;
+  const absl::string_view given =
+      absl::StripAsciiWhitespace(header.substr(kScheme.size()));
+  return given.size() == token.size() &&
+         CRYPTO_memcmp(given.data(), token.data(), token.size()) == 0;
+}
+
+}  // namespace inlay

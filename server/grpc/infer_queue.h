@@ -1,0 +1,42 @@
+// Receives inference calls, on a completion queue with a thread of its own.
+#ifndef SERVER_GRPC_INFER_QUEUE_H_
+#define SERVER_GRPC_INFER_QUEUE_H_
+
+#include <grpcpp/completion_queue.h>
+
+#include <memory>
+#include <thread>
+#include <utility>
+
+#include "server/grpc/handlers.h"
+
+namespace inlay {
+
+// gRPC's callback interface would be shorter. But in version 1.51 its threads
+// sleep for 100 ms after each idle second, and a request waits for them.
+class InferQueue {
+ public:
+  InferQueue(std::unique_ptr<grpc::ServerCompletionQueue> queue,
+             Handlers& handlers)
+      : queue_(std::move(queue)), handlers_(handlers) {}
+
+  // Waits for its calls to end. If it was started, shut the server down first.
+  ~InferQueue();
+
+  // Call it once the server has started.
+  void Start();
+
+ private:
+  class Call;
+
+  void Serve();
+
+  const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  Handlers& handlers_;
+  int calls_ = 0;  // Awaited or in progress. Only the thread uses it.
+  std::thread thread_;
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_GRPC_INFER_QUEUE_H_

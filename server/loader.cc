@@ -1,0 +1,180 @@
+#include "server/loader.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "engine/tensor/status.h"
+#include "server/log.h"
+#include "server/names.h"
+
+namespace inlay {
+namespace {
+
+// Each holds one of the transport's threads.
+constexpr int kMaxCallers = 64;
+
+std::string Absent(const std::string& name) {
+  return absl::StrCat("the folder has no model ", Quote(name));
+}
+
+}  // namespace
+
+absl::Status Loader::LoadFirst() {
+  const Lock lock(mutex_);
+  INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_.path));
+  INLAY_ASSIGN_OR_RETURN(const std::vector<std::string> names, FirstNames());
+  bool serving = names.empty();
+  std::vector<std::string> reasons;
+  for (const std::string& name : names) {
+    const absl::Status result =
+        Versions(name).Serve(FilesOf(name), {.versions = options_.versions});
+    serving |= Versions(name).is_served();
+    reasons.emplace_back(result.message());
+    requested_.insert(name);
+  }
+  if (!serving) return Invalid(absl::StrJoin(reasons, "; "));
+  ListUnloaded();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
+  const bool by_name = options_.control == ModelControl::kExplicit;
+  if (!by_name && !options_.load.empty()) {
+    return Invalid("--load-model needs --model-control-mode explicit");
+  }
+  if (options_.control == ModelControl::kNone && listing_.empty()) {
+    return absl::NotFoundError(
+        absl::StrCat("the folder ", Quote(options_.path),
+                     " has no .onnx files, and no NAME/VERSION/model.onnx; "
+                     "name a model file, "
+                     "or a folder that holds some"));
+  }
+  for (const std::string& name : options_.load) {
+    if (name != "*" && !listing_.contains(name)) {
+      return absl::NotFoundError("--load-model: " + Absent(name));
+    }
+  }
+  if (by_name && std::ranges::count(options_.load, "*") == 0)
+    return options_.load;
+  std::vector<std::string> names;
+  for (const auto& [name, files] : listing_) names.push_back(name);
+  return names;
+}
+
+void Loader::Start() {
+  const Lock lock(mutex_);
+  for (const auto& [name, versions] : models_) versions.LogAll();
+  if (options_.control == ModelControl::kPoll) {
+    poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));
+  }
+}
+
+absl::Status Loader::Load(const std::string& name) {
+  INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
+  INLAY_RETURN_IF_ERROR(List());
+  if (!listing_.contains(name)) return absl::InternalError(Absent(name));
+  requested_.insert(name);
+  const absl::Status result = Versions(name).Serve(
+      FilesOf(name),
+      {.versions = options_.versions, .retry = true, .log = true});
+  if (result.ok() || absl::IsResourceExhausted(result)) return result;
+  return Invalid(result.message());
+}
+
+absl::Status Loader::Unload(const std::string& name) {
+  INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
+  if (requested_.erase(name) != 0) Versions(name).Unload(FilesOf(name));
+  return absl::OkStatus();
+}
+
+void Loader::RefreshIndex() {
+  if (options_.control != ModelControl::kExplicit) return;
+  const Lock lock(mutex_, std::try_to_lock);
+  if (lock && List().ok()) ListUnloaded();
+}
+
+void Loader::Poll() {
+  const Lock lock(mutex_);
+  Listing before = listing_;
+  if (!List().ok()) return;
+  for (const auto& [name, files] : listing_) Versions(name);
+  for (auto next = models_.begin(); next != models_.end();) {
+    auto& [name, versions] = *next;
+    const ModelFiles& files = FilesOf(name);
+    if (files != before[name]) {
+      versions.NoteChanges(files, before[name]);
+    } else {
+      // It logs and publishes its failures.
+      versions.Serve(files, {.versions = options_.versions, .log = true})
+          .IgnoreError();
+    }
+    const bool gone = files.empty() && before[name].empty();
+    next = gone ? models_.erase(next) : std::next(next);
+  }
+}
+
+absl::StatusOr<Loader::Lock> Loader::TakeControl() {
+  if (options_.control != ModelControl::kExplicit) {
+    return absl::UnavailableError(
+        "loading and unloading need --model-control-mode explicit");
+  }
+  const absl::Cleanup leave = [this] { --callers_; };
+  if (++callers_ > kMaxCallers) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        kMaxCallers, " calls are already waiting to load or unload a model"));
+  }
+  return Lock(mutex_);
+}
+
+void Loader::PollUntil(const std::stop_token& stop) {
+  const std::chrono::duration<double> interval(options_.poll_seconds);
+  std::mutex mutex;
+  Lock lock(mutex);
+  std::condition_variable_any alarm;
+  while (!alarm.wait_for(lock, stop, interval,
+                         [&] { return stop.stop_requested(); })) {
+    Poll();
+  }
+}
+
+ModelVersions& Loader::Versions(const std::string& name) {
+  return models_.try_emplace(name, name, runtime_, repository_).first->second;
+}
+
+const ModelFiles& Loader::FilesOf(const std::string& name) const {
+  static const ModelFiles kNone;
+  const auto found = listing_.find(name);
+  return found != listing_.end() ? found->second : kNone;
+}
+
+// A folder that cannot be read, as when a mount drops, changes nothing.
+absl::Status Loader::List() {
+  absl::StatusOr<Listing> listing = ListModels(options_.path);
+  const bool failed_before = std::exchange(listing_failed_, !listing.ok());
+  if (listing.ok()) {
+    listing_ = *std::move(listing);
+    return absl::OkStatus();
+  }
+  if (!failed_before) {
+    Log(LogLevel::kError, "cannot read the folder of models",
+        {{"reason", listing.status().message()}});
+  }
+  return absl::InternalError("the folder of models cannot be read");
+}
+
+void Loader::ListUnloaded() {
+  for (const auto& [name, files] : listing_) Versions(name);
+  for (auto next = models_.begin(); next != models_.end();) {
+    auto& [name, versions] = *next;
+    const bool idle = !requested_.contains(name);
+    if (idle) versions.Unload(FilesOf(name));
+    next = idle && !listing_.contains(name) ? models_.erase(next)
+                                            : std::next(next);
+  }
+}
+
+}  // namespace inlay

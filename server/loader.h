@@ -1,0 +1,85 @@
+// Decides when models are loaded and unloaded.
+#ifndef SERVER_LOADER_H_
+#define SERVER_LOADER_H_
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "engine/session.h"
+#include "server/model_files.h"
+#include "server/model_versions.h"
+#include "server/options.h"
+#include "server/repository.h"
+
+namespace inlay {
+
+// Models load one at a time, on the caller's thread or the poller's, and never
+// on the pool. Thread-safe.
+class Loader {
+ public:
+  // `runtime` and `repository` must outlive this.
+  Loader(ModelOptions options, Runtime& runtime, Repository& repository)
+      : options_(std::move(options)),
+        runtime_(runtime),
+        repository_(repository) {}
+
+  // Loads what is wanted from the start, and logs nothing. Fails if a model was
+  // wanted and none can be served.
+  absl::Status LoadFirst();
+
+  // Call it once, after LoadFirst: logs how that went, and starts any polling.
+  void Start();
+
+  // The protocol's calls, with Triton's status codes. A name is only ever
+  // looked up in the folder's listing, so none can lead outside it.
+  absl::Status Load(const std::string& name);
+  absl::Status Unload(const std::string& name);
+
+  // Under explicit control, brings the models that are not loaded up to date in
+  // the repository's index, unless that would mean waiting for a load.
+  void RefreshIndex();
+
+  // One round of polling. A model is acted on only if its files are as the
+  // previous round found them, so one that is being copied is left alone.
+  void Poll();
+
+ private:
+  using Listing = std::map<std::string, ModelFiles>;
+  using Lock = std::unique_lock<std::mutex>;
+
+  absl::StatusOr<Lock> TakeControl();
+  void PollUntil(const std::stop_token& stop);
+
+  // These need the lock.
+  absl::StatusOr<std::vector<std::string>> FirstNames() const;
+  ModelVersions& Versions(const std::string& name);
+  const ModelFiles& FilesOf(const std::string& name) const;
+  absl::Status List();
+  void ListUnloaded();
+
+  const ModelOptions options_;
+  Runtime& runtime_;
+  Repository& repository_;
+  std::atomic<int> callers_ = 0;  // Waiting in TakeControl.
+
+  std::mutex mutex_;  // Guards the members below.
+  Listing listing_;
+  bool listing_failed_ = false;
+  std::map<std::string, ModelVersions> models_;
+  std::set<std::string> requested_;  // Loaded by name, and not since unloaded.
+
+  std::jthread poller_;  // Last, so that it stops first.
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_LOADER_H_

@@ -1,0 +1,47 @@
+// Finding the models in a folder.
+#ifndef SERVER_MODEL_FILES_H_
+#define SERVER_MODEL_FILES_H_
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace inlay {
+
+// Changes whenever a file is written, replaced, or made readable. It is all
+// zeros for a file that does not exist.
+using FileStamp = std::array<int64_t, 6>;
+FileStamp StampOf(const std::string& path);
+
+struct ModelFile {
+  std::string path;
+  std::string shown;  // The path within the folder, which clients may see.
+  std::string
+      rival;  // Likewise, of another file for the same version; or empty.
+  FileStamp stamp;
+
+  bool operator==(const ModelFile&) const = default;
+};
+
+// By version, newest first.
+using ModelFiles = std::map<int64_t, ModelFile, std::greater<>>;
+
+// Lists the models at `path` by name. That is one file, or a folder of any of:
+//
+//   NAME.onnx                 version 1
+//   NAME/model.onnx           version 1
+//   NAME/VERSION/model.onnx   which may itself be a folder that holds
+//   model.onnx
+//
+// A version's folder counts even if its file is missing. Hidden entries are
+// skipped, and links are followed. Fails only if `path` itself cannot be read.
+absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
+    const std::string& path);
+
+}  // namespace inlay
+
+#endif  // SERVER_MODEL_FILES_H_

@@ -1,0 +1,190 @@
+#include "server/model_versions.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "absl/strings/strip.h"
+#include "engine/tensor/status.h"
+#include "server/log.h"
+#include "server/names.h"
+
+namespace inlay {
+namespace {
+
+absl::Status StillChanging(const ModelFile& file) {
+  return absl::AbortedError(file.shown + ": the file is still changing");
+}
+
+FileProblem ProblemOf(const absl::Status& result) {
+  switch (result.code()) {
+    case absl::StatusCode::kOk:
+      return FileProblem::kNone;
+    case absl::StatusCode::kAborted:
+      return FileProblem::kChanging;
+    case absl::StatusCode::kNotFound:
+    case absl::StatusCode::kPermissionDenied:
+      return FileProblem::kUnreadable;
+    case absl::StatusCode::kUnimplemented:
+      return FileProblem::kUnsupported;
+    case absl::StatusCode::kResourceExhausted:
+      return FileProblem::kMemory;
+    default:
+      return FileProblem::kInvalid;
+  }
+}
+
+void Record(const absl::Status& result, VersionStatus& version) {
+  version.problem = ProblemOf(result);
+  version.reason = std::string(result.message());
+}
+
+// The allocator would otherwise keep a model's freed pages for good.
+void ReturnFreedMemory() { malloc_trim(0); }
+
+void DeleteModel(const Model* model) {
+  delete model;
+  ReturnFreedMemory();
+}
+
+}  // namespace
+
+absl::Status ModelVersions::Serve(const ModelFiles& files,
+                                  const Policy& policy) {
+  std::set<int64_t, std::greater<>> numbers;
+  for (const auto& [number, file] : files) numbers.insert(number);
+  for (const auto& [number, version] : status_.versions) numbers.insert(number);
+
+  absl::Status failure;
+  std::set<int64_t> kept;
+  int served = 0;
+  for (const int64_t number : numbers) {
+    if (served == policy.versions && served > 0) break;
+    const auto file = files.find(number);
+    if (file != files.end()) {
+      failure.Update(Update(number, file->second, policy));
+    } else if (failure.ok() || !status_.versions[number].model) {
+      continue;
+    }
+    kept.insert(number);
+    served += status_.versions[number].model != nullptr;
+  }
+  // A version that was taken away, to go back to older ones that all fail.
+  for (const auto& [number, version] : status_.versions) {
+    if (served > 0 || failure.ok() || !version.model) continue;
+    kept.insert(number);
+    ++served;
+  }
+  for (const int64_t number : numbers) {
+    if (kept.contains(number)) continue;
+    Retire(number, files, "a newer version is served (--versions)");
+  }
+  Publish();
+  return failure;
+}
+
+absl::Status ModelVersions::Update(int64_t number, const ModelFile& file,
+                                   const Policy& policy) {
+  VersionStatus& version = status_.versions[number];
+  Attempt& last = attempts_[number];
+  // Memory may have been freed since, by another model.
+  const bool again = policy.retry || absl::IsResourceExhausted(last.result);
+  if (last.file != file || (again && !last.result.ok())) {
+    version.loading = true;
+    Publish();
+    const absl::StatusOr<ModelHandle> model = Read(number, file);
+    ReturnFreedMemory();
+    const bool news = last.file != file || policy.retry || model.ok();
+    last = {file, model.status()};
+    version.loading = false;
+    if (model.ok()) version.model = *model;
+    ++(model.ok() ? status_.loads : status_.failed_loads);
+    Record(last.result, version);
+    if (news && policy.log) LogVersion(number);
+  }
+  Record(last.result, version);
+  return last.result;
+}
+
+absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number,
+                                                const ModelFile& file) {
+  if (!file.rival.empty()) {
+    return Invalid(file.shown, " and ", file.rival, " are both version ",
+                   number, "; remove one");
+  }
+  auto session = Session::Load(file.path, runtime_);
+  if (StampOf(file.path) != file.stamp) return StillChanging(file);
+  if (session.ok()) {
+    return ModelHandle(new Model{.name = name_,
+                                 .version = absl::StrCat(number),
+                                 .platform = "onnx_onnxv1",
+                                 .session = *std::move(session)},
+                       DeleteModel);
+  }
+  // Clients see the reason, and where the folder is is not their business.
+  const absl::Status error = NameMemoryFlag(session.status());
+  return absl::Status(
+      error.code(),
+      file.shown + ValidUtf8(absl::StripPrefix(error.message(), file.path)));
+}
+
+void ModelVersions::NoteChanges(const ModelFiles& files,
+                                const ModelFiles& before) {
+  for (const auto& [number, file] : files) {
+    const auto earlier = before.find(number);
+    if (earlier != before.end() && earlier->second == file) continue;
+    VersionStatus& version = status_.versions[number];
+    if (version.problem == FileProblem::kChanging) continue;
+    Record(StillChanging(file), version);
+    Log(LogLevel::kInfo, "waiting for a model's file to stop changing",
+        {{"model", name_}, {"file", file.shown}});
+  }
+  Publish();
+}
+
+void ModelVersions::Unload(const ModelFiles& files) {
+  for (const auto& [number, file] : files) status_.versions.try_emplace(number);
+  for (auto next = status_.versions.begin(); next != status_.versions.end();) {
+    Retire(next++->first, files, "it is not loaded");
+  }
+  Publish();
+}
+
+// Stops serving a version. It stays in the index while it has a file.
+void ModelVersions::Retire(int64_t number, const ModelFiles& files,
+                           const char* reason) {
+  VersionStatus& version = status_.versions[number];
+  if (version.model) {
+    Log(LogLevel::kInfo, "unloaded a model",
+        {{"model", name_}, {"version", version.model->version}});
+  }
+  version = {.reason = reason};
+  attempts_.erase(number);
+  if (!files.contains(number)) status_.versions.erase(number);
+}
+
+bool ModelVersions::is_served() const {
+  return std::ranges::any_of(status_.versions, [](const auto& entry) {
+    return entry.second.model != nullptr;
+  });
+}
+
+void ModelVersions::LogAll() const {
+  for (const auto& [number, attempt] : attempts_) LogVersion(number);
+}
+
+void ModelVersions::LogVersion(int64_t number) const {
+  const absl::Status& result = attempts_.at(number).result;
+  const std::string version = absl::StrCat(number);
+  if (result.ok()) {
+    Log(LogLevel::kInfo, "loaded a model",
+        {{"model", name_}, {"version", version}});
+  } else {
+    Log(LogLevel::kError, "cannot load a model",
+        {{"model", name_}, {"version", version}, {"reason", result.message()}});
+  }
+}
+
+}  // namespace inlay

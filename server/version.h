@@ -1,0 +1,14 @@
+// What the program calls itself.
+#ifndef SERVER_VERSION_H_
+#define SERVER_VERSION_H_
+
+namespace inlay {
+
+inline constexpr char kServerName[] = "inlay";
+
+// "0.1.0".
+const char* ServerVersion();
+
+}  // namespace inlay
+
+#endif  // SERVER_VERSION_H_
