@@ -11,6 +11,7 @@ add_library(inlay_server
   grpc/grpc_server.cc
   grpc/handlers.cc
   grpc/infer_queue.cc
+  heap.cc
   loader.cc
   log.cc
   metrics.cc

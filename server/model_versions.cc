@@ -1,13 +1,12 @@
 #include "server/model_versions.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <functional>
 #include <set>
 
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
+#include "server/heap.h"
 #include "server/log.h"
 #include "server/names.h"
 
@@ -41,12 +40,9 @@ void Record(const absl::Status& result, VersionStatus& version) {
   version.reason = std::string(result.message());
 }
 
-// The allocator would otherwise keep a model's freed pages for good.
-void ReturnFreedMemory() { malloc_trim(0); }
-
 void DeleteModel(const Model* model) {
+  const ReturnFreedMemory scope;
   delete model;
-  ReturnFreedMemory();
 }
 
 }  // namespace
@@ -95,7 +91,6 @@ absl::Status ModelVersions::Update(int64_t number, const ModelFile& file,
     version.loading = true;
     Publish();
     const absl::StatusOr<ModelHandle> model = Read(number, file);
-    ReturnFreedMemory();
     const bool news = last.file != file || policy.retry || model.ok();
     last = {file, model.status()};
     version.loading = false;
@@ -114,6 +109,7 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number,
     return Invalid(file.shown, " and ", file.rival, " are both version ",
                    number, "; remove one");
   }
+  const ReturnFreedMemory scope;
   auto session = Session::Load(file.path, runtime_);
   if (StampOf(file.path) != file.stamp) return StillChanging(file);
   if (session.ok()) {

@@ -13,10 +13,11 @@ import grpc
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 import tritonclient.grpc as triton
 from onnx import helper, numpy_helper
-from tritonclient.grpc import service_pb2_grpc
-from tritonclient.utils import np_to_triton_dtype
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("INLAY_BUILD", ROOT / "build"))
@@ -43,9 +44,9 @@ def inlay(*arguments, **options):
     return run(BUILD / "inlay", *arguments, **options)
 
 
-def error_of(*arguments):
+def error_of(*arguments, **options):
     """The one line that a failing command prints."""
-    (line,) = inlay(*arguments, expect=1).stderr.splitlines()
+    (line,) = inlay(*arguments, expect=1, **options).stderr.splitlines()
     assert line.startswith("error: ")
     return line
 
@@ -65,8 +66,8 @@ class Server:
     def __init__(self, process, log_path):
         self.process = process
         self.log = log_path.read_text
-        self.address = wait_until(lambda: self._logged(r"gRPC on (\S+)\n"))
-        self.metrics_url = self._logged(r"metrics on (\S+)\n")
+        self.address = wait_until(lambda: self._logged(r'gRPC on ([^\s"]+)["\n]'))
+        self.metrics_url = self._logged(r'metrics on ([^\s"]+)')
         self.client = triton.InferenceServerClient(self.address)
         self.channel = grpc.insecure_channel(self.address)
         self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
@@ -91,13 +92,22 @@ class Server:
         lines = [line for line in self.scrape().splitlines() if line[0] != "#"]
         return {k: float(v) for k, v in (line.rsplit(" ", 1) for line in lines)}
 
+    def index(self):
+        """Each version's state and reason, by its model's name and its number."""
+        models = self.client.get_model_repository_index().models
+        return {(m.name, int(m.version)): (m.state, m.reason) for m in models}
+
+    def resident_bytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024
+
 
 @contextlib.contextmanager
-def serve(*arguments, ports=FREE_PORTS, cwd=None):
+def serve(*arguments, ports=FREE_PORTS, **options):
     """Yields a Server, and checks that it then stops cleanly."""
     command = [BUILD / "inlay", "serve", *arguments, *ports]
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(command, stderr=log, cwd=cwd)
+        process = subprocess.Popen(command, stderr=log, **options)
         try:
             server = Server(process, Path(log.name))
             with server.client, server.channel:
@@ -116,6 +126,23 @@ def triton_inputs(arrays):
         ).set_data_from_numpy(array)
         for name, array in arrays.items()
     ]
+
+
+def raw_request(model, name, array):
+    """A request for the stub, with one input."""
+    datatype = np_to_triton_dtype(array.dtype)
+    return service_pb2.ModelInferRequest(
+        model_name=model,
+        inputs=[{"name": name, "datatype": datatype, "shape": array.shape}],
+        raw_input_contents=[array.tobytes()],
+    )
+
+
+def refusal(call, *arguments, **options):
+    """The status and message with which a call of Triton's client fails."""
+    with pytest.raises(InferenceServerException) as raised:
+        call(*arguments, **options)
+    return raised.value.status().removeprefix("StatusCode."), raised.value.message()
 
 
 def save_model(path, nodes, inputs, outputs, weights=None):
@@ -144,6 +171,23 @@ def save_echo(path, dtype, shape=None):
     """A model whose output `y` is its input `x`."""
     node = helper.make_node("Identity", ["x"], ["y"])
     return save_model(path, [node], {"x": (dtype, shape)}, {"y": (dtype, shape)})
+
+
+def save_slow(path):
+    """A model of many commands, which take longer the more rows its `x` has.
+
+    Rows have one float each, so even a slow request is small.
+    """
+    layers, width = 200, 256
+    nodes = [helper.make_node("MatMul", ["x", "widen"], ["t0"])]
+    nodes += [
+        helper.make_node("MatMul", [f"t{i}", "same"], [f"t{i + 1}"])
+        for i in range(layers)
+    ]
+    nodes.append(helper.make_node("ReduceMax", [f"t{layers}"], ["y"], axes=[1]))
+    weights = {"widen": np.ones((1, width), "f"), "same": np.eye(width, dtype="f")}
+    column = ("float32", ["rows", 1])
+    return save_model(path, nodes, {"x": column}, {"y": column}, weights)
 
 
 def reference(path):

@@ -90,7 +90,7 @@ def test_an_open_rank_needs_a_shape(models):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--shape", "x=8,64"], 'expected a shape such as 1x16, got "8,64"'),
+        (["--shape", "x=8,64"], "expected a shape such as 1x16; ranges and lists"),
         (["--shape", "x=-1x64"], "negative"),
         (["--shape", "x=8x63"], "[rows,64]"),
         (["--shape", "x=1000000000000x64"], "more than the machine's memory"),

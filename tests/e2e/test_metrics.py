@@ -3,12 +3,15 @@
 import re
 import shutil
 
+import onnx
 import pytest
 from harness import DEMO, ROOT, floats, run, serve
+from onnx import numpy_helper
 from tritonclient.utils import InferenceServerException
 
 DIGITS = DEMO / "digits.onnx"
 MODEL = '{model="digits"}'
+VERSION = '{model="digits",version="1"}'
 
 
 def classify(server, batch):
@@ -46,11 +49,19 @@ def test_each_new_shape_is_planned_once():
         for batch in (1, 2, 1, 1, 2):
             classify(server, batch)
         metrics = server.metrics()
-    assert metrics[f"inlay_plan_cache_misses_total{MODEL}"] == 2
-    assert metrics[f"inlay_plan_cache_hits_total{MODEL}"] == 3
-    assert metrics[f"inlay_plan_cache_entries{MODEL}"] == 2
-    assert metrics[f"inlay_plan_cache_bytes{MODEL}"] > 0
-    assert metrics[f"inlay_shape_cache_misses_total{MODEL}"] > 0
+    assert metrics[f"inlay_plan_cache_misses_total{VERSION}"] == 2
+    assert metrics[f"inlay_plan_cache_hits_total{VERSION}"] == 3
+    assert metrics[f"inlay_plan_cache_entries{VERSION}"] == 2
+    assert metrics[f"inlay_plan_cache_bytes{VERSION}"] > 0
+    assert metrics[f"inlay_shape_cache_misses_total{VERSION}"] > 0
+
+
+def test_memory_and_state_are_reported_for_each_model(server):
+    metrics = server.metrics()
+    assert metrics[f"inlay_model_ready{VERSION}"] == 1
+    weights = onnx.load(DIGITS).graph.initializer
+    in_file = sum(numpy_helper.to_array(weight).nbytes for weight in weights)
+    assert in_file <= metrics[f"inlay_model_weight_bytes{VERSION}"] < 8 * in_file
 
 
 def test_cache_size_bounds_both_caches():
@@ -58,9 +69,9 @@ def test_cache_size_bounds_both_caches():
         for batch in range(1, 200):
             classify(server, batch)
         metrics = server.metrics()
-    held = [metrics[f"inlay_{c}_cache_bytes{MODEL}"] for c in ("plan", "shape")]
+    held = [metrics[f"inlay_{c}_cache_bytes{VERSION}"] for c in ("plan", "shape")]
     assert 0 < sum(held) <= 128 * 1024
-    assert metrics[f"inlay_plan_cache_evictions_total{MODEL}"] > 0
+    assert metrics[f"inlay_plan_cache_evictions_total{VERSION}"] > 0
 
 
 def test_promtool_accepts_the_scrape_whatever_a_model_is_called(tmp_path):

@@ -60,11 +60,13 @@ def layout(message):
     }
 
 
-def test_the_six_calls_match_tritons_field_for_field(pool):
+def test_the_calls_match_tritons_field_for_field(pool):
     tritons = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     methods = pool.FindServiceByName(INFERENCE).methods
-    assert len(methods) == 6
+    assert len(methods) == 9
     for ours in methods:
         theirs = tritons.methods_by_name[ours.name]
         assert layout(ours.input_type) == layout(theirs.input_type)
-        assert layout(ours.output_type) == layout(theirs.output_type)
+        # Triton's replies to these are empty, and KServe's are not.
+        if not ours.name.startswith("RepositoryModel"):
+            assert layout(ours.output_type) == layout(theirs.output_type)

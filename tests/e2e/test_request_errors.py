@@ -133,7 +133,7 @@ def test_a_clients_text_stays_on_one_line_of_the_log(server):
     request = fill(2**24, 2**24, id="{}%s\nforged\x1b[2J")
     refusal(server, request, Code.RESOURCE_EXHAUSTED)
     (line,) = [line for line in server.log().splitlines() if "forged" in line]
-    assert r'request "{}%s\nforged\x1b[2J" failed' in line
+    assert r'id="{}%s\nforged\x1b[2J" ' in line
 
 
 def test_bytes_that_are_no_request(server):

@@ -1,0 +1,205 @@
+"""Folders of models: versions, the index, loading, polling and swapping."""
+
+import contextlib
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import FREE_PORTS, error_of, inlay, refusal, save_model, serve, wait_until
+from onnx.helper import make_node
+
+EXPLICIT = "--model-control-mode=explicit"
+POLL = ["--model-control-mode=poll", "--repository-poll-secs=0.005"]
+READY = ("READY", "")
+
+
+def save_multiplier(path, factor, width=64):
+    """A model that multiplies by `factor`, so its answers tell it apart."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows = ("float32", ["rows", width])
+    nodes = [make_node("MatMul", ["x", "w"], ["y"])]
+    weights = {"w": np.eye(width, dtype=np.float32) * factor}
+    return save_model(path, nodes, {"x": rows}, {"y": rows}, weights)
+
+
+def save_version(root, number, name="m"):
+    return save_multiplier(root / name / str(number) / "model.onnx", number)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:5000])
+
+
+def factor_of(server, name="m", width=64, **options):
+    y = server.infer(name, {"x": np.ones((1, width), np.float32)}, **options)["y"]
+    (factor,) = np.unique(y)
+    return factor
+
+
+def test_the_highest_number_is_served_by_default(tmp_path):
+    for number in (2, 9, 10):
+        save_version(tmp_path, number)
+    with serve(tmp_path) as server:
+        assert factor_of(server) == factor_of(server, model_version="10") == 10
+        status, message = refusal(factor_of, server, model_version="9")
+        assert status == "UNAVAILABLE"
+        assert "--versions" in message
+        assert refusal(factor_of, server, model_version="3")[0] == "NOT_FOUND"
+
+
+def test_several_versions_can_be_served(tmp_path):
+    for number in (1, 2, 3):
+        save_version(tmp_path, number)
+    with serve(tmp_path, "--versions=2") as server:
+        assert server.client.get_model_metadata("m").versions == ["2", "3"]
+        assert factor_of(server, model_version="2") == 2
+        assert factor_of(server) == 3
+
+
+def test_a_bad_model_is_reported_and_the_rest_are_served(tmp_path):
+    save_multiplier(tmp_path / "good.onnx", 5)
+    truncate(save_version(tmp_path, 1, "bad"))
+    with serve(tmp_path) as server:
+        assert factor_of(server, "good") == 5
+        assert server.client.is_server_ready()
+        state, reason = server.index()["bad", 1]
+        assert state == "UNAVAILABLE"
+        assert reason.startswith("bad/1/model.onnx: ")
+        assert reason in server.log()
+        assert reason in refusal(factor_of, server, "bad")[1]
+        assert reason in inlay("status", "--server", server.address).stdout
+        problem = 'inlay_model_problem{model="bad",version="1",reason="invalid"}'
+        assert server.metrics()[problem] == 1
+
+
+@pytest.mark.parametrize("mode", ["none", "poll"])
+def test_loading_is_off_unless_enabled(tmp_path, mode):
+    save_version(tmp_path, 1)
+    with serve(tmp_path, "--model-control-mode", mode) as server:
+        for call in (server.client.load_model, server.client.unload_model):
+            assert "--model-control-mode explicit" in refusal(call, "m")[1]
+        assert factor_of(server) == 1
+
+
+def test_load_and_unload(tmp_path):
+    save_version(tmp_path, 1, "first")
+    with serve(tmp_path, EXPLICIT, "--load-model=first") as server:
+        save_version(tmp_path, 7)
+        assert server.index() == {
+            ("first", 1): READY,
+            ("m", 7): ("UNAVAILABLE", "it is not loaded"),
+        }
+        server.client.load_model("m")
+        assert factor_of(server) == 7
+        server.client.unload_model("m")
+        assert "not loaded" in refusal(factor_of, server)[1]
+        assert factor_of(server, "first") == 1
+
+
+def test_a_misspelt_model_to_load_stops_start_up(tmp_path):
+    save_version(tmp_path, 1)
+    assert '"n"' in error_of("serve", tmp_path, EXPLICIT, "--load-model=n", *FREE_PORTS)
+
+
+def test_names_cannot_escape_the_folder(tmp_path):
+    save_version(tmp_path / "served", 1)
+    save_version(tmp_path, 1, "outside")
+    save_multiplier(tmp_path / "outside.onnx", 1)
+    names = ["../outside", "m/../../outside", str(tmp_path / "outside"), "..", "m\0"]
+    with serve(tmp_path / "served", EXPLICIT) as server:
+        for name in names:
+            assert "has no model" in refusal(server.client.load_model, name)[1]
+        assert list(server.index()) == [("m", 1)]
+
+
+def test_polling_follows_the_folder(tmp_path):
+    with serve(tmp_path, *POLL) as server:
+        save_version(tmp_path, 1)
+        wait_until(lambda: server.index() == {("m", 1): READY})
+
+        whole = save_multiplier(tmp_path / ".whole", 2).read_bytes()
+        copy = tmp_path / "m/2/model.onnx"
+        copy.parent.mkdir()
+        copy.write_bytes(whole[:5000])
+        problem = 'inlay_model_problem{model="m",version="2",reason="invalid"}'
+        wait_until(lambda: server.metrics().get(problem))
+        assert factor_of(server) == 1
+
+        copy.write_bytes(whole)
+        wait_until(lambda: factor_of(server) == 2)
+        shutil.rmtree(tmp_path / "m")
+        wait_until(lambda: not server.index())
+
+
+@contextlib.contextmanager
+def steady_load(server, clients=4):
+    """Yields the factors that each client has seen. A failed request raises."""
+    stop = threading.Event()
+    seen = [[] for _ in range(clients)]
+
+    def call(factors):
+        while not stop.is_set():
+            factors.append(factor_of(server))
+
+    with ThreadPoolExecutor(clients) as pool:
+        futures = [pool.submit(call, factors) for factors in seen]
+        try:
+            yield seen
+        finally:
+            stop.set()
+        for future in futures:
+            future.result()
+
+
+@pytest.mark.parametrize("flags", [[EXPLICIT, "--load-model=m"], POLL])
+def test_200_swaps_under_load_fail_no_request(tmp_path, flags):
+    root = tmp_path / "models"
+    save_version(root, 1)
+    good = [1]
+
+    def offer(number, broken):
+        staged = save_version(tmp_path, number)
+        if broken:
+            truncate(staged)
+        staged.parent.rename(root / "m" / str(number))
+        if flags is POLL:
+            labels = f'model="m",version="{number}"'
+            sample = f"inlay_model_ready{{{labels}}}"
+            if broken:
+                sample = f'inlay_model_problem{{{labels},reason="invalid"}}'
+            wait_until(lambda: server.metrics().get(sample))
+        elif broken:
+            assert f"m/{number}/model.onnx" in refusal(server.client.load_model, "m")[1]
+        else:
+            server.client.load_model("m")
+
+    with serve(root, *flags) as server, steady_load(server) as seen:
+        for number in range(2, 202):
+            offer(number, broken := number % 5 == 0)
+            good += [] if broken else [number]
+            assert factor_of(server) == good[-1]
+    for factors in seen:
+        assert factors == sorted(factors)
+        assert set(factors) <= set(good)
+        assert len(set(factors)) > 10
+
+
+def test_200_loads_and_unloads_give_the_memory_back(tmp_path):
+    width = 1024
+    save_multiplier(tmp_path / "m.onnx", 3, width)
+
+    def cycle():
+        """Returns the resident bytes with the model, and then without it."""
+        server.client.load_model("m")
+        assert factor_of(server, width=width) == 3
+        loaded = server.resident_bytes()
+        server.client.unload_model("m")
+        wait_until(lambda: server.metrics()["inlay_memory_used_bytes"] < width * width)
+        return loaded, server.resident_bytes()
+
+    with serve(tmp_path, EXPLICIT) as server:
+        cycles = [cycle() for _ in range(200)]
+        assert min(loaded for loaded, _ in cycles) > 1.1 * cycles[0][1]
+        wait_until(lambda: server.resident_bytes() <= 1.1 * cycles[0][1])
