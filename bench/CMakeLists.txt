@@ -2,3 +2,6 @@ foreach(name cache_bench raster_bench)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cc)
   target_link_libraries(${name} PRIVATE inlay_engine)
 endforeach()
+
+add_executable(echo_server EXCLUDE_FROM_ALL echo_server.cc)
+target_link_libraries(echo_server PRIVATE inlay_proto)

@@ -4,54 +4,19 @@ Run it on an idle machine, with a folder that export_models.py has filled.
 """
 
 import argparse
-import contextlib
 import json
-import re
 import statistics
-import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnxruntime
-import tritonclient.grpc as triton
+import serving
 from movement_graphs import movement_graphs
-from timing import BUILD, Arrays, against_onnxruntime, alternate, median_ms, output_of
+from report import Settings, image, row, shape_flags, table, text
+from timing import BUILD, Arrays, against_onnxruntime, output_of
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
-
-
-@dataclass
-class Settings:
-    folder: Path
-    rounds: int
-    seconds: float
-    only: str
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def table(title: str, *columns: str) -> None:
-    print(f"\n## {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def image() -> Arrays:
-    return {
-        "image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
-    }
-
-
-def text(tokens: int, typed: bool = False) -> Arrays:
-    ids = np.random.default_rng(0).integers(1000, 30000, (1, tokens))
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-    return inputs | ({"token_type_ids": np.zeros_like(ids)} if typed else {})
 
 
 def workloads(settings: Settings) -> list[tuple[str, Path, Arrays]]:
@@ -85,41 +50,6 @@ def models(settings: Settings) -> None:
             row(name, threads, *result.cells())
 
 
-@contextlib.contextmanager
-def served(model: Path, threads: int) -> Iterator[Any]:
-    """Yields a client of a new server on a free loopback port."""
-    ports = ["--grpc-port", "0", "--metrics-port", "0"]
-    command = [str(BUILD / "inlay"), "serve", str(model), "--threads", str(threads)]
-    with subprocess.Popen(
-        [*command, *ports], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            found = (
-                re.search(r"gRPC on (\S+)\n", line) for line in server.stderr or []
-            )
-            with triton.InferenceServerClient(next(filter(None, found))[1]) as client:
-                yield client
-        finally:
-            server.terminate()
-
-
-def grpc(settings: Settings) -> None:
-    table("Through gRPC", "Model", "2 threads ms", "1 thread ms", "Speed-up", "Spread")
-    array = image()["image"]
-    request = [
-        triton.InferInput("image", array.shape, "FP32").set_data_from_numpy(array)
-    ]
-
-    def latency(threads: int) -> float:
-        with served(settings.folder / "resnet50.onnx", threads) as client:
-            return median_ms(
-                lambda: client.infer("resnet50", request), settings.seconds
-            )
-
-    result = alternate(lambda: latency(2), lambda: latency(1), settings.rounds)
-    row("ResNet-50", *result.cells())
-
-
 def movement(settings: Settings) -> None:
     table("Moving data, two threads", "Graph", "Size", *VERSUS)
     speedups = []
@@ -133,7 +63,7 @@ def movement(settings: Settings) -> None:
                 result = against_onnxruntime(
                     model, graph.inputs, 2, settings.rounds, settings.seconds / 4
                 )
-            speedups.append(result.speedup)
+            speedups.append(result.ratio)
             row(name, label, *result.cells())
     row(
         "Geometric mean",
@@ -155,9 +85,7 @@ def plans(settings: Settings) -> None:
         "Arena / live",
     )
     for name, model, inputs in workloads(settings):
-        flags = [
-            f"--shape={k}={'x'.join(map(str, v.shape))}" for k, v in inputs.items()
-        ]
+        flags = shape_flags(inputs)
         plan = json.loads(
             output_of(BUILD / "inlay", "explain", model, *flags, "--json")
         )
@@ -191,7 +119,8 @@ def cpu() -> str:
 
 
 SUITES: dict[str, Callable[[Settings], None]] = {
-    suite.__name__: suite for suite in (models, grpc, movement, plans, native)
+    suite.__name__: suite
+    for suite in (models, movement, plans, native, *serving.SUITES)
 }
 
 

@@ -39,32 +39,33 @@ def median_ms(call: Callable[[], object], seconds: float) -> float:
 
 @dataclass
 class Comparison:
-    """The times of two contestants, round by round."""
+    """The figures of two contestants, round by round."""
 
-    ours: list[float]
-    theirs: list[float]
+    first: list[float]
+    second: list[float]
 
     @property
     def ratios(self) -> list[float]:
-        return [b / a for a, b in zip(self.ours, self.theirs, strict=True)]
+        return [b / a for a, b in zip(self.first, self.second, strict=True)]
 
     @property
-    def speedup(self) -> float:
+    def ratio(self) -> float:
+        """The second's figure over the first's."""
         return statistics.median(self.ratios)
 
     def cells(self) -> list[str]:
+        medians = map(statistics.median, (self.first, self.second))
         return [
-            f"{statistics.median(self.ours):.3g}",
-            f"{statistics.median(self.theirs):.3g}",
-            f"**{self.speedup:.2f}**",
+            *(f"{m:.3g}" if m < 100 else f"{m:.0f}" for m in medians),
+            f"**{self.ratio:.2f}**",
             f"{min(self.ratios):.2f} to {max(self.ratios):.2f}",
         ]
 
 
 def alternate(
-    ours: Callable[[], float], theirs: Callable[[], float], rounds: int
+    first: Callable[[], float], second: Callable[[], float], rounds: int
 ) -> Comparison:
-    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    pairs = [(first(), second()) for _ in range(rounds)]
     return Comparison([a for a, _ in pairs], [b for _, b in pairs])
 
 

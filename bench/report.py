@@ -1,0 +1,41 @@
+"""What every suite shares: its settings, its inputs, and Markdown tables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from timing import Arrays
+
+
+@dataclass
+class Settings:
+    folder: Path
+    rounds: int
+    seconds: float
+    only: str
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def image() -> Arrays:
+    return {
+        "image": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    }
+
+
+def text(tokens: int, typed: bool = False) -> Arrays:
+    ids = np.random.default_rng(0).integers(1000, 30000, (1, tokens))
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    return inputs | ({"token_type_ids": np.zeros_like(ids)} if typed else {})
+
+
+def shape_flags(inputs: Arrays) -> list[str]:
+    return [f"--shape={k}={'x'.join(map(str, v.shape))}" for k, v in inputs.items()]

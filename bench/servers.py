@@ -1,0 +1,88 @@
+"""Starts servers on loopback, and puts load on them."""
+
+import contextlib
+import json
+import re
+import subprocess
+import tempfile
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tritonclient.grpc as triton
+from timing import BUILD, Arrays
+from tritonclient.utils import np_to_triton_dtype
+
+
+@dataclass
+class Server:
+    pid: int
+    address: str
+    metrics_url: str
+
+    def load(self, model: str, seconds: float, *flags: str) -> Any:
+        """The report of `inlay bench --server`."""
+        command = [str(BUILD / "inlay"), "bench", model, "--server", self.address]
+        command += ["--json", f"--seconds={seconds}", *flags]
+        return json.loads(
+            subprocess.run(command, check=True, capture_output=True).stdout
+        )
+
+    def sum_and_count(self, histogram: str) -> tuple[float, float]:
+        """For a server with one model."""
+        with urllib.request.urlopen(self.metrics_url) as response:
+            pattern = rf"^inlay_{histogram}_(sum|count)\S* (\S+)"
+            found = dict(re.findall(pattern, response.read().decode(), re.MULTILINE))
+        return float(found["sum"]), float(found["count"])
+
+    def resident_mib(self) -> float:
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if "VmRSS" in line) / 1024
+
+
+@contextlib.contextmanager
+def started(*command: object) -> Iterator[Server]:
+    parts = [str(part) for part in command]
+    with subprocess.Popen(parts, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            addresses = {"metrics": ""}
+            for line in process.stderr or []:
+                addresses |= dict(re.findall(r"serving (\w+) on (\S+)", line))
+                if "gRPC" in addresses:
+                    break
+            yield Server(process.pid, addresses["gRPC"], addresses["metrics"])
+        finally:
+            process.terminate()
+
+
+def served(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
+    ports = ["--grpc-port=0", "--metrics-port=0"]
+    return started(BUILD / "inlay", "serve", model, *ports, *flags)
+
+
+def triton_inputs(arrays: Arrays) -> list[Any]:
+    return [
+        triton.InferInput(
+            name, array.shape, np_to_triton_dtype(array.dtype)
+        ).set_data_from_numpy(array)
+        for name, array in arrays.items()
+    ]
+
+
+@contextlib.contextmanager
+def echo_of(server: Server, model: str, inputs: Arrays) -> Iterator[Server]:
+    """A bare gRPC server that repeats what `server` says to these inputs."""
+    with tempfile.TemporaryDirectory() as folder:
+        with triton.InferenceServerClient(server.address) as client:
+            messages = {
+                Path(folder, "metadata"): client.get_model_metadata(model),
+                Path(folder, "reply"): client.infer(
+                    model, triton_inputs(inputs)
+                ).get_response(),
+            }
+        for path, message in messages.items():
+            path.write_bytes(message.SerializeToString())
+        with started(BUILD / "bench/echo_server", *messages) as echo:
+            yield echo

@@ -1,0 +1,262 @@
+"""The suites that measure the server: its overhead, batching and overload."""
+
+import itertools
+import pickle
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tritonclient.grpc as triton
+from movement_graphs import Graph
+from onnx import numpy_helper
+from report import Settings, image, row, shape_flags, table, text
+from servers import Server, echo_of, served, triton_inputs
+from timing import BUILD, Arrays, Comparison, alternate, median_ms, output_of
+
+CLIENTS = "--concurrency=16"
+# Skewed like sentences' lengths: the median is 21, and the mean 25.
+LENGTHS = [
+    *(21, 18, 29, 21, 14, 24, 43, 35, 13, 9, 13, 20, 4, 17, 9, 12, 14, 16, 25, 37, 18),
+    *(45, 13, 24, 34, 21, 12, 11, 15, 22, 10, 17, 18, 27, 22, 24, 13, 18, 32, 49, 9),
+    *(49, 45, 32, 23, 16, 48, 65, 59, 44, 24, 9, 20, 29, 9, 25, 25, 30, 9, 13, 15, 9),
+    *(57, 14),
+]
+MIXED = "--shape=input_ids=1x" + ",".join(map(str, LENGTHS))
+# ONNX Runtime's callers and threads. It is judged by the best in each round.
+ARRANGEMENTS = [(1, 2), (2, 1), (2, 2), (16, 1)]
+
+
+def trivial(folder: Path) -> tuple[Path, Arrays]:
+    graph = Graph()
+    graph.add("Relu", graph.input(1, 16))
+    graph.save(folder / "trivial.onnx")
+    return folder / "trivial.onnx", graph.inputs
+
+
+def perceptron(folder: Path) -> tuple[Path, Arrays]:
+    """Six layers, with 100 MB of weights in all."""
+    width = 2048
+    graph = Graph()
+    x = graph.input(1, width)
+    for layer in range(6):
+        weights = np.random.default_rng(layer).normal(0, width**-0.5, (width, width))
+        name = f"w{layer}"
+        graph.constants.append(numpy_helper.from_array(weights.astype("f"), name))
+        x = graph.add("Relu", graph.add("MatMul", x, name))
+    graph.save(folder / "perceptron.onnx")
+    return folder / "perceptron.onnx", graph.inputs
+
+
+def rate_of(server: Server, model: str, seconds: float, *flags: str) -> float:
+    report = server.load(model, seconds, *flags)
+    assert list(report["statuses"]) == ["OK"], report
+    return float(report["requests_per_second"])
+
+
+def grpc(settings: Settings) -> None:
+    table("Through gRPC", "Model", "2 threads ms", "1 thread ms", "Speed-up", "Spread")
+    request = triton_inputs(image())
+
+    def latency(threads: int) -> float:
+        with (
+            served(settings.folder / "resnet50.onnx", f"--threads={threads}") as server,
+            triton.InferenceServerClient(server.address) as client,
+        ):
+            return median_ms(
+                lambda: client.infer("resnet50", request), settings.seconds
+            )
+
+    result = alternate(lambda: latency(2), lambda: latency(1), settings.rounds)
+    row("ResNet-50", *result.cells())
+
+
+def rate_beside_echo(settings: Settings, clients: int) -> Comparison:
+    with tempfile.TemporaryDirectory() as folder:
+        model, inputs = trivial(Path(folder))
+        load = (model.stem, settings.seconds * 2, f"--concurrency={clients}")
+        with served(model) as server, echo_of(server, model.stem, inputs) as echo:
+            return alternate(
+                lambda: rate_of(echo, *load),
+                lambda: rate_of(server, *load),
+                settings.rounds,
+            )
+
+
+def delay_beside_echo(
+    settings: Settings, model: Path, inputs: Arrays, paced: bool
+) -> Comparison:
+    """Mean round trips, less the model's own time.
+
+    If `paced`, both servers are called at one rate, at which Inlay is half idle.
+    Otherwise each call follows the reply to the last.
+    """
+    flags = shape_flags(inputs)
+    with served(model) as server, echo_of(server, model.stem, inputs) as echo:
+        rate = rate_of(server, model.stem, settings.seconds, *flags)
+        flags += [f"--rate={rate / 2}"] if paced else []
+
+        def round_trip(target: Server) -> float:
+            return float(
+                target.load(model.stem, settings.seconds * 2, *flags)["mean_ms"]
+            )
+
+        def ours() -> float:
+            before = server.sum_and_count("compute_duration_seconds")
+            whole = round_trip(server)
+            seconds, count = np.subtract(
+                server.sum_and_count("compute_duration_seconds"), before
+            )
+            return whole - float(seconds / count) * 1000
+
+        return alternate(lambda: round_trip(echo), ours, settings.rounds)
+
+
+def overhead(settings: Settings) -> None:
+    output_of("cmake", "--build", BUILD, "--target", "echo_server")
+    table(
+        "A trivial model's requests a second",
+        "Clients",
+        "Echo",
+        "Inlay",
+        "Ratio",
+        "Spread",
+    )
+    for clients in (1, 16, 64):
+        row(clients, *rate_beside_echo(settings, clients).cells())
+    table(
+        "Latency less compute",
+        "Model",
+        "Calls",
+        "Echo ms",
+        "Inlay ms",
+        "Ratio",
+        "Spread",
+    )
+    for (name, stem, inputs), paced in itertools.product(
+        [
+            ("MiniLM-L6, 16 tokens", "minilm", text(16)),
+            ("ResNet-50", "resnet50", image()),
+        ],
+        (False, True),
+    ):
+        model = settings.folder / f"{stem}.onnx"
+        result = delay_beside_echo(settings, model, inputs, paced)
+        row(name, "paced" if paced else "back to back", *result.cells())
+
+
+def rate_beside_onnxruntime(
+    settings: Settings, model: Path, requests: list[Arrays], *flags: str
+) -> Comparison:
+    seconds = settings.seconds * 3
+    worker = [sys.executable, Path(__file__).with_name("onnxruntime_pool.py"), model]
+    with served(model) as server, tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(pickle.dumps(requests))
+
+        def theirs() -> float:
+            return max(
+                float(output_of(*worker, file.name, *arrangement, seconds))
+                for arrangement in ARRANGEMENTS
+            )
+
+        def ours() -> float:
+            return rate_of(server, model.stem, seconds, CLIENTS, *flags)
+
+        ours()  # Both engines have seen every shape before they are timed.
+        return alternate(theirs, ours, settings.rounds)
+
+
+def batching(settings: Settings) -> None:
+    table(
+        "Requests a second, with 16 clients",
+        "Model",
+        "ONNX Runtime",
+        "Inlay",
+        "Ratio",
+        "Spread",
+    )
+    minilm = settings.folder / "minilm.onnx"
+    result = rate_beside_onnxruntime(
+        settings, minilm, [text(n) for n in LENGTHS], MIXED
+    )
+    row("MiniLM-L6, mixed lengths", *result.cells())
+    with tempfile.TemporaryDirectory() as folder:
+        model, inputs = perceptron(Path(folder))
+        result = rate_beside_onnxruntime(settings, model, [inputs])
+    row("100 MB perceptron, one row", *result.cells())
+
+    table(
+        "ResNet-50 with 16 clients", "Figure", "Batching off", "On", "Ratio", "Spread"
+    )
+    resnet = settings.folder / "resnet50.onnx"
+    load = ("resnet50", settings.seconds * 5, CLIENTS, *shape_flags(image()))
+    with served(resnet, "--batching=off") as off, served(resnet) as on:
+        rounds = [(off.load(*load), on.load(*load)) for _ in range(settings.rounds)]
+    for name, key in [
+        ("Requests a second", "requests_per_second"),
+        ("Median ms", "p50_ms"),
+    ]:
+        row(
+            name,
+            *Comparison(
+                [a[key] for a, _ in rounds], [b[key] for _, b in rounds]
+            ).cells(),
+        )
+
+
+def watch_memory(server: Server, *load: Any) -> tuple[Any, list[float]]:
+    """Returns the load's report, and the server's resident MiB during it."""
+    with ThreadPoolExecutor(1) as pool:
+        report = pool.submit(server.load, *load)
+        samples = []
+        while not report.done():
+            samples.append(server.resident_mib())
+            time.sleep(0.1)
+    return report.result(), samples
+
+
+def overload(settings: Settings) -> None:
+    columns = ["Capacity", "Goodput", "Ratio", "Spread", "Peak MiB by round", "Answers"]
+    table("Three times capacity", "Model", "Deadline s", *columns)
+    # Long enough for the default queue to fill.
+    seconds = settings.seconds * 12
+    for (name, stem, flags), deadline in itertools.product(
+        [
+            ("MiniLM-L6, mixed lengths", "minilm", [MIXED]),
+            ("ResNet-50", "resnet50", shape_flags(image())),
+        ],
+        (60, 1),
+    ):
+        result = Comparison([], [])
+        peaks, answers = [], set()
+        with served(settings.folder / f"{stem}.onnx") as server:
+            rate_of(server, stem, settings.seconds, CLIENTS, *flags)
+            for _ in range(settings.rounds):
+                result.first.append(rate_of(server, stem, seconds / 2, CLIENTS, *flags))
+                rate = 3 * statistics.median(result.first)
+                report, memory = watch_memory(
+                    server,
+                    stem,
+                    seconds,
+                    f"--rate={rate}",
+                    f"--timeout={deadline}",
+                    *flags,
+                )
+                assert report["unsent"] == 0, report
+                result.second.append(report["requests_per_second"])
+                peaks.append(f"{max(memory):.0f}")
+                answers |= set(report["statuses"])
+        row(
+            name,
+            deadline,
+            *result.cells(),
+            ", ".join(peaks),
+            ", ".join(sorted(answers)),
+        )
+
+
+SUITES = (grpc, overhead, batching, overload)
