@@ -13,7 +13,7 @@ FROM ${BASE}
 RUN apt-get update -q \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends \
       libgrpc++1.51 libhwy1 libprometheus-cpp-pull1.0 libprotobuf32 \
-      libspdlog1.10 libtbb12 \
+      libspdlog1.10 libssl3 libtbb12 \
  && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin inlay
 COPY --from=build /usr/local/bin/inlay /usr/local/bin/inlay
