@@ -13,6 +13,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "absl/synchronization/mutex.h"
 #include "proto/inference.grpc.pb.h"
 #include "proto/wire.h"
 
@@ -53,6 +54,8 @@ bool Read(const char* path, google::protobuf::Message& message) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // As Inlay does.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Echo echo;
   if (argc != 3 || !Read(argv[1], echo.metadata) ||
       !Read(argv[2], echo.reply)) {

@@ -126,7 +126,7 @@ def overhead(settings: Settings) -> None:
         "Ratio",
         "Spread",
     )
-    for clients in (1, 16, 64):
+    for clients in (1, 4, 16, 64, 256):
         row(clients, *rate_beside_echo(settings, clients).cells())
     table(
         "Latency less compute",
@@ -193,7 +193,7 @@ def batching(settings: Settings) -> None:
         "ResNet-50 with 16 clients", "Figure", "Batching off", "On", "Ratio", "Spread"
     )
     resnet = settings.folder / "resnet50.onnx"
-    load = ("resnet50", settings.seconds * 5, CLIENTS, *shape_flags(image()))
+    load = ("resnet50", settings.seconds * 5, CLIENTS, shape_flags(image())[0])
     with served(resnet, "--batching=off") as off, served(resnet) as on:
         rounds = [(off.load(*load), on.load(*load)) for _ in range(settings.rounds)]
     for name, key in [

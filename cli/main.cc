@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
 #include "server/version.h"
 
@@ -325,6 +326,9 @@ absl::Status Bench(const BenchFlags& flags) {
 }
 
 int Main(int argc, char** argv) {
+  // Debian's Abseil checks the order of every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+
   CLI::App app("Serves ONNX models on CPUs over gRPC.", kServerName);
   app.set_version_flag("--version",
                        std::string(kServerName) + " " + ServerVersion());

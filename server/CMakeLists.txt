@@ -10,6 +10,7 @@ add_library(inlay_server
   grpc/codec.cc
   grpc/grpc_server.cc
   grpc/handlers.cc
+  grpc/health.cc
   grpc/infer_queue.cc
   heap.cc
   loader.cc
@@ -28,6 +29,4 @@ set_source_files_properties(version.cc PROPERTIES
 target_link_libraries(inlay_server
   PUBLIC inlay_engine inlay_proto prometheus-cpp::core
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::Crypto
-    prometheus-cpp::pull spdlog::spdlog
-  INTERFACE $<TARGET_OBJECTS:inlay_health_descriptor>)
-add_dependencies(inlay_server inlay_health_descriptor)
+    prometheus-cpp::pull spdlog::spdlog)

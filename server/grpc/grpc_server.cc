@@ -2,7 +2,6 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -15,6 +14,7 @@
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
 #include "server/grpc/handlers.h"
+#include "server/grpc/health.h"
 #include "server/grpc/infer_queue.h"
 #include "server/log.h"
 
@@ -51,6 +51,7 @@ struct GrpcServer::State {
   explicit State(Service& service) : handlers(service) {}
 
   Handlers handlers;
+  Health health;
   Endpoint endpoint;
   std::unique_ptr<grpc::Server> server;
   std::list<InferQueue> queues;
@@ -63,7 +64,6 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   const std::string address = state->endpoint.ToString();
 
   gpr_set_log_function(LogFromGrpc);
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   // Otherwise two servers share a port, and each gets some of the requests.
@@ -73,6 +73,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.AddListeningPort(address, CredentialsOf(tls), &state->endpoint.port);
   builder.RegisterService(&state->handlers);
+  builder.RegisterService(&state->health);
   for (int i = 0; i < service.runtime().threads(); i += kPoolThreadsPerQueue) {
     state->queues.emplace_back(builder.AddCompletionQueue(), state->handlers);
   }
@@ -81,8 +82,6 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
     return absl::UnavailableError(absl::StrCat("cannot listen on ", address));
   }
   for (InferQueue& queue : state->queues) queue.Start();
-  state->server->GetHealthCheckService()->SetServingStatus(
-      inference::GRPCInferenceService::service_full_name(), true);
   return std::unique_ptr<GrpcServer>(new GrpcServer(std::move(state)));
 }
 
@@ -95,8 +94,6 @@ GrpcServer::~GrpcServer() {
 
 const Endpoint& GrpcServer::endpoint() const { return state_->endpoint; }
 
-void GrpcServer::ReportStopping() {
-  state_->server->GetHealthCheckService()->Shutdown();
-}
+void GrpcServer::ReportStopping() { state_->health.ReportStopping(); }
 
 }  // namespace inlay

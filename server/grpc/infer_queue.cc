@@ -18,18 +18,15 @@ using Clock = std::chrono::steady_clock;
 using Request = inference::ModelInferRequest;
 using Response = inference::ModelInferResponse;
 
+// The queue whose thread this is, if any.
+thread_local const InferQueue* serving = nullptr;
+
 }  // namespace
 
 // Waits for a call from the moment that it is made, and deletes itself when
 // gRPC has sent its reply and reported it done.
 class InferQueue::Call final : public InferCall {
  public:
-  // What the completion queue hands back.
-  struct Event {
-    Call* call;
-    void (Call::*handle)(bool ok);
-  };
-
   explicit Call(InferQueue& owner) : owner_(owner) {
     ++owner_.calls_;
     context_.AsyncNotifyWhenDone(&done_);
@@ -76,17 +73,21 @@ class InferQueue::Call final : public InferCall {
     if (!completed.ok()) return Fail(completed);
     ticket_ = std::move(ticket);
     bool owned = false;
-    const grpc::Status status = grpc::SerializationTraits<Response>::Serialize(
-        response_, &message_, &owned);
+    status_ = grpc::SerializationTraits<Response>::Serialize(response_,
+                                                             &message_, &owned);
     // A client that is slow to read should hold only what its ticket counts.
     request_ = {};
     response_ = {};
-    writer_.Finish(message_, status, &sent_);
+    owner_.Send(*this);
   }
 
   void Fail(const absl::Status& status) override {
-    writer_.FinishWithError(ToGrpc(status), &sent_);
+    status_ = ToGrpc(status);
+    owner_.Send(*this);
   }
+
+  // The call may be deleted before this returns.
+  void Finish() { writer_.Finish(message_, status_, &sent_); }
 
  private:
   void OnArrived(bool ok) {
@@ -107,24 +108,25 @@ class InferQueue::Call final : public InferCall {
     return Invalid("the message is not a valid ModelInferRequest");
   }
 
-  void OnDone(bool ok) {
+  void OnDone() {
     if (context_.IsCancelled()) client_.request_stop();
-    OnSent(ok);
+    CountEvent();
   }
 
-  void OnSent(bool) {
+  void CountEvent() {
     if (--events_left_ == 0) delete this;
   }
 
   InferQueue& owner_;
-  Event arrived_{this, &Call::OnArrived};
-  Event done_{this, &Call::OnDone};
-  Event sent_{this, &Call::OnSent};
+  Event arrived_ = [this](bool ok) { OnArrived(ok); };
+  Event done_ = [this](bool) { OnDone(); };
+  Event sent_ = [this](bool) { CountEvent(); };
   int events_left_ = 2;  // The last two come in either order.
 
   grpc::ServerContext context_;
   grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
   grpc::ByteBuffer message_;  // The request, and later the reply.
+  grpc::Status status_;
   Request request_;
   Response response_;
   ResponseWriter filler_{response_};
@@ -145,11 +147,34 @@ void InferQueue::Start() {
   thread_ = std::thread(&InferQueue::Serve, this);
 }
 
+// Threads that write to one connection at once make gRPC pass the work to yet
+// another. So the queue's thread sends every reply but a lone client's, for
+// which waking it would only add delay.
+void InferQueue::Send(Call& call) {
+  // This one, the one that is awaited, and the client's last if that is not yet
+  // reported done.
+  constexpr int kLoneClientCalls = 3;
+  if (serving == this || calls_ <= kLoneClientCalls) return call.Finish();
+  const std::lock_guard lock(mutex_);
+  answered_.push_back(&call);
+  if (answered_.size() > 1) return;
+  alarm_.Set(queue_.get(), gpr_time_0(GPR_CLOCK_MONOTONIC), &rung_);
+}
+
+void InferQueue::SendAnswered() {
+  std::unique_lock lock(mutex_);
+  const std::vector<Call*> calls = std::exchange(answered_, {});
+  lock.unlock();
+  for (Call* call : calls) call->Finish();
+}
+
 void InferQueue::Serve() {
+  serving = this;
   void* tag = nullptr;
   for (bool ok = false; calls_ > 0 && queue_->Next(&tag, &ok);) {
-    const auto [call, handle] = *static_cast<Call::Event*>(tag);
-    (call->*handle)(ok);
+    // It may delete its call, and so itself.
+    const Event event = *static_cast<Event*>(tag);
+    event(ok);
   }
 }
 

@@ -2,11 +2,16 @@
 #ifndef SERVER_GRPC_INFER_QUEUE_H_
 #define SERVER_GRPC_INFER_QUEUE_H_
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 
+#include <atomic>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "server/grpc/handlers.h"
 
@@ -28,12 +33,23 @@ class InferQueue {
 
  private:
   class Call;
+  // What the completion queue hands back.
+  using Event = std::function<void(bool ok)>;
+
+  void Send(Call& call);  // Thread-safe.
+  void SendAnswered();
 
   void Serve();
 
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   Handlers& handlers_;
-  int calls_ = 0;  // Awaited or in progress. Only the thread uses it.
+  std::atomic<int> calls_ = 0;  // Awaited or in progress.
+
+  std::mutex mutex_;             // Guards these two.
+  std::vector<Call*> answered_;  // The alarm is set unless this is empty.
+  grpc::Alarm alarm_;
+
+  Event rung_ = [this](bool) { SendAnswered(); };
   std::thread thread_;
 };
 

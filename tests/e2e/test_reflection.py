@@ -1,5 +1,7 @@
 """A client with no .proto file, such as grpcurl, can find and call everything."""
 
+import grpc
+import harness
 import pytest
 from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
@@ -45,6 +47,22 @@ def test_calls_inference(server, pool):
 def test_health_check(server, pool, service):
     reply = call(server, pool, HEALTH, "Check", service=service)
     assert reply.status == reply.SERVING
+
+
+def test_health_of_an_unknown_service(server, pool):
+    with pytest.raises(grpc.RpcError) as raised:
+        call(server, pool, HEALTH, "Check", service="other")
+    assert raised.value.code() == grpc.StatusCode.NOT_FOUND
+
+
+def test_a_watcher_hears_of_the_stop():
+    serving, not_serving = b"\x08\x01", b"\x08\x02"
+    with harness.serve(harness.DEMO) as server:
+        replies = server.channel.unary_stream(f"/{HEALTH}/Watch")(b"")
+        assert next(replies) == serving
+        server.process.terminate()
+        assert next(replies) == not_serving
+        server.process.wait(harness.PATIENCE_SECONDS)
 
 
 def layout(message):
