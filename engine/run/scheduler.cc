@@ -34,7 +34,7 @@ struct Scheduler::Task {
   // Guarded by the lock. Set while it is among its lane's waiting tasks.
   std::optional<Tasks::iterator> place;
 
-  bool has_followers = false;  // Whether others waited when its turn came.
+  int64_t followers = 0;  // Those that waited behind it when its turn came.
   Clock::time_point begun;
   std::optional<Run> run;
   Stepper stepper = {};
@@ -105,7 +105,7 @@ void Scheduler::Withdraw(Task& task) {
 void Scheduler::Dequeue(Lane& lane, Tasks::iterator task, Tasks& to) {
   task->place.reset();
   to.splice(to.end(), lane.waiting, task);
-  task->has_followers = !lane.waiting.empty();
+  task->followers = std::ssize(lane.waiting);
 }
 
 void Scheduler::Wake(const std::shared_ptr<Lane>& lane) {
@@ -229,6 +229,21 @@ void Scheduler::Gather(Batch& batch) {
   }
 }
 
+// In a long queue every task would begin just before its deadline and be
+// stopped halfway, and none would be answered.
+bool Scheduler::IsTooLate(const Task& task) const {
+  const Clock::duration left = task.options.deadline - task.begun;
+  const Clock::duration waited = task.begun - task.submitted;
+  if (task.followers == 0 || left >= waited) return false;
+  const Clock::duration typical = task.lane->typical_time.load();
+  if (left < typical * 3 / 2) return true;
+  // While the queue is not shrinking another will use the turn, so there is no
+  // reason to risk it on a slow run or a slow reply.
+  constexpr int kWaitPerMargin = 8;
+  return left < waited / kWaitPerMargin &&
+         typical * task.followers / resources_.pool.threads() > waited;
+}
+
 // Takes a task as far as its first plan, which needs no memory of the budget's.
 // Returns false if that ended it.
 bool Scheduler::BeginLast(Tasks& tasks) {
@@ -243,11 +258,7 @@ bool Scheduler::BeginLast(Tasks& tasks) {
     return drop(
         absl::DeadlineExceededError("the deadline passed in the queue"));
   }
-  // In a long queue every task would begin just before its deadline and be
-  // stopped halfway, and none would be answered.
-  const Clock::duration left = task.options.deadline - task.begun;
-  if (task.has_followers && left < task.begun - task.submitted &&
-      left < task.lane->typical_time.load() * 3 / 2) {
+  if (IsTooLate(task)) {
     return drop(absl::DeadlineExceededError(
         "it waited in the queue until too near its deadline to finish"));
   }

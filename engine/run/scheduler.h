@@ -64,6 +64,7 @@ class Scheduler {
   void Withdraw(Task& task);
   void RetryCrowdedOut(Batch& batch);
   void Gather(Batch& batch);
+  bool IsTooLate(const Task& task) const;
   bool BeginLast(Tasks& tasks);
   void Advance(Batch& batch);
   void SortOut(Batch& batch);
