@@ -38,6 +38,8 @@ TEST(PlantedRaceDeathTest, IsReported) {
 #endif
   constexpr int kSanitizerExitCode = 66;
   GTEST_FLAG_SET(death_test_style, "threadsafe");
+  // For the child, which would take minutes to weigh a race at every address.
+  setenv("TSAN_OPTIONS", "halt_on_error=1", /*overwrite=*/1);
   EXPECT_EXIT(NegateAndExit(false), testing::ExitedWithCode(EXIT_SUCCESS), "");
   EXPECT_EXIT(NegateAndExit(true), testing::ExitedWithCode(kSanitizerExitCode),
               "ThreadSanitizer: data race.*ParallelFor");
