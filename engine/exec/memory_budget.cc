@@ -1,6 +1,8 @@
 #include "engine/exec/memory_budget.h"
 
 #include <algorithm>
+#include <condition_variable>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -14,7 +16,8 @@ namespace {
 // freed after a while.
 constexpr int64_t kMostSlack = 16;
 constexpr int64_t kSmallBlockBytes = 1 << 20;
-constexpr std::chrono::seconds kIdleLifetime{10};
+// Idle blocks, and the size of a run, last for one to two of these.
+constexpr std::chrono::seconds kAgeingPeriod{5};
 
 }  // namespace
 
@@ -47,6 +50,9 @@ MemoryBudget::Block& MemoryBudget::Block::operator=(Block&& other) noexcept {
 MemoryBudget::Block::~Block() {
   if (data() != nullptr) budget_->GiveBack(std::move(buffer_));
 }
+
+MemoryBudget::MemoryBudget(int64_t limit)
+    : limit_(limit), ageing_(std::bind_front(&MemoryBudget::AgeUntil, this)) {}
 
 absl::StatusOr<MemoryBudget::Block> MemoryBudget::Borrow(int64_t bytes) {
   Block block;
@@ -87,10 +93,11 @@ absl::StatusOr<MemoryBudget::Block> MemoryBudget::Borrow(int64_t bytes) {
   return block;
 }
 
-absl::Status MemoryBudget::CheckFitsAlone(int64_t bytes) const {
+absl::Status MemoryBudget::CheckFitsAlone(int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  return bytes <= limit_ - weight_bytes_ ? absl::OkStatus()
-                                         : Refusal(Use::kRun, bytes, 0);
+  if (bytes > limit_ - weight_bytes_) return Refusal(Use::kRun, bytes, 0);
+  largest_run_ = std::max(largest_run_, bytes);
+  return absl::OkStatus();
 }
 
 void MemoryBudget::FreeIdleBlocks() {
@@ -105,8 +112,14 @@ int64_t MemoryBudget::used() const {
 }
 
 absl::Status MemoryBudget::Admit(Use use, int64_t bytes) {
+  const int64_t for_runs =
+      use == Use::kRun
+          ? run_bytes_
+          : std::max({run_bytes_, largest_run_, largest_earlier_run_});
+  if (bytes > limit_ - weight_bytes_ - for_runs) {
+    return Refusal(use, bytes, for_runs);
+  }
   const int64_t room = limit_ - weight_bytes_ - run_bytes_;
-  if (bytes > room) return Refusal(use, bytes, run_bytes_);
   while (bytes > room - idle_bytes_) Free(idle_.begin());
   (use == Use::kRun ? run_bytes_ : weight_bytes_) += bytes;
   return absl::OkStatus();
@@ -133,8 +146,18 @@ void MemoryBudget::GiveBack(Buffer buffer) {
   run_bytes_ -= buffer.size();
   idle_bytes_ += buffer.size();
   idle_.push_back({std::move(buffer), now});
-  while (!idle_.empty() && now - idle_.front().since > kIdleLifetime) {
-    Free(idle_.begin());
+}
+
+void MemoryBudget::AgeUntil(const std::stop_token& stop) {
+  std::condition_variable_any alarm;
+  std::unique_lock lock(mutex_);
+  while (!alarm.wait_for(lock, stop, kAgeingPeriod,
+                         [&] { return stop.stop_requested(); })) {
+    largest_earlier_run_ = std::exchange(largest_run_, 0);
+    while (!idle_.empty() &&
+           Clock::now() - idle_.front().since > kAgeingPeriod) {
+      Free(idle_.begin());
+    }
   }
 }
 

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <stop_token>
+#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,6 +18,9 @@ namespace inlay {
 // Memory is charged before it is allocated. The budget also keeps the blocks
 // that runs have finished with, so that a warm run allocates none; they are
 // freed when a charge needs their room, or when they have lain unused.
+//
+// Weights must leave room for the largest recent run, so that loading one model
+// does not fail the requests of another.
 //
 // Thread-safe. It must outlive its charges and blocks.
 class MemoryBudget {
@@ -59,13 +64,14 @@ class MemoryBudget {
     Buffer buffer_;
   };
 
-  explicit MemoryBudget(int64_t limit) : limit_(limit) {}
+  explicit MemoryBudget(int64_t limit);
 
   // Fails with RESOURCE_EXHAUSTED if `bytes` do not fit.
   absl::StatusOr<Block> Borrow(int64_t bytes);
 
-  // Whether a run of `bytes` would fit if no other were in progress.
-  absl::Status CheckFitsAlone(int64_t bytes) const;
+  // Whether a run of `bytes` would fit if no other were in progress. If so, it
+  // counts as a recent run.
+  absl::Status CheckFitsAlone(int64_t bytes);
 
   void FreeIdleBlocks();
 
@@ -86,13 +92,17 @@ class MemoryBudget {
   void Free(std::vector<Idle>::iterator idle);
 
   void GiveBack(Buffer buffer);
+  void AgeUntil(const std::stop_token& stop);
 
   const int64_t limit_;
   mutable std::mutex mutex_;  // Guards the members below.
   int64_t weight_bytes_ = 0;
   int64_t run_bytes_ = 0;
   int64_t idle_bytes_ = 0;
-  std::vector<Idle> idle_;  // Oldest first.
+  std::vector<Idle> idle_;           // Oldest first.
+  int64_t largest_run_ = 0;          // In this period of ageing,
+  int64_t largest_earlier_run_ = 0;  // and the one before.
+  std::jthread ageing_;
 };
 
 }  // namespace inlay

@@ -21,7 +21,10 @@ absl::Status WeightStore::ChargeSources() {
 
 absl::StatusOr<Tensor> WeightStore::Build(
     int64_t bytes, absl::FunctionRef<absl::StatusOr<Tensor>()> make) {
-  INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
+  if (const absl::Status charged = charge_.Add(bytes); !charged.ok()) {
+    refused_ = true;
+    return charged;
+  }
   absl::StatusOr<Tensor> tensor = make();
   if (!tensor.ok()) charge_.Subtract(bytes);
   bytes_ = charge_.bytes();

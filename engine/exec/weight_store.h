@@ -38,6 +38,7 @@ class WeightStore {
   absl::Status ChargeSources();
 
   int64_t bytes() const { return bytes_; }
+  bool was_refused() const { return refused_; }  // By the budget, ever.
 
   // The constant as it was added.
   absl::StatusOr<Tensor> Source(WeightId id);
@@ -66,7 +67,8 @@ class WeightStore {
   void ReleaseSource(Weight& weight);
 
   std::atomic<int64_t> bytes_ = 0;  // The charge's, readable during packing.
-  std::mutex mutex_;                // Guards the members below.
+  std::atomic<bool> refused_ = false;
+  std::mutex mutex_;  // Guards the members below.
   MemoryBudget::Charge charge_;
   std::vector<Weight> weights_;
 };

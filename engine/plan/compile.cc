@@ -15,12 +15,14 @@ absl::StatusOr<Plan> Compile(Program program, WeightStore* weights,
   ChooseDestinations(program);
   INLAY_ASSIGN_OR_RETURN(Plan plan, Emit(program, weights));
 
-  int64_t bytes = plan.arena_bytes;
+  plan.run_bytes = plan.arena_bytes;
   for (const auto& [type, shape] : plan.outputs) {
-    bytes = AddSizes(bytes, ElementCount(shape) * SizeOf(type));
+    plan.run_bytes =
+        AddSizes(plan.run_bytes, ElementCount(shape) * SizeOf(type));
   }
-  if (bytes > memory_limit)
-    return OverMemoryLimit("the request", bytes, memory_limit);
+  if (plan.run_bytes > memory_limit) {
+    return OverMemoryLimit("the request", plan.run_bytes, memory_limit);
+  }
   return plan;
 }
 

@@ -40,6 +40,7 @@ struct Plan {
   std::vector<Tensor> constants;
   std::vector<Program::Output> outputs;
   int64_t arena_bytes = 0;
+  int64_t run_bytes = 0;  // The arena and the outputs.
   int64_t own_constant_bytes = 0;
 
   // Over the products with packed weights.

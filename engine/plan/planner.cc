@@ -336,7 +336,8 @@ absl::Status Planner::Prepare() {
   // A plan for any size packs the weights. These are guesses at one that the
   // model accepts: a short sequence, a common image, the least of all.
   for (const int64_t size : {32, 224, 1}) {
-    if (PlanDeclared(size, /*keep=*/false).ok()) break;
+    const absl::Status planned = PlanDeclared(size, /*keep=*/false);
+    if (planned.ok() || store_.was_refused()) return planned;
   }
   return absl::OkStatus();
 }

@@ -17,6 +17,10 @@ namespace {
 // trip over a network, and long beside taking the lock.
 constexpr std::chrono::microseconds kTimeSlice{200};
 
+// Runs that need less than this share of the budget may pass one that waits for
+// memory, since even many of them would hardly delay it.
+constexpr int64_t kSmallShare = 64;
+
 // The weight of the latest run in a lane's typical time is one over this.
 constexpr int kAveragedRuns = 8;
 
@@ -31,8 +35,9 @@ struct Scheduler::Task {
   const RunOptions& options;
   const Clock::time_point submitted = Clock::now();
 
-  // Guarded by the lock. Set while it is among its lane's waiting tasks.
-  std::optional<Tasks::iterator> place;
+  // Guarded by the lock. Set while it waits, for its turn or for memory.
+  Tasks* queue = nullptr;
+  Tasks::iterator place;
 
   int64_t followers = 0;  // Those that waited behind it when its turn came.
   Clock::time_point begun;
@@ -59,6 +64,7 @@ struct Scheduler::Lane {
   Clock::duration served{};  // The drivers' time that it has had.
   // From Begin to End, lately. An estimate, so it is used without the lock.
   std::atomic<Clock::duration> typical_time{};
+  std::atomic<bool> needs_much = false;  // Of memory, for its latest run.
 };
 
 Scheduler::Scheduler(RunResources& resources, bool batching)
@@ -83,8 +89,7 @@ void Scheduler::Submit(const std::shared_ptr<Lane>& lane, Job& job,
     lock.unlock();
     return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
   }
-  task.place = tasks.begin();
-  lane->waiting.splice(lane->waiting.end(), tasks);
+  Enqueue(tasks, tasks.begin(), lane->waiting, lane->waiting.end());
   Wake(lane);
 }
 
@@ -92,8 +97,13 @@ void Scheduler::Withdraw(Task& task) {
   Tasks tasks;
   {
     const Lock lock(mutex_);
-    if (!task.place) return;  // Its run will notice.
-    Dequeue(*task.lane, *task.place, tasks);
+    if (task.queue == nullptr) return;  // Its run will notice.
+    const bool held_others = task.queue == &crowded_out_;
+    Dequeue(task, tasks);
+    if (held_others) {
+      memory_freed_ = true;
+      AddDriversForWaiting();
+    }
   }
   // A transport cancels a call when its deadline passes, too.
   End(tasks, tasks.begin(),
@@ -102,10 +112,17 @@ void Scheduler::Withdraw(Task& task) {
           : absl::CancelledError("it was cancelled in the queue"));
 }
 
-void Scheduler::Dequeue(Lane& lane, Tasks::iterator task, Tasks& to) {
-  task->place.reset();
-  to.splice(to.end(), lane.waiting, task);
-  task->followers = std::ssize(lane.waiting);
+void Scheduler::Enqueue(Tasks& from, Tasks::iterator task, Tasks& queue,
+                        Tasks::iterator before) {
+  task->queue = &queue;
+  task->place = task;
+  queue.splice(before, from, task);
+}
+
+void Scheduler::Dequeue(Task& task, Tasks& to) {
+  Tasks& queue = *std::exchange(task.queue, nullptr);
+  to.splice(to.end(), queue, task.place);
+  task.followers = std::ssize(queue);
 }
 
 void Scheduler::Wake(const std::shared_ptr<Lane>& lane) {
@@ -123,9 +140,23 @@ void Scheduler::AddDriver() {
   resources_.pool.Enqueue([this] { Drive(); });
 }
 
+void Scheduler::AddDriversForWaiting() {
+  size_t wanted = MayRetry() ? 1 : 0;
+  for (const std::shared_ptr<Lane>& lane : lanes_) {
+    if (MayBegin(*lane)) wanted += lane->waiting.size();
+  }
+  for (; wanted > 0 && drivers_ < resources_.pool.threads(); --wanted) {
+    AddDriver();
+  }
+}
+
+bool Scheduler::MayBegin(const Lane& lane) const {
+  return !lane.waiting.empty() && !retrying_ &&
+         (crowded_out_.empty() || !lane.needs_much);
+}
+
 bool Scheduler::HasWork(const Lane& lane) const {
-  const bool may_begin = crowded_out_.empty() && !retrying_;
-  return !lane.aside.empty() || (may_begin && !lane.waiting.empty());
+  return !lane.aside.empty() || MayBegin(lane);
 }
 
 std::shared_ptr<Scheduler::Lane> Scheduler::NeediestLane() {
@@ -142,33 +173,30 @@ std::shared_ptr<Scheduler::Lane> Scheduler::NeediestLane() {
 }
 
 bool Scheduler::MayRetry() const {
-  return batches_ == 0 && !crowded_out_.empty();
+  return !crowded_out_.empty() && !retrying_ &&
+         (batches_ == 0 || memory_freed_);
 }
 
 void Scheduler::Drive() {
   Lock lock(mutex_);
   while (true) {
+    if (MayRetry()) {
+      RetryCrowdedOut(lock);
+      continue;
+    }
     Batch batch{NeediestLane()};
-    const bool retry = MayRetry();
-    if (retry) {
-      batch = {.lane = crowded_out_.front().lane, .started = true};
-      batch.tasks.splice(batch.tasks.end(), crowded_out_, crowded_out_.begin());
-      retrying_ = true;
-      ++batches_;
-    } else if (!batch.lane) {
-      break;
-    } else if (Lane& lane = *batch.lane; !lane.aside.empty()) {
+    if (!batch.lane) break;
+    if (Lane& lane = *batch.lane; !lane.aside.empty()) {
       batch = std::move(lane.aside.front());
       lane.aside.pop_front();
     } else {
-      Dequeue(lane, lane.waiting.begin(), batch.tasks);
+      Dequeue(lane.waiting.front(), batch.tasks);
       ++batches_;
     }
-    if (!retry) least_served_ = std::max(least_served_, batch.lane->served);
+    least_served_ = std::max(least_served_, batch.lane->served);
     lock.unlock();
 
     batch.charged_until = Clock::now();
-    if (retry) RetryCrowdedOut(batch);
     if (!batch.started) Gather(batch);
     Advance(batch);
 
@@ -177,6 +205,7 @@ void Scheduler::Drive() {
     lane->served += Clock::now() - batch.charged_until;
     if (batch.tasks.empty()) {
       --batches_;
+      memory_freed_ = true;
     } else {
       lane->aside.push_front(std::move(batch));
       Wake(lane);
@@ -185,22 +214,46 @@ void Scheduler::Drive() {
   if (--drivers_ == 0) idle_.notify_all();
 }
 
-void Scheduler::RetryCrowdedOut(Batch& batch) {
-  // An idle block that is larger than it needs could take the last of the room.
-  resources_.memory.FreeIdleBlocks();
-  Run& run = *batch.tasks.front().run;
-  run.Retry();
-  run.Step();
-  if (run.ended()) End(batch.tasks, batch.tasks.begin(), absl::OkStatus());
+// Gives the first task that waits for memory another try, which is its last if
+// no other is under way.
+void Scheduler::RetryCrowdedOut(Lock& lock) {
+  Tasks tasks;
+  Task& task = crowded_out_.front();
+  Dequeue(task, tasks);
+  const bool last = batches_ == 0;
+  memory_freed_ = false;
+  retrying_ = true;
+  lock.unlock();
 
-  const Lock lock(mutex_);
-  retrying_ = false;
-  if (!crowded_out_.empty()) return;
-  for (const std::shared_ptr<Lane>& lane : lanes_) {
-    const int waiting =
-        std::min<size_t>(lane->waiting.size(), resources_.pool.threads());
-    for (int i = 0; i < waiting; ++i) AddDriver();
+  // An idle block that is larger than it needs could take the last of the room.
+  if (last) resources_.memory.FreeIdleBlocks();
+  task.run->Retry();
+  task.run->Step();
+  const bool waits = task.run->crowded_out() && !last;
+  if (waits) {
+    AwaitMemory(tasks, tasks.begin(), /*first=*/true);
+  } else if (task.run->ended()) {
+    End(tasks, tasks.begin(), absl::OkStatus());
+  } else {
+    const std::shared_ptr<Lane> lane = task.lane;
+    SetAside(lane, std::move(tasks), /*started=*/true);
   }
+
+  lock.lock();
+  memory_freed_ |= !waits;  // The next may fit too.
+  retrying_ = false;
+  AddDriversForWaiting();
+}
+
+void Scheduler::AwaitMemory(Tasks& tasks, Tasks::iterator task, bool first) {
+  Lock lock(mutex_);
+  if (task->options.stop.stop_requested()) {
+    lock.unlock();
+    return End(tasks, task, absl::CancelledError("it was cancelled"));
+  }
+  task->lane->needs_much = true;
+  Enqueue(tasks, task, crowded_out_,
+          first ? crowded_out_.begin() : crowded_out_.end());
 }
 
 void Scheduler::Gather(Batch& batch) {
@@ -216,8 +269,8 @@ void Scheduler::Gather(Batch& batch) {
     {
       const Lock lock(mutex_);
       Lane& lane = *batch.lane;
-      if (lane.waiting.empty() || !crowded_out_.empty()) return;
-      Dequeue(lane, lane.waiting.begin(), next);
+      if (!MayBegin(lane)) return;
+      Dequeue(lane.waiting.front(), next);
     }
     if (!BeginLast(next)) continue;
     const Plan& next_plan = *next.front().run->plan();
@@ -244,8 +297,8 @@ bool Scheduler::IsTooLate(const Task& task) const {
          typical * task.followers / resources_.pool.threads() > waited;
 }
 
-// Takes a task as far as its first plan, which needs no memory of the budget's.
-// Returns false if that ended it.
+// Takes a task as far as its first plan, but not to its arena. Returns false if
+// that ended it.
 bool Scheduler::BeginLast(Tasks& tasks) {
   const auto last = std::prev(tasks.end());
   Task& task = *last;
@@ -269,6 +322,10 @@ bool Scheduler::BeginLast(Tasks& tasks) {
       task.run.emplace(task.lane->planner, resources_, *inputs, task.options);
   task.stepper.run = &run;
   if (!run.ended()) run.Step();
+  if (const Plan* plan = run.plan()) {
+    task.lane->needs_much =
+        plan->run_bytes > resources_.memory.limit() / kSmallShare;
+  }
   return !run.ended() || drop(absl::OkStatus());
 }
 
@@ -290,8 +347,7 @@ void Scheduler::SortOut(Batch& batch) {
   for (auto next = batch.tasks.begin(); next != batch.tasks.end();) {
     const auto task = next++;
     if (task->run->crowded_out()) {
-      const Lock lock(mutex_);
-      crowded_out_.splice(crowded_out_.end(), batch.tasks, task);
+      AwaitMemory(batch.tasks, task, /*first=*/false);
     } else if (task->run->ended()) {
       End(batch.tasks, task, absl::OkStatus());
     } else if (std::exchange(task->stepper.diverged, false)) {

@@ -22,8 +22,8 @@ namespace inlay {
 // get equal shares of the drivers' time: between commands, a driver sets its
 // batch aside if another lane has had less.
 //
-// A job that finds too little memory free waits for those under way to end, and
-// no new one begins before it has had a second, last try.
+// A job that finds too little memory free tries again as others end. Meanwhile
+// only lanes whose runs are small begin new ones.
 //
 // Thread-safe.
 class Scheduler {
@@ -54,15 +54,20 @@ class Scheduler {
   // These need the lock.
   void Wake(const std::shared_ptr<Lane>& lane);
   void AddDriver();
+  void AddDriversForWaiting();
+  bool MayBegin(const Lane& lane) const;
   bool HasWork(const Lane& lane) const;
   std::shared_ptr<Lane> NeediestLane();
   bool MayRetry() const;
-  static void Dequeue(Lane& lane, Tasks::iterator task, Tasks& to);
+  void RetryCrowdedOut(Lock& lock);  // Releases it for a time.
+  static void Enqueue(Tasks& from, Tasks::iterator task, Tasks& queue,
+                      Tasks::iterator before);
+  static void Dequeue(Task& task, Tasks& to);
 
   // These need it not to be held.
   void Drive();
   void Withdraw(Task& task);
-  void RetryCrowdedOut(Batch& batch);
+  void AwaitMemory(Tasks& tasks, Tasks::iterator task, bool first);
   void Gather(Batch& batch);
   bool IsTooLate(const Task& task) const;
   bool BeginLast(Tasks& tasks);
@@ -83,7 +88,8 @@ class Scheduler {
   int drivers_ = 0;
   int batches_ = 0;  // Being driven, or set aside.
   Tasks crowded_out_;
-  bool retrying_ = false;  // One of those is having its last try.
+  bool memory_freed_ = false;  // Since the first of those last tried.
+  bool retrying_ = false;
 };
 
 }  // namespace inlay

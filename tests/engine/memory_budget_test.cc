@@ -52,6 +52,24 @@ TEST(MemoryBudget, HoldsAModelsWeightsUntilItIsUnloaded) {
   EXPECT_EQ(runtime.memory_used(), 0);
 }
 
+TEST(MemoryBudget, AModelDoesNotLoadUnlessItsWeightsCanBePacked) {
+  Net net;
+  net.Output(net.Add("MatMul", {net.Input(), net.Constant(Noise({512, 512}))}));
+  Graph graph = net.graph();
+  graph.inputs[0].spec.dims = {Dim{}, Dim{512}};
+  Runtime runtime({.threads = 1, .memory_limit = 1'500'000});
+  EXPECT_PRED3(Says, Session::FromGraph(graph, runtime).status(), kExhausted,
+               "the weights need");
+}
+
+TEST(MemoryBudget, WeightsLeaveRoomForARecentRun) {
+  MemoryBudget budget(1000);
+  MemoryBudget::Charge weights(budget, MemoryBudget::Use::kWeights);
+  ASSERT_TRUE(budget.CheckFitsAlone(600).ok());
+  EXPECT_PRED3(Says, weights.Add(500), kExhausted, "and requests 600");
+  EXPECT_TRUE(weights.Add(400).ok());
+}
+
 TEST(MemoryBudget, ARefusedRequestAllocatesNothing) {
   Runtime runtime({.threads = 1, .memory_limit = 100'000});
   const auto session = EveryCommand().Load(runtime).value();

@@ -309,6 +309,43 @@ TEST_F(SchedulerTest, JobsThatFitOnlyOneAtATimeTakeTurns) {
   for (TestJob& job : jobs) EXPECT_TRUE(MatchesALoneRun(job, *small));
 }
 
+TEST_F(SchedulerTest, AJobThatWaitsForMemoryCanLeaveAndHoldsUpNoSmallOne) {
+  Runtime tight({.threads = 2, .memory_limit = 1'000'000});
+  Net net;
+  net.Output(net.Add("Neg", {net.Input()}));
+  const auto large = net.Load(tight).value();
+  const auto small = net.Load(tight).value();
+  TestJob& holder = Add(Noise({150'000}));
+  TestJob& leaver = Add(Noise({150'000}));
+  TestJob& stayer = Add(Noise({150'000}));
+  std::promise<void> held;
+  std::promise<void> released;
+  std::vector<float> memory(150'000);
+  holder.options.allocate_output = [&](int, size_t) {
+    held.set_value();
+    released.get_future().wait();
+    return memory.data();
+  };
+  holder.Submit(*large);
+  held.get_future().wait();
+
+  // The one free thread has set each large job aside before it ends a small
+  // one.
+  for (TestJob* job : {&leaver, &stayer}) {
+    TestJob& quick = Add(Noise({1}));
+    job->on_begin = [&] { quick.Submit(*small); };
+    job->Submit(*large);
+    while (!quick.ended()) std::this_thread::yield();
+    EXPECT_TRUE(quick.Wait().ok());
+    EXPECT_FALSE(job->ended());
+    leaver.Cancel();
+    EXPECT_TRUE(absl::IsCancelled(leaver.Wait()));
+  }
+  released.set_value();
+  EXPECT_TRUE(holder.Wait().ok());
+  EXPECT_TRUE(stayer.Wait().ok());
+}
+
 TEST_F(SchedulerTest, EveryJobEndsWhileClientsComeAndGo) {
   Runtime busy({.threads = 3, .cache_bytes = 30'000});
   const std::unique_ptr<Session> sessions[] = {Encoder().Load(busy).value(),
