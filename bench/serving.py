@@ -246,7 +246,7 @@ def overload(settings: Settings) -> None:
                     f"--timeout={deadline}",
                     *flags,
                 )
-                assert report["unsent"] == 0, report
+                assert report["unsent"] < 0.01 * rate * seconds, report
                 result.second.append(report["requests_per_second"])
                 peaks.append(f"{max(memory):.0f}")
                 answers |= set(report["statuses"])

@@ -68,7 +68,7 @@ void PrintResult(const BenchFlags& flags, absl::Span<const Inputs> requests,
   }
   if (result.unsent > 0) {
     outcomes.Add({absl::StrCat(result.unsent), "unsent",
-                  "too many were already unanswered"});
+                  "too many were unanswered, or this program fell behind"});
   }
   std::cout << '\n'
             << DescribeTensors(requests.front()) << "Answers\n"

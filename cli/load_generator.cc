@@ -71,6 +71,9 @@ class Generator {
       }
     }
     INLAY_RETURN_IF_ERROR(error_);
+    // Those that came due faster than this thread could send them.
+    const auto due = static_cast<int64_t>(end_.count() * load_.rate);
+    whole_.result.unsent += std::max<int64_t>(due - next_number_, 0);
     return std::move(whole_).Finish(end_ - begin_);
   }
 

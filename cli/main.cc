@@ -42,6 +42,17 @@ void AddEnvironment(CLI::Option& option) {
   if (!Environment(name).starts_with("tcp://")) option.envname(name);
 }
 
+// CLI11 takes an empty variable for an unset one, which would turn a guard off.
+void RefuseEmptyFileVariables(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    const std::string& name = option->get_envname();
+    if (option->get_type_name() == "FILE" && option->empty() &&
+        std::getenv(name.c_str()) != nullptr) {
+      throw CLI::ValidationError(name, "the path is empty");
+    }
+  }
+}
+
 // CLI11 names only the flag, even if its value came from the environment.
 std::string DescribeUsageError(const CLI::App* app, const CLI::Error& error) {
   std::string text = CLI::FailureMessage::simple(app, error);
@@ -74,7 +85,10 @@ class Subcommands {
         AddEnvironment(*option);
       }
     }
-    command.callback([this, flags, run] { result_ = run(*flags); });
+    command.callback([this, &command, flags, run] {
+      RefuseEmptyFileVariables(command);
+      result_ = run(*flags);
+    });
   }
 
   const absl::Status& result() const { return result_; }

@@ -65,13 +65,15 @@ absl::Status Serve(const ServeFlags& flags) {
   Log(LogLevel::kInfo,
       received == SIGINT ? "stopping on SIGINT" : "stopping on SIGTERM");
   const auto stopping =
-      std::async(std::launch::async, [&] { server->reset(); });
+      std::async(std::launch::async, [&] { (*server)->Stop(); });
+  // Supervisors may send SIGTERM twice. A second Ctrl-C means to stop at once.
+  sigdelset(&signals, SIGTERM);
   if (!Finishes(stopping, signals,
                 Seconds(flags.server.exit_timeout_seconds) + kClosingTime)) {
     Log(LogLevel::kWarning, "exiting with work still in progress");
-    std::_Exit(EXIT_SUCCESS);
   }
-  return absl::OkStatus();
+  // The metrics' library would take two seconds to close its port.
+  std::_Exit(EXIT_SUCCESS);
 }
 
 }  // namespace inlay::cli

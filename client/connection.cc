@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "proto/wire.h"
 
 namespace inlay {
@@ -102,6 +103,12 @@ absl::Status Connection::Prepare(grpc::ClientContext& context,
 absl::Status Connection::FromGrpc(const grpc::Status& result) const {
   absl::Status status(static_cast<absl::StatusCode>(result.error_code()),
                       result.error_message());
+  if (absl::IsUnavailable(status) &&
+      absl::EndsWith(status.message(), "Socket closed")) {
+    status = absl::UnavailableError(
+        absl::StrCat(status.message(),
+                     " (does the server want TLS, or a client certificate?)"));
+  }
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     return Annotate(status, absl::StrCat("no answer from ", address_));
   }

@@ -23,8 +23,12 @@ constexpr size_t kMaxFileBytes = 1 << 20;
 // gRPC allows a call 8 KiB of headers in all.
 constexpr size_t kMaxTokenBytes = 4096;
 
+template <auto kFree>
+struct Freer {
+  void operator()(auto* object) const { kFree(object); }
+};
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+using Owned = std::unique_ptr<T, Freer<kFree>>;
 using Certificate = Owned<X509, X509_free>;
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {

@@ -25,7 +25,7 @@ std::string Absent(const std::string& name) {
 
 absl::Status Loader::LoadFirst() {
   const Lock lock(mutex_);
-  INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_.path));
+  INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_.path, listing_));
   INLAY_ASSIGN_OR_RETURN(const std::vector<std::string> names, FirstNames());
   bool serving = names.empty();
   std::vector<std::string> reasons;
@@ -153,7 +153,7 @@ const ModelFiles& Loader::FilesOf(const std::string& name) const {
 
 // A folder that cannot be read, as when a mount drops, changes nothing.
 absl::Status Loader::List() {
-  absl::StatusOr<Listing> listing = ListModels(options_.path);
+  absl::StatusOr<Listing> listing = ListModels(options_.path, listing_);
   const bool failed_before = std::exchange(listing_failed_, !listing.ok());
   if (listing.ok()) {
     listing_ = *std::move(listing);

@@ -23,6 +23,9 @@ constexpr std::array kRefusals = {"queue_full", "deadline",     "memory",
                                   "stopping",   "message_size", "token"};
 constexpr std::array kProblems = {"",        "changing",    "unreadable",
                                   "invalid", "unsupported", "memory"};
+static_assert(kRefusals.size() == static_cast<size_t>(Refusal::kToken) + 1);
+static_assert(kProblems.size() ==
+              static_cast<size_t>(FileProblem::kMemory) + 1);
 constexpr int kStatusCodes =
     static_cast<int>(absl::StatusCode::kUnauthenticated) + 1;
 
@@ -199,14 +202,12 @@ void Metrics::RecordSuccess(const Model& model, const RequestTimes& times,
   traffic->batch.Observe(batch_size);
 }
 
-void Metrics::RecordFailure(const Model* model, absl::StatusCode code) {
-  ++TrafficOf(model != nullptr ? model->name : "")
-        ->statuses[static_cast<int>(code)];
+void Metrics::RecordFailure(const std::string& model, absl::StatusCode code) {
+  ++TrafficOf(model)->statuses[static_cast<int>(code)];
 }
 
-void Metrics::RecordRefusal(const Model* model, Refusal reason) {
-  ++TrafficOf(model != nullptr ? model->name : "")
-        ->refusals[static_cast<int>(reason)];
+void Metrics::RecordRefusal(const std::string& model, Refusal reason) {
+  ++TrafficOf(model)->refusals[static_cast<int>(reason)];
 }
 
 std::vector<prometheus::MetricFamily> Metrics::Collect() const {

@@ -53,9 +53,9 @@ class Metrics : public prometheus::Collectable {
   void RecordSuccess(const Model& model, const RequestTimes& times,
                      int batch_size);
 
-  // `model` is null if the request named none that is served.
-  void RecordFailure(const Model* model, absl::StatusCode code);
-  void RecordRefusal(const Model* model, Refusal reason);
+  // `model` is empty if the request named none that is served.
+  void RecordFailure(const std::string& model, absl::StatusCode code);
+  void RecordRefusal(const std::string& model, Refusal reason);
 
   std::vector<prometheus::MetricFamily> Collect() const override;
 

@@ -57,17 +57,25 @@ void Add(const fs::path& root, fs::path file, int64_t version,
   if (!added) entry->second.rival = shown;
 }
 
-void AddVersions(const fs::path& root, const fs::path& model,
+bool IsBrokenLink(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored) && !fs::exists(path, ignored);
+}
+
+// Returns false if the model's folder cannot be read.
+bool AddVersions(const fs::path& root, const fs::path& model,
                  ModelFiles& files) {
   const auto entries = VisibleEntries(root / model);
-  if (!entries.ok()) return;  // Such as a volume's lost+found.
+  if (!entries.ok()) return false;
   for (const fs::path& entry : *entries) {
     if (entry == kFileName) Add(root, model / entry, 1, files);
     const std::optional<int64_t> version = VersionOf(entry);
-    if (version && IsFolder(root / model / entry)) {
+    const fs::path folder = root / model / entry;
+    if (version && (IsFolder(folder) || IsBrokenLink(folder))) {
       Add(root, model / entry / kFileName, *version, files);
     }
   }
+  return true;
 }
 
 }  // namespace
@@ -84,7 +92,7 @@ FileStamp StampOf(const std::string& path) {
 }
 
 absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
-    const std::string& path) {
+    const std::string& path, const std::map<std::string, ModelFiles>& before) {
   const fs::path root = path;
   std::map<std::string, ModelFiles> models;
   std::error_code error;
@@ -98,10 +106,15 @@ absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
 
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
   for (const fs::path& entry : entries) {
-    if (IsFolder(root / entry)) {
-      AddVersions(root, entry, models[ValidUtf8(entry.string())]);
-    } else if (entry.extension() == ".onnx") {
+    if (entry.extension() == ".onnx" && !IsFolder(root / entry)) {
       Add(root, entry, 1, models[ValidUtf8(entry.stem().string())]);
+    } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {
+      const std::string name = ValidUtf8(entry.string());
+      if (AddVersions(root, entry, models[name]) || !before.contains(name))
+        continue;
+      models[name] = before.at(name);
+      for (auto& [version, file] : models[name])
+        file.stamp = StampOf(file.path);
     }
   }
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });

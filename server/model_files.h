@@ -20,8 +20,7 @@ FileStamp StampOf(const std::string& path);
 struct ModelFile {
   std::string path;
   std::string shown;  // The path within the folder, which clients may see.
-  std::string
-      rival;  // Likewise, of another file for the same version; or empty.
+  std::string rival;  // Likewise, of another file for this version; or empty.
   FileStamp stamp;
 
   bool operator==(const ModelFile&) const = default;
@@ -34,13 +33,15 @@ using ModelFiles = std::map<int64_t, ModelFile, std::greater<>>;
 //
 //   NAME.onnx                 version 1
 //   NAME/model.onnx           version 1
-//   NAME/VERSION/model.onnx   which may itself be a folder that holds
-//   model.onnx
+//   NAME/VERSION/model.onnx   or a folder of that name, with such a file in it
 //
 // A version's folder counts even if its file is missing. Hidden entries are
 // skipped, and links are followed. Fails only if `path` itself cannot be read.
+//
+// A model whose folder is there but cannot be read, as behind a link to a mount
+// that has dropped, keeps the files that it had `before`.
 absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
-    const std::string& path);
+    const std::string& path, const std::map<std::string, ModelFiles>& before);
 
 }  // namespace inlay
 

@@ -1,6 +1,7 @@
 #include "server/model_versions.h"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <set>
 
@@ -85,14 +86,21 @@ absl::Status ModelVersions::Update(int64_t number, const ModelFile& file,
                                    const Policy& policy) {
   VersionStatus& version = status_.versions[number];
   Attempt& last = attempts_[number];
-  // Memory may have been freed since, by another model.
-  const bool again = policy.retry || absl::IsResourceExhausted(last.result);
+  // Memory may have been freed since. Reading is costly, so try ever less
+  // often.
+  constexpr unsigned kLongestWait = 32;
+  const unsigned rounds = last.file == file ? last.rounds + 1 : 0;
+  last.rounds = rounds;
+  const bool again =
+      policy.retry ||
+      (absl::IsResourceExhausted(last.result) &&
+       (std::has_single_bit(rounds) || rounds % kLongestWait == 0));
   if (last.file != file || (again && !last.result.ok())) {
     version.loading = true;
     Publish();
     const absl::StatusOr<ModelHandle> model = Read(number, file);
     const bool news = last.file != file || policy.retry || model.ok();
-    last = {file, model.status()};
+    last = {file, model.status(), rounds};
     version.loading = false;
     if (model.ok()) version.model = *model;
     ++(model.ok() ? status_.loads : status_.failed_loads);

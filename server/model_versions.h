@@ -48,6 +48,7 @@ class ModelVersions {
   struct Attempt {
     ModelFile file;
     absl::Status result;
+    unsigned rounds = 0;  // In which the file has been the same.
   };
 
   absl::Status Update(int64_t number, const ModelFile& file,

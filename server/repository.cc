@@ -69,6 +69,11 @@ std::vector<std::string> Repository::VersionsOf(const std::string& name) const {
   return Served(found->second);
 }
 
+bool Repository::Lists(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  return models_.contains(name);
+}
+
 std::map<std::string, ModelStatus> Repository::Index() const {
   const std::lock_guard lock(mutex_);
   return models_;

@@ -64,6 +64,7 @@ class Repository {
   // Those that are served, oldest first.
   std::vector<std::string> VersionsOf(const std::string& name) const;
 
+  bool Lists(const std::string& name) const;
   std::map<std::string, ModelStatus> Index() const;
 
   // Replaces all of a model's versions at once. With none, removes the model.

@@ -111,11 +111,11 @@ class Request final : public Job {
   }
 
   void Fail(const absl::Status& error) {
-    metrics_.RecordFailure(model_.get(), error.code());
+    metrics_.RecordFailure(model_->name, error.code());
     if (absl::IsResourceExhausted(error)) {
-      metrics_.RecordRefusal(model_.get(), Refusal::kMemory);
+      metrics_.RecordRefusal(model_->name, Refusal::kMemory);
     } else if (absl::IsDeadlineExceeded(error) && !begun_) {
-      metrics_.RecordRefusal(model_.get(), Refusal::kDeadline);
+      metrics_.RecordRefusal(model_->name, Refusal::kDeadline);
     }
     if (IsWorthLogging(error)) {
       constexpr size_t kMaxIdBytes = 100;  // Room for a UUID or a trace id.

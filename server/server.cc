@@ -112,13 +112,17 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
 
 Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-Server::~Server() {
+Server::~Server() { Stop(); }
+
+void Server::Stop() {
+  if (!state_->grpc_server) return;
   state_->grpc_server->ReportStopping();
   if (const int64_t left = state_->service.Drain(state_->exit_timeout)) {
     Log(LogLevel::kWarning,
         "cancelling what is unfinished (--exit-timeout-secs)",
         {{"requests", absl::StrCat(left)}});
   }
+  state_->grpc_server.reset();
 }
 
 const Endpoint& Server::grpc_endpoint() const {

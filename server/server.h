@@ -17,8 +17,10 @@ class Server {
       const ServerOptions& options);
 
   // Refuses new requests, gives those in progress the exit timeout to finish,
-  // and cancels the rest.
-  ~Server();
+  // and cancels the rest. Only the metrics are served after it.
+  void Stop();
+
+  ~Server();  // Stops it first.
 
   // With the port that was bound.
   const Endpoint& grpc_endpoint() const;

@@ -33,14 +33,14 @@ Service::Service(const ServerOptions& options, std::string token)
 absl::Status Service::Screen(absl::string_view authorization,
                              int64_t message_bytes) {
   if (!token_.empty() && !BearsToken(authorization, token_)) {
-    metrics_->RecordRefusal(nullptr, Refusal::kToken);
+    metrics_->RecordRefusal("", Refusal::kToken);
     return absl::UnauthenticatedError(
         authorization.empty()
             ? "the call needs the header \"authorization: Bearer TOKEN\""
             : "the authorization header does not hold the right bearer token");
   }
   if (message_bytes > max_message_bytes_) {
-    metrics_->RecordRefusal(nullptr, Refusal::kMessageSize);
+    metrics_->RecordRefusal("", Refusal::kMessageSize);
     return absl::ResourceExhaustedError(absl::StrCat(
         "the request has ", message_bytes, " bytes, but the limit is ",
         max_message_bytes_, " (--max-message-size)"));
@@ -51,7 +51,12 @@ absl::Status Service::Screen(absl::string_view authorization,
 void Service::Infer(InferCall& call) {
   absl::StatusOr<ModelHandle> model =
       repository_.Find(call.model_name(), call.model_version());
-  if (!model.ok()) return Reject(call, model.status());
+  if (!model.ok()) {
+    const bool listed = repository_.Lists(call.model_name());
+    metrics_->RecordFailure(listed ? call.model_name() : "",
+                            model.status().code());
+    return call.Fail(model.status());
+  }
   absl::StatusOr<Admission::Ticket> ticket =
       admission_.Admit((*model)->name, call.bytes());
   if (ticket.ok()) {
@@ -59,15 +64,15 @@ void Service::Infer(InferCall& call) {
                          *metrics_);
   }
   const absl::Status& error = ticket.status();
-  metrics_->RecordFailure(model->get(), error.code());
-  metrics_->RecordRefusal(model->get(), absl::IsUnavailable(error)
-                                            ? Refusal::kStopping
-                                            : Refusal::kQueueFull);
+  metrics_->RecordFailure((*model)->name, error.code());
+  metrics_->RecordRefusal((*model)->name, absl::IsUnavailable(error)
+                                              ? Refusal::kStopping
+                                              : Refusal::kQueueFull);
   call.Fail(error);
 }
 
 void Service::Reject(InferCall& call, const absl::Status& error) {
-  metrics_->RecordFailure(nullptr, error.code());
+  metrics_->RecordFailure("", error.code());
   call.Fail(error);
 }
 

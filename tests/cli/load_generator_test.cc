@@ -66,7 +66,7 @@ TEST(LoadGenerator, KeepsToItsRateWhileNothingIsAnswered) {
   const LoadResult result =
       server.Take({.concurrency = 3, .rate = 100, .seconds = 0.3}).value();
   EXPECT_EQ(server.sent, 3);
-  EXPECT_GT(result.unsent, 0);
+  EXPECT_GE(result.unsent, 29);
   EXPECT_LE(result.unsent, 31);
   EXPECT_EQ(result.requests_per_second, 0);
 }

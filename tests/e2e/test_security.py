@@ -145,6 +145,11 @@ def test_a_wrong_token(guarded, header):
     assert not re.search(TOKEN[:6], guarded.log() + guarded.scrape())
 
 
+def test_an_empty_variable_does_not_turn_the_token_off():
+    result = inlay("serve", expect=2, env={"INLAY_TOKEN_FILE": ""})
+    assert "INLAY_TOKEN_FILE: the path is empty" in result.stderr
+
+
 def test_only_health_checks_need_no_token(guarded):
     service = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     paths = [f"/{service.full_name}/{method.name}" for method in service.methods]

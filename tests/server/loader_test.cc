@@ -72,6 +72,17 @@ TEST_F(LoaderTest, ServesTheNewestVersionsThatLoad) {
   EXPECT_TRUE(absl::IsNotFound(repository.Find("m", "11").status()));
 }
 
+TEST_F(LoaderTest, AModelBehindALinkThatBreaksIsStillServed) {
+  Put(".mount/1/model.onnx");
+  fs::create_directory_symlink(".mount", folder / "m");
+  Start();
+  fs::rename(folder / ".mount", folder / ".gone");
+  EXPECT_THAT(Settle(), ElementsAre("1"));
+  EXPECT_EQ(Version(1).problem, FileProblem::kUnreadable);
+  fs::remove(folder / "m");
+  EXPECT_THAT(Settle(), IsEmpty());
+}
+
 TEST_F(LoaderTest, AGrowingFileIsLeftAloneUntilItRests) {
   Put("m/1/model.onnx");
   Start();
