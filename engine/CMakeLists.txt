@@ -16,10 +16,12 @@ add_library(inlay_kernels
   geometry/nest.cc
   geometry/region.cc
   geometry/view.cc
+  kernels/blend.cc
   kernels/copy.cc
   kernels/depthwise.cc
   kernels/elementwise.cc
   kernels/elementwise_plain.cc
+  kernels/fourier.cc
   kernels/gather.cc
   kernels/gemm.cc
   kernels/normalize.cc
@@ -45,7 +47,9 @@ add_library(inlay_engine
   exec/thread_pool.cc
   exec/tiling.cc
   exec/weight_store.cc
+  formats/onnx/graph_reader.cc
   formats/onnx/reader.cc
+  formats/onnx/tensor_reader.cc
   fuse/activations.cc
   fuse/chains.cc
   fuse/dataflow.cc
@@ -54,22 +58,47 @@ add_library(inlay_engine
   fuse/layer_norm.cc
   graph/graph.cc
   graph/type_codes.cc
+  lower/any_type.cc
   lower/builder.cc
   lower/movement.cc
   lower/program.cc
+  ops/activations.cc
+  ops/attention.cc
+  ops/bits.cc
   ops/blocks.cc
+  ops/control.cc
   ops/convolution.cc
+  ops/cumulative.cc
+  ops/einsum.cc
   ops/elementwise.cc
+  ops/expansion.cc
+  ops/fused_attention.cc
+  ops/fused_layers.cc
   ops/generators.cc
   ops/indexing.cc
   ops/joining.cc
+  ops/losses.cc
   ops/normalization.cc
   ops/op.cc
+  ops/ordering.cc
+  ops/pooling.cc
   ops/product.cc
+  ops/quantized.cc
+  ops/quantized_layers.cc
+  ops/random.cc
+  ops/recurrent.cc
   ops/reduction.cc
+  ops/regions.cc
   ops/registry.cc
+  ops/resize.cc
+  ops/sampling.cc
+  ops/scatter.cc
   ops/selection.cc
+  ops/sequences.cc
   ops/shape.cc
+  ops/signals.cc
+  ops/slices.cc
+  ops/streaming.cc
   ops/windows.cc
   plan/cache.cc
   plan/compile.cc
@@ -85,13 +114,18 @@ add_library(inlay_engine
   plan/resolve.cc
   plan/stages.cc
   rewrite/batch_norm.cc
+  rewrite/captures.cc
   rewrite/dimensions.cc
   rewrite/fold.cc
+  rewrite/log_softmax.cc
   rewrite/prune.cc
   rewrite/rewrite.cc
+  rewrite/slices.cc
+  run/flow.cc
   run/lockstep.cc
   run/run.cc
   run/scheduler.cc
+  run/stack.cc
   run/workspace.cc
   session.cc)
 protobuf_generate(TARGET inlay_engine PROTOS formats/onnx/onnx.proto)

@@ -1,8 +1,6 @@
 #include "engine/session.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "engine/formats/onnx/reader.h"
@@ -24,16 +22,6 @@ std::vector<TensorSpec> SpecsOf(const std::vector<Graph::Port>& ports) {
   specs.reserve(ports.size());
   for (const Graph::Port& port : ports) specs.push_back(port.spec);
   return specs;
-}
-
-// Refuses a file that is too large before reading it.
-absl::StatusOr<Graph> ReadWithinBudget(const std::string& path,
-                                       MemoryBudget& memory) {
-  std::error_code error;  // The reader says what is wrong with the file.
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  MemoryBudget::Charge charge(memory, MemoryBudget::Use::kWeights);
-  INLAY_RETURN_IF_ERROR(charge.Add(error ? 0 : static_cast<int64_t>(size)));
-  return ReadOnnx(path);
 }
 
 }  // namespace
@@ -110,7 +98,7 @@ Session::~Session() { state_->runtime.resources.memory.FreeIdleBlocks(); }
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
                                                        Runtime& runtime) {
   absl::StatusOr<Graph> graph =
-      ReadWithinBudget(path, runtime.state_->resources.memory);
+      ReadOnnx(path, runtime.state_->resources.memory);
   auto session =
       graph.ok() ? FromGraph(*std::move(graph), runtime) : graph.status();
   if (!session.ok()) return Annotate(session.status(), path);
@@ -144,15 +132,15 @@ void Session::Submit(Job& job, const RunOptions& options) const {
 
 absl::StatusOr<std::vector<SegmentReport>> Session::Explain(
     absl::Span<const NamedTensor> inputs) const {
-  const Planner& planner = state_->planner;
   std::vector<SegmentReport> reports;
   const auto describe = [&](const inlay::Run& run) {
-    if (run.ended() || run.segment() < std::ssize(reports)) return;
-    reports.push_back(Describe(planner.graph(),
-                               planner.stages().segments[run.segment()],
-                               *run.plan()));
+    if (run.ended() || run.plan_number() < std::ssize(reports)) return;
+    const Flow& flow = run.flow();
+    reports.push_back(Describe(flow.body().graph, flow.segment(), *run.plan()));
   };
-  INLAY_RETURN_IF_ERROR(state_->Drive(inputs, {}, describe).status());
+  std::vector<CommandTiming> timings;  // Only a timed run numbers its plans.
+  INLAY_RETURN_IF_ERROR(
+      state_->Drive(inputs, {.timings = &timings}, describe).status());
   return reports;
 }
 

@@ -87,7 +87,8 @@ class Session {
   void Submit(Job& job, const RunOptions& options) const;
 
   // Describes the plans that Run uses for these inputs. It runs the model,
-  // since a later segment's shapes depend on an earlier one's values.
+  // since a later segment's shapes depend on an earlier one's values. A plan
+  // that a loop repeats is described once.
   absl::StatusOr<std::vector<SegmentReport>> Explain(
       absl::Span<const NamedTensor> inputs) const;
 

@@ -1,5 +1,6 @@
 #include "engine/exec/command.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "engine/kernels/target.h"
@@ -16,10 +17,22 @@ absl::Status Execute(const CallCommand& command, const Frame& frame) {
   for (const auto& [buffer, offset] : command.outputs) {
     outputs.push_back(frame.data(buffer) + offset);
   }
-  return command.routine->run(inputs, outputs);
+  return command.routine->run({inputs, outputs, frame});
 }
 
 }  // namespace
+
+void Buffers::ForEach(int64_t count, int64_t steps,
+                      absl::FunctionRef<void(int64_t)> visit) const {
+  // Longer than any run, and far from overflow.
+  constexpr double kForever = 1e15;
+  const double nanoseconds =
+      std::min(static_cast<double>(count) * steps, kForever);
+  frame.Divide(count, static_cast<int64_t>(nanoseconds),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) visit(i);
+               });
+}
 
 absl::Status Execute(const Command& command, const Frame& frame) {
   const FlushDenormals flush;

@@ -20,14 +20,33 @@
 
 namespace inlay {
 
-// A plain function over dense tensors, for operators too rare to have a kernel.
-// It knows their sizes itself. An empty tensor's pointer is null.
-struct Routine {
-  using Inputs = absl::Span<const void* const>;
-  using Outputs = absl::Span<void* const>;
+// The dense tensors of one call of a routine. An empty tensor's pointer is
+// null.
+struct Buffers {
+  template <typename T = std::byte>
+  const T* in(size_t i) const {
+    return static_cast<const T*>(inputs[i]);
+  }
+  template <typename T = std::byte>
+  T* out(size_t i = 0) const {
+    return static_cast<T*>(outputs[i]);
+  }
 
+  // Calls visit(i) for each i below `count`, on as many threads as it is worth
+  // if each call takes about `steps` scalar operations.
+  void ForEach(int64_t count, int64_t steps,
+               absl::FunctionRef<void(int64_t)> visit) const;
+
+  absl::Span<const void* const> inputs;
+  absl::Span<void* const> outputs;
+  const Frame& frame;
+};
+
+// A plain function, for operators too rare to have a kernel. It knows its
+// tensors' sizes itself.
+struct Routine {
   const char* name;
-  std::function<absl::Status(Inputs, Outputs)> run;  // Thread-safe.
+  std::function<absl::Status(const Buffers&)> run;  // Thread-safe.
   bool only_moves = false;  // Whether reports count it as a copy.
 };
 

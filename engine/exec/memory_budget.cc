@@ -93,6 +93,28 @@ absl::StatusOr<MemoryBudget::Block> MemoryBudget::Borrow(int64_t bytes) {
   return block;
 }
 
+absl::StatusOr<Tensor> MemoryBudget::BorrowTensor(DataType type,
+                                                  const Shape& shape) {
+  // A sequence may hold very many small tensors, which would make the list of
+  // idle blocks slow to search. The allocator reuses those well enough.
+  constexpr int64_t kLeastBlock = 256 << 10;
+  constexpr int64_t kBookkeeping = 256;
+  struct Owner {
+    Charge charge;
+    Block block;
+    Buffer small;
+  };
+  INLAY_ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(type, shape));
+  const auto owner = std::make_shared<Owner>(Owner{{*this, Use::kRun}});
+  if (bytes >= kLeastBlock) {
+    INLAY_ASSIGN_OR_RETURN(owner->block, Borrow(bytes));
+    return Tensor::Wrap(type, shape, owner->block.data(), bytes, owner);
+  }
+  INLAY_RETURN_IF_ERROR(owner->charge.Add(bytes + kBookkeeping));
+  INLAY_ASSIGN_OR_RETURN(owner->small, Buffer::Allocate(bytes));
+  return Tensor::Wrap(type, shape, owner->small.data(), bytes, owner);
+}
+
 absl::Status MemoryBudget::CheckFitsAlone(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   if (bytes > limit_ - weight_bytes_) return Refusal(Use::kRun, bytes, 0);

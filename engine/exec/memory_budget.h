@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/tensor.h"
 
 namespace inlay {
 
@@ -68,6 +69,9 @@ class MemoryBudget {
 
   // Fails with RESOURCE_EXHAUSTED if `bytes` do not fit.
   absl::StatusOr<Block> Borrow(int64_t bytes);
+
+  // An uninitialised tensor, which is charged until its last copy goes.
+  absl::StatusOr<Tensor> BorrowTensor(DataType type, const Shape& shape);
 
   // Whether a run of `bytes` would fit if no other were in progress. If so, it
   // counts as a recent run.

@@ -7,11 +7,18 @@
 namespace inlay {
 
 WeightId WeightStore::Add(Tensor constant) {
-  weights_.push_back({constant.type(), constant.shape(), std::move(constant)});
-  return static_cast<WeightId>(weights_.size()) - 1;
+  const auto [entry, added] = added_.emplace(
+      std::tuple(constant.data(), constant.type(), constant.size()),
+      weights_.size());
+  if (added) {
+    weights_.push_back(
+        {constant.type(), constant.shape(), std::move(constant)});
+  }
+  return entry->second;
 }
 
 absl::Status WeightStore::ChargeSources() {
+  added_.clear();
   int64_t bytes = 0;
   for (const Weight& weight : weights_) bytes += weight.source->byte_size();
   INLAY_RETURN_IF_ERROR(charge_.Add(bytes));

@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -32,6 +34,7 @@ class WeightStore {
   explicit WeightStore(MemoryBudget& budget)
       : charge_(budget, MemoryBudget::Use::kWeights) {}
 
+  // Constants that share their elements, as two branches' may, get one id.
   WeightId Add(Tensor constant);
 
   // Call it once, after the last Add and before anything else.
@@ -71,6 +74,7 @@ class WeightStore {
   std::mutex mutex_;  // Guards the members below.
   MemoryBudget::Charge charge_;
   std::vector<Weight> weights_;
+  std::map<std::tuple<const void*, DataType, int64_t>, WeightId> added_;
 };
 
 }  // namespace inlay

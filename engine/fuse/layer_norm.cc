@@ -72,7 +72,7 @@ void FuseIntoLayerNorm(const Dataflow& flow, Step& step) {
     Step* producer = flow.PrivateProducer(step.inputs[side]);
     const auto* norm =
         producer != nullptr ? producer->As<NormalizeStep>() : nullptr;
-    if (norm == nullptr || norm->op != NormalizeOp::kLayerNorm ||
+    if (norm == nullptr || IsSoftmax(norm->op) ||
         producer->inputs[slot].present() ||
         producer->inputs[NormalizeStep::kBias].present()) {
       continue;

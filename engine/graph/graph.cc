@@ -1,8 +1,10 @@
 #include "engine/graph/graph.h"
 
+#include <functional>
+#include <queue>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "engine/tensor/status.h"
 
 namespace inlay {
 
@@ -12,6 +14,16 @@ std::string Node::Label() const {
   return absl::StrCat(kind, " node \"", name, "\"");
 }
 
+std::vector<Graph*> Node::Subgraphs() const {
+  std::vector<Graph*> graphs;
+  for (const auto& [attribute, value] : attributes) {
+    if (const auto* graph = std::get_if<Subgraph>(&value)) {
+      graphs.push_back(graph->get());
+    }
+  }
+  return graphs;
+}
+
 std::string Node::Signature() const {
   std::string key = absl::StrCat(op, " ", opset, " ");
   for (const ValueId output : outputs) key += output == kNoValue ? '-' : '+';
@@ -19,6 +31,11 @@ std::string Node::Signature() const {
     absl::StrAppend(&key, " ", attribute, " ");
     if (const auto* text = std::get_if<std::string>(&value)) {
       absl::StrAppend(&key, text->size(), " ", *text);
+    } else if (const auto* list =
+                   std::get_if<std::vector<std::string>>(&value)) {
+      for (const std::string& item : *list) {
+        absl::StrAppend(&key, item.size(), " ", item);
+      }
     } else if (const std::optional<Tensor> numbers = AsTensor(value)) {
       AppendToKey(*numbers, key);
     }
@@ -70,6 +87,43 @@ ValueId Graph::AddInput(TensorSpec spec) {
   const ValueId value = AddValue(spec.name);
   inputs.push_back({std::move(spec), value});
   return value;
+}
+
+absl::Status SortNodes(Graph& graph) {
+  std::vector<bool> produced(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (output != kNoValue) produced[output] = true;
+    }
+  }
+  std::vector<std::vector<int>> readers(graph.values.size());
+  std::vector<int> waiting(graph.nodes.size());
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int n = 0; n < std::ssize(graph.nodes); ++n) {
+    for (const ValueId input : graph.nodes[n].inputs) {
+      if (input == kNoValue || !produced[input]) continue;
+      readers[input].push_back(n);
+      ++waiting[n];
+    }
+    if (waiting[n] == 0) ready.push(n);
+  }
+  std::vector<Node> sorted;
+  while (!ready.empty()) {
+    sorted.push_back(std::move(graph.nodes[ready.top()]));
+    ready.pop();
+    for (const ValueId output : sorted.back().outputs) {
+      if (output == kNoValue) continue;
+      for (const int reader : readers[output]) {
+        if (--waiting[reader] == 0) ready.push(reader);
+      }
+    }
+  }
+  for (size_t i = 0; i < waiting.size(); ++i) {
+    if (waiting[i] > 0)
+      return Invalid(graph.nodes[i].Label(), " depends on a cycle");
+  }
+  graph.nodes = std::move(sorted);
+  return absl::OkStatus();
 }
 
 std::vector<int> CountUses(const Graph& graph) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,10 +19,15 @@ using ValueId = int;
 inline constexpr ValueId kNoValue =
     -1;  // An optional operand that is left out.
 
+struct Graph;
+// A branch, or a loop's body. It belongs to one node, and has values of its
+// own.
+using Subgraph = std::shared_ptr<Graph>;
+
 // std::monostate stands for a kind of attribute that is not read.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string, Tensor,
-                 std::vector<int64_t>, std::vector<float>>;
+using Attribute = std::variant<std::monostate, int64_t, float, std::string,
+                               Tensor, std::vector<int64_t>, std::vector<float>,
+                               std::vector<std::string>, Subgraph>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 // The numbers of an attribute that has any.
@@ -35,10 +41,28 @@ struct Node {
     return found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
   }
 
+  template <typename T>
+  T Get(std::string_view attribute, T otherwise) const {
+    const T* found = Find<T>(attribute);
+    return found != nullptr ? *found : otherwise;
+  }
+
+  // kNoValue past the end, as for one that is left out.
+  ValueId input(size_t i) const {
+    return i < inputs.size() ? inputs[i] : kNoValue;
+  }
+  ValueId output(size_t i) const {
+    return i < outputs.size() ? outputs[i] : kNoValue;
+  }
+
+  // In order of their attributes' names.
+  std::vector<Graph*> Subgraphs() const;
+
   // For messages: `Add node "sum"`, or `Add node at position 3`.
   std::string Label() const;
 
-  // Equal for nodes that compute the same function of their inputs.
+  // Equal for nodes that compute the same function of their inputs, if they
+  // have no subgraphs.
   std::string Signature() const;
 
   std::string op;  // "Add", or outside ONNX's default domain, "domain.Name".
@@ -49,6 +73,9 @@ struct Node {
   std::string name;        // May be empty.
   int position = 0;        // Among the file's nodes, from 0.
   std::string written_as;  // The file's operator, if this is only a part of it.
+  // How many of the last inputs its subgraphs read from the graph around them.
+  // They are also the last inputs of each subgraph.
+  int captures = 0;
 };
 
 struct Graph {
@@ -57,7 +84,8 @@ struct Graph {
     std::optional<Tensor> constant;
   };
 
-  // An input or output. Its name need not be the value's.
+  // An input or output. Its name need not be the value's. A subgraph's spec is
+  // only a hint.
   struct Port {
     TensorSpec spec;
     ValueId value;
@@ -83,6 +111,10 @@ struct Graph {
 void AppendToKey(DataType type, IntSpan shape, std::string& key);
 // The same, with its elements.
 void AppendToKey(const Tensor& tensor, std::string& key);
+
+// Puts each node after those that make its inputs, and otherwise keeps their
+// order. Fails if there is a cycle.
+absl::Status SortNodes(Graph& graph);
 
 // How often each value is read, by nodes and as an output.
 std::vector<int> CountUses(const Graph& graph);

@@ -20,6 +20,12 @@ HWY_INLINE Vector Apply(Vector a, [[maybe_unused]] Vector b,
   if constexpr (kOp == MapOp::kAbs) return hn::Abs(a);
   if constexpr (kOp == MapOp::kErf) return Erf(a);
   if constexpr (kOp == MapOp::kExp) return Exp(a);
+  if constexpr (kOp == MapOp::kExpm1) return Expm1(a);
+  if constexpr (kOp == MapOp::kLog) return Log(a);
+  if constexpr (kOp == MapOp::kLog1p) return Log1p(a);
+  if constexpr (kOp == MapOp::kCeil) return hn::Ceil(a);
+  if constexpr (kOp == MapOp::kFloor) return hn::Floor(a);
+  if constexpr (kOp == MapOp::kRound) return hn::Round(a);
   if constexpr (kOp == MapOp::kGelu) return Gelu(a);
   if constexpr (kOp == MapOp::kNeg) return hn::Neg(a);
   if constexpr (kOp == MapOp::kSigmoid) return Sigmoid(a);
@@ -67,10 +73,15 @@ ElementKernel FindAmong(MapOp op) {
 
 ElementKernel FindVectorKernel(MapOp op) {
   using enum MapOp;
-  // Highway's scalar square root is only an estimate.
-  if (HWY_TARGET == HWY_SCALAR && op == kSqrt) return nullptr;
-  return FindAmong<kAbs, kErf, kExp, kGelu, kNeg, kSigmoid, kSilu, kSqrt, kTanh,
-                   kAdd, kSub, kMul, kDiv, kMin, kMax, kClamp>(op);
+  // Highway's portable forms of these are only estimates, or lose a zero's
+  // sign.
+  if (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+    if (const auto kernel = FindAmong<kCeil, kFloor, kRound, kSqrt>(op))
+      return kernel;
+  }
+  return FindAmong<kAbs, kErf, kExp, kExpm1, kGelu, kLog, kLog1p, kNeg,
+                   kSigmoid, kSilu, kTanh, kAdd, kSub, kMul, kDiv, kMin, kMax,
+                   kClamp>(op);
 }
 
 }  // namespace
@@ -91,12 +102,16 @@ ElementKernel FindElementKernel(MapOp op, DataType type, DataType result) {
 
 const char* MapOpName(MapOp op) {
   static constexpr std::array kNames = {
-      "cast",    "abs",   "ceil",   "cos",   "erf",  "exp",
-      "floor",   "gelu",  "is_nan", "log",   "neg",  "round",
-      "sigmoid", "sign",  "silu",   "sin",   "sqrt", "tanh",
-      "add",     "sub",   "mul",    "div",   "pow",  "remainder",
-      "modulo",  "min",   "max",    "equal", "less", "less_or_equal",
-      "clamp",   "select"};
+      "cast",          "abs",        "acos",        "acosh", "asin",
+      "asinh",         "atan",       "atanh",       "ceil",  "cos",
+      "cosh",          "erf",        "exp",         "expm1", "floor",
+      "gelu",          "is_nan",     "log",         "log1p", "neg",
+      "round",         "sigmoid",    "sign",        "silu",  "sin",
+      "sinh",          "sqrt",       "tan",         "tanh",  "add",
+      "sub",           "mul",        "div",         "pow",   "remainder",
+      "modulo",        "min",        "max",         "and",   "or",
+      "xor",           "shift_left", "shift_right", "equal", "less",
+      "less_or_equal", "clamp",      "select"};
   static_assert(kNames.size() == static_cast<size_t>(MapOp::kSelect) + 1);
   return kNames[static_cast<size_t>(op)];
 }

@@ -15,21 +15,32 @@ enum class MapOp : uint8_t {
   // One operand.
   kCast,
   kAbs,
+  kAcos,
+  kAcosh,
+  kAsin,
+  kAsinh,
+  kAtan,
+  kAtanh,
   kCeil,
   kCos,
+  kCosh,
   kErf,
   kExp,
+  kExpm1,
   kFloor,
   kGelu,
   kIsNan,
   kLog,
+  kLog1p,
   kNeg,
   kRound,  // Halves go to even.
   kSigmoid,
   kSign,
   kSilu,
   kSin,
+  kSinh,
   kSqrt,
+  kTan,
   kTanh,
   // Two operands.
   kAdd,
@@ -41,6 +52,11 @@ enum class MapOp : uint8_t {
   kModulo,     // With the divisor's sign.
   kMin,        // "And" for bool.
   kMax,        // "Or" for bool.
+  kAnd,        // These five work on the bits of integers.
+  kOr,
+  kXor,
+  kShiftLeft,  // A shift that is negative, or too far, shifts every bit out.
+  kShiftRight,
   kEqual,
   kLess,
   kLessOrEqual,

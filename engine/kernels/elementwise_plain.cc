@@ -86,6 +86,9 @@ T Remainder(T a, T b) {
 template <Number T>
 T Modulo(T a, T b) {
   const T rest = Remainder(a, b);
+  if constexpr (!Integer<T>) {
+    if (rest == 0) return std::copysign(rest, b);
+  }
   return rest != 0 && IsNegative(rest) != IsNegative(b) ? scalar::Add(rest, b)
                                                         : rest;
 }
@@ -109,6 +112,28 @@ T Power(T base, T exponent) {
 template <std::floating_point T>
 ElementKernel ForFloats(MapOp op) {
   switch (op) {
+    case MapOp::kAcos:
+      return Unary<T>([](T x) { return std::acos(x); });
+    case MapOp::kAcosh:
+      return Unary<T>([](T x) { return std::acosh(x); });
+    case MapOp::kAsin:
+      return Unary<T>([](T x) { return std::asin(x); });
+    case MapOp::kAsinh:
+      return Unary<T>([](T x) { return std::asinh(x); });
+    case MapOp::kAtan:
+      return Unary<T>([](T x) { return std::atan(x); });
+    case MapOp::kAtanh:
+      return Unary<T>([](T x) { return std::atanh(x); });
+    case MapOp::kCosh:
+      return Unary<T>([](T x) { return std::cosh(x); });
+    case MapOp::kExpm1:
+      return Unary<T>([](T x) { return std::expm1(x); });
+    case MapOp::kLog1p:
+      return Unary<T>([](T x) { return std::log1p(x); });
+    case MapOp::kSinh:
+      return Unary<T>([](T x) { return std::sinh(x); });
+    case MapOp::kTan:
+      return Unary<T>([](T x) { return std::tan(x); });
     case MapOp::kCeil:
       return Unary<T>([](T x) { return std::ceil(x); });
     case MapOp::kCos:
@@ -138,6 +163,31 @@ ElementKernel ForFloats(MapOp op) {
       return Unary<T>([](T x) { return std::sqrt(x); });
     case MapOp::kTanh:
       return Unary<T>([](T x) { return std::tanh(x); });
+    default:
+      return nullptr;
+  }
+}
+
+template <Integer T>
+ElementKernel ForIntegers(MapOp op) {
+  using Bits = std::make_unsigned_t<T>;
+  static constexpr Bits kWidth = 8 * sizeof(T);
+  switch (op) {
+    case MapOp::kAnd:
+      return Binary<T>([](T a, T b) -> T { return a & b; });
+    case MapOp::kOr:
+      return Binary<T>([](T a, T b) -> T { return a | b; });
+    case MapOp::kXor:
+      return Binary<T>([](T a, T b) -> T { return a ^ b; });
+    case MapOp::kShiftLeft:
+      return Binary<T>([](T a, T b) -> T {
+        return static_cast<Bits>(b) < kWidth ? a << b : 0;
+      });
+    case MapOp::kShiftRight:
+      return Binary<T>([](T a, T b) -> T {
+        if (static_cast<Bits>(b) < kWidth) return a >> b;
+        return IsNegative(a) ? -1 : 0;
+      });
     default:
       return nullptr;
   }
@@ -180,8 +230,11 @@ ElementKernel ForNumbers(MapOp op) {
         return raised > high ? high : raised;
       });
     default:
-      if constexpr (std::floating_point<T>) return ForFloats<T>(op);
-      return nullptr;
+      if constexpr (Integer<T>) {
+        return ForIntegers<T>(op);
+      } else {
+        return ForFloats<T>(op);
+      }
   }
 }
 

@@ -78,12 +78,21 @@ void Softmax(const NormalizeRows& job, int64_t rows, const float* first_in,
           const Vector shifted = LoadUpTo(in + i, n) - shift;
           const Vector power = Exp(shifted);
           StoreUpTo(log ? shifted : power, out + i, n);
-          return power;
+          return log ? hn::IfThenZeroElse(shifted == Splat(0), power) : power;
         });
+    if (!log) continue;
+    // One is left out of the sum, where it would swamp a confident row's
+    // others.
+    sums[r] += SumOver(job.length,
+                       [&](int64_t i, int64_t n) INLAY_INLINE_LAMBDA {
+                         return hn::IfThenElseZero(
+                             LoadUpTo(out + i, n) == Splat(0), Splat(1));
+                       }) -
+               1;
   }
   for (int64_t r = 0; r < rows; ++r) {
     float* out = first_out + r * job.out_step;
-    const Vector by = Splat(log ? std::log(sums[r]) : 1 / sums[r]);
+    const Vector by = Splat(log ? std::log1p(sums[r]) : 1 / sums[r]);
     ForVectors(job.length, [&](int64_t i, int64_t n) INLAY_INLINE_LAMBDA {
       const Vector x = LoadUpTo(out + i, n);
       StoreUpTo(log ? x - by : x * by, out + i, n);
@@ -102,7 +111,9 @@ void LayerNorm(const NormalizeRows& job, int64_t rows, const float* first_in,
     const auto element = [&](int64_t i, int64_t n) INLAY_INLINE_LAMBDA {
       return LoadUpTo(in + i, n);
     };
-    means[r] = SumOver(job.length, element) / length;
+    means[r] = job.op == NormalizeOp::kRmsNorm
+                   ? 0
+                   : SumOver(job.length, element) / length;
   }
   for (int64_t r = 0; r < rows; ++r) {
     const float* in = first_in + r * job.in_step;
@@ -135,9 +146,9 @@ void NormalizeAll(const NormalizeRows& job) {
   // The rows of one pass should stay in the first-level cache.
   const int64_t step = job.length <= 512 ? kRowsAtOnce : 1;
   for (int64_t r = 0; r < job.rows; r += step) {
-    (job.op == NormalizeOp::kLayerNorm ? LayerNorm : Softmax)(
-        job, std::min(step, job.rows - r), job.in + r * job.in_step,
-        job.out + r * job.out_step);
+    (IsSoftmax(job.op) ? Softmax : LayerNorm)(job, std::min(step, job.rows - r),
+                                              job.in + r * job.in_step,
+                                              job.out + r * job.out_step);
   }
 }
 

@@ -6,7 +6,16 @@
 
 namespace inlay {
 
-enum class NormalizeOp : uint8_t { kSoftmax, kLogSoftmax, kLayerNorm };
+enum class NormalizeOp : uint8_t {
+  kSoftmax,
+  kLogSoftmax,
+  kLayerNorm,
+  kRmsNorm
+};
+
+constexpr bool IsSoftmax(NormalizeOp op) {
+  return op < NormalizeOp::kLayerNorm;
+}
 
 // Evenly spaced rows of `length` > 0 floats. `out` may be the same as `in`.
 struct NormalizeRows {
@@ -18,7 +27,7 @@ struct NormalizeRows {
   float* out;
   int64_t out_step;
 
-  // For kLayerNorm. `scale` and `bias` are each one row, or null.
+  // For the two norms. `scale` and `bias` are each one row, or null.
   float epsilon;
   const float* scale;
   const float* bias;

@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
 #include "hwy/highway.h"
 
@@ -116,6 +117,43 @@ HWY_INLINE Vector Exp(Vector x) {
   return Polynomial(r, 2 * 0.00138146128F, 2 * 0.00836871006F, 2 * 0.041668389F,
                     2 * 0.166665211F, 2 * 0.49999994F, 2.0F, 2.0F) *
          PowerOfTwo(rounded);
+}
+
+// Relative error 1e-6. The polynomial is Taylor's.
+HWY_INLINE Vector Expm1(Vector x) {
+  const Vector near = x * Polynomial(x, 1.0F / 5040, 1.0F / 720, 1.0F / 120,
+                                     1.0F / 24, 1.0F / 6, 0.5F, 1.0F);
+  return hn::IfThenElse(hn::Abs(x) < Splat(0.35F), near, Exp(x) - Splat(1));
+}
+
+// Relative error 3e-7.
+HWY_INLINE Vector Log(Vector x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  // x is m 2^n, with m from sqrt(1/2) to sqrt 2.
+  const hn::RebindToSigned<Floats> words;
+  const auto n = hn::ShiftRight<23>(hn::BitCast(words, x) -
+                                    hn::BitCast(words, Splat(0.70710678F)));
+  const Vector m =
+      hn::BitCast(kFloats, hn::BitCast(words, x) - hn::ShiftLeft<23>(n));
+  // log m is 2 atanh s, by Taylor's series.
+  const Vector s = (m - Splat(1)) / (m + Splat(1));
+  const Vector log = hn::MulAdd(
+      hn::ConvertTo(kFloats, n), Splat(0.693147181F),
+      s * Polynomial(s * s, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F));
+  const Vector not_positive =
+      hn::IfThenElse(x == Splat(0), Splat(-kInfinity),
+                     Splat(std::numeric_limits<float>::quiet_NaN()));
+  return hn::IfThenElse(x > Splat(0),
+                        hn::IfThenElse(x == Splat(kInfinity), x, log),
+                        not_positive);
+}
+
+// Relative error 5e-7. The quotient undoes the rounding of 1 + x.
+HWY_INLINE Vector Log1p(Vector x) {
+  const Vector sum = x + Splat(1);
+  const Vector kept = sum - Splat(1);
+  const Vector undo = hn::IfThenElse(kept == x, Splat(1), x / kept);
+  return hn::IfThenElse(kept == Splat(0), x, Log(sum) * undo);
 }
 
 // The normal distribution's tail, erfc(a / sqrt 2) / 2, for a in [0, 6].

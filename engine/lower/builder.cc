@@ -5,6 +5,7 @@
 
 #include "engine/geometry/compose.h"
 #include "engine/kernels/scalar.h"
+#include "engine/lower/any_type.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
@@ -175,6 +176,23 @@ Value Builder::Map(MapOp op, absl::Span<const Value> operands) {
   return EmitMap(op, operands, result);
 }
 
+Value Builder::With(MapOp op, const Value& x, double number) {
+  return Map(op, {x, Scalar(x.type, number)});
+}
+
+Value Builder::Clamp(const Value& x, double low, double high) {
+  return Map(MapOp::kClamp, {x, Scalar(x.type, low), Scalar(x.type, high)});
+}
+
+Value Builder::Select(const Value& condition, const Value& if_true,
+                      const Value& if_false) {
+  return Map(MapOp::kSelect, {if_true, if_false, condition});
+}
+
+Value Builder::Widened(const Value& x) {
+  return IsHalf(x.type) ? Cast(x, DataType::kFloat32) : x;
+}
+
 Value Builder::Cast(const Value& x, DataType type) {
   return x.type == type ? x : EmitMap(MapOp::kCast, {x}, type);
 }
@@ -200,10 +218,12 @@ Value Builder::Normalize(NormalizeOp op, const Value& x, int64_t length,
     return Cast(Normalize(op, Cast(x, DataType::kFloat32), length, epsilon),
                 x.type);
   }
-  if (x.type != DataType::kFloat32) {
-    Fail(Unsupported(TypeName(x.type), " is not supported here"));
-  }
+  if (!IsFloat(x.type))
+    Fail(Invalid("expected floats, got ", TypeName(x.type)));
   if (!Admit(x.type, x.shape)) return Empty(x.type, x.shape);
+  if (x.type != DataType::kFloat32) {
+    return NormalizeAnyType(*this, {op, length, epsilon}, x);
+  }
   return Emit({NormalizeStep{op, length, epsilon}, {x.at, {}, {}}}, x.type,
               x.shape);
 }
@@ -211,8 +231,14 @@ Value Builder::Normalize(NormalizeOp op, const Value& x, int64_t length,
 Value Builder::MatMul(const MatMulStep& step, const Reading& rows,
                       const Reading& weights, Shape shape,
                       std::optional<View> placement) {
-  const DataType type = DataType::kFloat32;
+  const DataType type = rows.value.type;
   if (!Admit(type, shape)) return Empty(type, std::move(shape));
+  if (type != DataType::kFloat32) {
+    const Value products = MultiplyAnyType(*this, step, rows, weights);
+    const View all = View::Dense(ElementCount(shape));
+    return Assemble(type, std::move(shape),
+                    {{&products, all, placement.value_or(all)}});
+  }
   Value result =
       Emit({step, {Read(rows), Read(weights), {}, {}}}, type, std::move(shape));
   if (placement) lowering_.steps.back().outputs[0].view = *std::move(placement);

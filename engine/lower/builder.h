@@ -62,7 +62,14 @@ class Builder {
 
   // Broadcasts the operands against each other.
   Value Map(MapOp op, absl::Span<const Value> operands);
+  // x `op` number, which is taken to be of x's type.
+  Value With(MapOp op, const Value& x, double number);
+  Value Clamp(const Value& x, double low, double high);
+  Value Select(const Value& condition, const Value& if_true,
+               const Value& if_false);
   Value Cast(const Value& x, DataType type);
+  // float32 for a 16-bit float, and otherwise x.
+  Value Widened(const Value& x);
 
   // Each result combines the next run of the reading, which is not empty.
   Value Reduce(ReduceOp op, const Reading& reading, Shape shape);
@@ -70,7 +77,8 @@ class Builder {
   Value Normalize(NormalizeOp op, const Value& x, int64_t length,
                   float epsilon = 0);
 
-  // The operands are float32 and not empty, in the orders that the steps give.
+  // The operands are of one type and not empty, in the orders that the steps
+  // give. Only float32 has fast kernels, and a window takes nothing else.
   // `placement` says where in the result each product goes, if not in order.
   Value MatMul(const MatMulStep& step, const Reading& rows,
                const Reading& weights, Shape shape,

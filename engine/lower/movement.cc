@@ -85,6 +85,14 @@ Value Fill(Builder& builder, DataType type, Shape shape, double number) {
   return Expand(builder, builder.Scalar(type, number), std::move(shape));
 }
 
+Value Positions(Builder& builder, int64_t count) {
+  const auto run = [count](const Buffers& io) {
+    std::iota(io.out<int64_t>(), io.out<int64_t>() + count, int64_t{0});
+    return absl::OkStatus();
+  };
+  return builder.Call({"positions", run}, {}, DataType::kInt64, {count});
+}
+
 Value Tile(Builder& builder, const Value& x, IntSpan repeats) {
   Shape shape = x.shape;
   for (int i = 0; i < x.rank(); ++i)

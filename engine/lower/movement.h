@@ -31,6 +31,9 @@ Value Slice(Builder& builder, const Value& x, int axis, Stretch stretch);
 Value Expand(Builder& builder, const Value& x, Shape shape);
 Value Fill(Builder& builder, DataType type, Shape shape, double number);
 
+// 0, 1, ..., count - 1, as int64.
+Value Positions(Builder& builder, int64_t count);
+
 // One non-negative count for each axis.
 Value Tile(Builder& builder, const Value& x, IntSpan repeats);
 

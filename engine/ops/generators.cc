@@ -1,12 +1,9 @@
 // Operators that make a tensor from a shape and a few numbers.
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <random>
 #include <utility>
 #include <vector>
 
-#include "engine/graph/type_codes.h"
 #include "engine/kernels/scalar.h"
 #include "engine/ops/registry.h"
 
@@ -22,12 +19,6 @@ absl::Status ExpandConstant(const Node& node, Graph& graph) {
         AsTensor(node.attributes.begin()->second);
   }
   return absl::OkStatus();
-}
-
-// The attribute "dtype", or if there is none, `otherwise`.
-absl::StatusOr<DataType> TypeAttribute(const Op& op, DataType otherwise) {
-  const auto* code = op.Find<int64_t>("dtype");
-  return code != nullptr ? TypeFromCode(*code) : otherwise;
 }
 
 absl::Status FillWith(Op& op, const Value& element) {
@@ -58,7 +49,7 @@ absl::Status EyeLike(Op& op) {
     return Invalid("expected a matrix, got shape ", ShapeString(shape));
   }
   INLAY_ASSIGN_OR_RETURN(const DataType type,
-                         TypeAttribute(op, op.input(0).type));
+                         op.Type("dtype", op.input(0).type));
   INLAY_ASSIGN_OR_RETURN(const int64_t k, op.OneInt(1, op.Int("k")));
   const int64_t rows = shape[shape.size() - 2];
   const int64_t columns = shape.back();
@@ -86,9 +77,13 @@ absl::Status EyeLike(Op& op) {
 
 template <scalar::Number T>
 absl::Status RangeOf(Op& op) {
-  const T start = op.known(0)->data<T>()[0];
-  const T limit = op.known(1)->data<T>()[0];
-  const T delta = op.known(2)->data<T>()[0];
+  const auto bound = [&](size_t i) {
+    return IsHalf(op.known(i)->type()) ? static_cast<T>(op.RealInput(i)[0])
+                                       : op.known(i)->data<T>()[0];
+  };
+  const T start = bound(0);
+  const T limit = bound(1);
+  const T delta = bound(2);
   // Long double holds every int64 exactly; floats subtract as themselves.
   using Exact = std::conditional_t<scalar::Integer<T>, long double, double>;
   const Exact span = scalar::Integer<T> ? Exact(limit) - Exact(start)
@@ -99,9 +94,9 @@ absl::Status RangeOf(Op& op) {
                    +delta);
   }
   const int64_t count = std::max<int64_t>(scalar::Cast<int64_t>(steps), 0);
-  const auto run = [=](Routine::Inputs, Routine::Outputs out) {
+  const auto run = [=](const Buffers& io) {
     for (int64_t i = 0; i < count; ++i) {
-      static_cast<T*>(out[0])[i] =
+      io.out<T>()[i] =
           scalar::Add(start, scalar::Mul(static_cast<T>(i), delta));
     }
     return absl::OkStatus();
@@ -115,51 +110,7 @@ absl::Status Range(Op& op) {
   INLAY_RETURN_IF_ERROR(op.status());
   return VisitType(type, [&]<typename T>(T) {
     if constexpr (scalar::Number<T>) return RangeOf<T>(op);
-    return Unsupported(TypeName(type), " is not supported here");
-  });
-}
-
-// With a seed, every run gives the same values.
-template <typename Distribution>
-absl::Status Random(Op& op, Distribution distribution) {
-  const bool like = op.has_input(0);
-  const Shape shape = like ? op.input(0).shape : op.IntList("shape");
-  INLAY_ASSIGN_OR_RETURN(
-      const DataType type,
-      TypeAttribute(op, like ? op.input(0).type : DataType::kFloat32));
-  if (!IsFloat(type)) {
-    return Invalid("expected a floating-point type, got ", TypeName(type));
-  }
-  if (!op.Admit(type, shape)) return op.SetOutput(op.Empty(type, shape));
-  const bool seeded = op.Find<float>("seed") != nullptr;
-  const auto seed = std::bit_cast<uint32_t>(op.Float("seed", 0));
-  const int64_t count = ElementCount(shape);
-  const auto run = [=](Routine::Inputs, Routine::Outputs out) {
-    thread_local std::mt19937_64 seeds{std::random_device()()};
-    std::mt19937_64 engine(seeded ? seed : seeds());
-    std::generate_n(
-        static_cast<float*>(out[0]), count,
-        [&, draw = distribution]() mutable { return draw(engine); });
-    return absl::OkStatus();
-  };
-  return op.SetOutput(
-      op.Cast(op.Call({"random", run}, {}, DataType::kFloat32, shape), type));
-}
-
-absl::Status RandomUniform(Op& op) {
-  const float low = op.Float("low", 0);
-  const float high = op.Float("high", 1);
-  return Random(op, [=](std::mt19937_64& engine) {
-    return low + (high - low) * std::generate_canonical<float, 24>(engine);
-  });
-}
-
-absl::Status RandomNormal(Op& op) {
-  const float mean = op.Float("mean", 0);
-  const float scale = op.Float("scale", 1);
-  return Random(op, [=, normal = std::normal_distribution<float>()](
-                        std::mt19937_64& engine) mutable {
-    return mean + scale * normal(engine);
+    return Invalid("expected numbers, got ", TypeName(type));
   });
 }
 
@@ -170,18 +121,7 @@ constexpr OpDef kOps[] = {
      .expand = ExpandConstant},
     {"ConstantOfShape", "v", "value:tensor", ConstantOfShape},
     {"EyeLike", "s|v", "dtype:int k:int", EyeLike},
-    {"RandomNormal", "",
-     "dtype:int mean:float scale:float seed:float shape:ints!", RandomNormal, 1,
-     true},
-    {"RandomNormalLike", "s", "dtype:int mean:float scale:float seed:float",
-     RandomNormal, 1, true},
-    {"RandomUniform", "",
-     "dtype:int high:float low:float seed:float shape:ints!", RandomUniform, 1,
-     true},
-    {"RandomUniformLike", "s", "dtype:int high:float low:float seed:float",
-     RandomUniform, 1, true},
-    // "stash_type" applies only to the 16-bit floats, which are refused.
-    {"Range", "vvv", "stash_type:int", Range},
+    {"Range", "vvv", "stash_type:int", Wide<Range>},
     {"inlay.Fill", "vx", "", FillOp},
     {"inlay.ZerosLike", "s", "", ZerosLike},
 };

@@ -1,5 +1,6 @@
-// Operators that read or write at positions that a tensor gives.
-#include <cstring>
+// Operators that pick elements by position.
+#include "engine/ops/indexing.h"
+
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10,20 +11,23 @@
 namespace inlay {
 namespace {
 
+using enum MapOp;
+
 // Known indices become regions if they form at most this many even stretches.
 constexpr size_t kMaxStretches = 16;
 
-absl::StatusOr<Value> Indices(Op& op, size_t i) {
-  const Value& indices = op.input(i);
-  if (indices.type != DataType::kInt64 && indices.type != DataType::kInt32) {
-    return Invalid("expected int64 or int32 indices, got ",
-                   TypeName(indices.type));
-  }
-  return op.Cast(indices, DataType::kInt64);
-}
-
 int64_t FromFront(int64_t index, int64_t extent) {
   return index < 0 ? index + extent : index;
+}
+
+absl::Status Misfit(const Value& indices, IntSpan shape) {
+  return Invalid("indices of shape ", ShapeString(indices.shape),
+                 " do not fit ", ShapeString(shape));
+}
+
+Shape TakenShape(Shape shape, int axis, IntSpan picked) {
+  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
+  return shape;
 }
 
 std::optional<std::vector<Stretch>> AsStretches(IntSpan indices,
@@ -49,115 +53,203 @@ absl::Status Gather(Op& op) {
   const Value& data = op.input(0);
   INLAY_ASSIGN_OR_RETURN(const int axis,
                          ResolveAxis(op.Int("axis"), data.rank()));
-  const int64_t extent = data.shape[axis];
-  const Shape& picked = op.input(1).shape;
-  Shape shape = data.shape;
-  shape.insert(shape.erase(shape.begin() + axis), picked.begin(), picked.end());
-
   if (op.known(1) != nullptr && op.input(1).size() > 0) {
     INLAY_ASSIGN_OR_RETURN(const Ints indices, op.IntInput(1));
     for (const int64_t index : indices) {
-      INLAY_RETURN_IF_ERROR(CheckIndex(index, extent));
+      INLAY_RETURN_IF_ERROR(CheckIndex(index, data.shape[axis]));
     }
-    if (const auto stretches = AsStretches(indices, extent)) {
+    if (const auto stretches = AsStretches(indices, data.shape[axis])) {
       std::vector<Value> parts;
       for (const Stretch& stretch : *stretches) {
         parts.push_back(Slice(op, data, axis, stretch));
       }
       return op.SetOutput(
-          Reshape(op, Concat(op, parts, axis), std::move(shape)));
+          Reshape(op, Concat(op, parts, axis),
+                  TakenShape(data.shape, axis, op.input(1).shape)));
     }
   }
-  INLAY_ASSIGN_OR_RETURN(const Value indices, Indices(op, 1));
-  if (extent == 0 && indices.size() > 0) {
-    return Invalid("cannot index an axis of length 0");
-  }
-  return op.SetOutput(op.Index(data, axis, indices, std::move(shape)));
+  return op.SetOutput(Take(op, data, axis, Indices(op, 1)));
 }
 
 absl::Status GatherElements(Op& op) {
   const Value& data = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Value indices, Indices(op, 1));
   INLAY_ASSIGN_OR_RETURN(const int axis,
                          ResolveAxis(op.Int("axis"), data.rank()));
-  INLAY_RETURN_IF_ERROR(ExpectRank(indices, data.rank(), "indices"));
-  for (int i = 0; i < data.rank(); ++i) {
-    if (i != axis && indices.shape[i] > data.shape[i]) {
-      return Invalid("indices of shape ", ShapeString(indices.shape),
-                     " do not fit ", ShapeString(data.shape));
-    }
-  }
-  Ints strides = DenseStrides(data.shape);
-  const Axis chosen{data.shape[axis], std::exchange(strides[axis], 0)};
-  const auto run = [chosen, starts = View(0, indices.shape, strides),
-                    size = SizeOf(data.type)](Routine::Inputs in,
-                                              Routine::Outputs out) {
-    const auto* index = static_cast<const int64_t*>(in[1]);
-    auto* to = static_cast<std::byte*>(out[0]);
-    Cursor start(starts);
-    do {
-      INLAY_RETURN_IF_ERROR(CheckIndex(*index, chosen.extent));
-      const int64_t at =
-          start.offset() + FromFront(*index++, chosen.extent) * chosen.stride;
-      std::memcpy(to, static_cast<const std::byte*>(in[0]) + at * size, size);
-      to += size;
-    } while (start.Next());
-    return absl::OkStatus();
-  };
-  return op.SetOutput(op.Call({"gather_elements", run, true}, {data, indices},
-                              data.type, indices.shape));
+  return op.SetOutput(TakeElements(op, data, axis, Indices(op, 1)));
 }
 
-absl::Status ScatterNd(Op& op) {
-  if (op.String("reduction", "none") != "none") {
-    return Unsupported("reduction ", op.String("reduction", ""),
-                       " is not supported");
-  }
+absl::Status GatherNd(Op& op) {
   const Value& data = op.input(0);
-  const Value& updates = op.input(2);
-  INLAY_ASSIGN_OR_RETURN(const Value indices, Indices(op, 1));
-  INLAY_RETURN_IF_ERROR(ExpectSameType(updates, data));
-  if (indices.rank() == 0 || indices.shape.back() > data.rank()) {
-    return Invalid("indices of shape ", ShapeString(indices.shape),
-                   " do not fit ", ShapeString(data.shape));
+  const int64_t batch_axes = op.Int("batch_dims");
+  const Value positions =
+      SlicePositions(op, data.shape, batch_axes, Indices(op, 1));
+  INLAY_RETURN_IF_ERROR(op.status());
+  const int64_t depth = batch_axes + op.input(1).shape.back();
+  Shape slices(data.shape.begin() + depth, data.shape.end());
+  slices.insert(slices.begin(), CountBetween(data.shape, 0, depth));
+  return op.SetOutput(Take(op, Reshape(op, data, slices), 0, positions));
+}
+
+absl::Status ReverseSequence(Op& op) {
+  const Value& x = op.input(0);
+  const int64_t time = op.Int("time_axis");
+  if (x.rank() < 2 || (time != 0 && time != 1) ||
+      op.Int("batch_axis", 1) != 1 - time) {
+    return Invalid("expected the time and batch axes to be the first two of ",
+                   ShapeString(x.shape));
   }
-  const int64_t depth = indices.shape.back();
-  Shape expected(indices.shape.begin(), indices.shape.end() - 1);
-  const int64_t count = ElementCount(expected);
-  expected.insert(expected.end(), data.shape.begin() + depth, data.shape.end());
-  if (updates.shape != expected) {
-    return Invalid("expected updates of shape ", ShapeString(expected),
-                   ", got ", ShapeString(updates.shape));
-  }
-  const int size = SizeOf(data.type);
-  const int64_t slice = CountBetween(data.shape, depth) * size;
-  const auto run = [=, shape = data.shape](Routine::Inputs in,
-                                           Routine::Outputs out) {
-    auto* to = static_cast<std::byte*>(out[0]);
-    std::memcpy(to, in[0], ElementCount(shape) * size);
-    const auto* index = static_cast<const int64_t*>(in[1]);
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t at = 0;
-      for (const int64_t extent : IntSpan(shape).first(depth)) {
-        INLAY_RETURN_IF_ERROR(CheckIndex(*index, extent));
-        at = at * extent + FromFront(*index++, extent);
+  const int64_t steps = x.shape[time];
+  const int64_t batch = x.shape[1 - time];
+  INLAY_RETURN_IF_ERROR(ExpectShape(op.input(1), {batch}, "sequence_lens"));
+  const Ints strides = DenseStrides({x.shape[0], x.shape[1]});
+  const auto run = [=](const Buffers& io) {
+    for (int64_t b = 0; b < batch; ++b) {
+      const int64_t length = io.in<int64_t>(0)[b];
+      if (length < 0 || length > steps) {
+        return Invalid("expected lengths from 0 to ", steps, ", got ", length);
       }
-      std::memcpy(to + at * slice,
-                  static_cast<const std::byte*>(in[2]) + i * slice, slice);
+      for (int64_t t = 0, start = b * strides[1 - time]; t < steps; ++t) {
+        io.out<int64_t>()[start + t * strides[time]] =
+            start + (t < length ? length - 1 - t : t) * strides[time];
+      }
     }
     return absl::OkStatus();
   };
-  return op.SetOutput(op.Call({"scatter_nd", run, true},
-                              {data, indices, updates}, data.type, data.shape));
+  const Value positions = op.Call({"reversed_positions", run}, {Indices(op, 1)},
+                                  DataType::kInt64, {steps * batch});
+  const Value slices =
+      Reshape(op, x, {steps * batch, CountBetween(x.shape, 2)});
+  return op.SetOutput(Reshape(op, Take(op, slices, 0, positions), x.shape));
+}
+
+absl::Status OneHot(Op& op) {
+  const std::vector<double> depths = op.RealInput(1);
+  const Value& values = op.input(2);
+  if (depths.size() != 1 || !(depths[0] >= 1 && depths[0] <= kMaxElements) ||
+      values.size() != 2) {
+    return Invalid("expected one positive depth, and two values");
+  }
+  const auto depth = static_cast<int64_t>(depths[0]);
+  Shape shape = op.input(0).shape;
+  INLAY_ASSIGN_OR_RETURN(const int axis,
+                         ResolveAxis(op.Int("axis", -1), shape.size() + 1));
+  Shape along(shape.size() + 1 - axis, 1);
+  along[0] = depth;
+  shape.insert(shape.begin() + axis, 1);
+  const Value given =
+      Reshape(op, op.Cast(op.input(0), DataType::kInt64), shape);
+  const Value index =
+      op.Select(op.With(kLess, given, 0), op.With(kAdd, given, depth), given);
+  const auto value = [&](int64_t i) {
+    return op.Rearrange({values, View(i)}, {});
+  };
+  return op.SetOutput(op.Select(
+      op.Map(kEqual, {index, Reshape(op, Positions(op, depth), along)}),
+      value(1), value(0)));
+}
+
+absl::Status Trilu(Op& op) {
+  const Value& x = op.input(0);
+  if (x.rank() < 2)
+    return Invalid("expected a matrix, got shape ", ShapeString(x.shape));
+  if (x.size() == 0) return op.SetOutput(x);
+  const int64_t rows = x.shape[x.rank() - 2];
+  const Value diagonal =
+      op.Map(kSub, {Positions(op, x.shape.back()),
+                    Reshape(op, Positions(op, rows), {rows, 1})});
+  const Value k = op.ScalarInput(1, DataType::kInt64, 0);
+  const Value kept = op.Int("upper", 1) != 0
+                         ? op.Map(kLessOrEqual, {k, diagonal})
+                         : op.Map(kLessOrEqual, {diagonal, k});
+  return op.SetOutput(op.Select(kept, x, op.Scalar(x.type, 0)));
 }
 
 constexpr OpDef kOps[] = {
     {"Gather", "xk", "axis:int", Gather},
     {"GatherElements", "xx", "axis:int", GatherElements},
-    {"ScatterND", "xxx", "reduction:string", ScatterNd},
+    {"GatherND", "xx", "batch_dims:int", GatherNd},
+    {"OneHot", "xvx", "axis:int", OneHot},
+    {"ReverseSequence", "xx", "batch_axis:int time_axis:int", ReverseSequence},
+    {"Trilu", "x|x", "upper:int", Trilu},
 };
 
 }  // namespace
+
+Value Indices(Op& op, size_t i) {
+  const Value& indices = op.input(i);
+  if (indices.type != DataType::kInt64 && indices.type != DataType::kInt32) {
+    op.Fail(Invalid("expected int64 or int32 indices, got ",
+                    TypeName(indices.type)));
+  }
+  return op.Cast(indices, DataType::kInt64);
+}
+
+Value Take(Op& op, const Value& data, int axis, const Value& indices) {
+  if (data.shape[axis] == 0 && indices.size() > 0) {
+    op.Fail(Invalid("cannot index an axis of length 0"));
+  }
+  return op.Index(data, axis, indices,
+                  TakenShape(data.shape, axis, indices.shape));
+}
+
+Value TakeElements(Op& op, const Value& data, int axis, const Value& indices) {
+  const Value positions = ElementPositions(op, data.shape, axis, indices);
+  return Take(op, Reshape(op, data, {data.size()}), 0, positions);
+}
+
+Value ElementPositions(Op& op, const Shape& shape, int axis,
+                       const Value& indices) {
+  bool fits = indices.shape.size() == shape.size();
+  for (int i = 0; fits && i < indices.rank(); ++i)
+    fits = i == axis || indices.shape[i] <= shape[i];
+  if (!fits) op.Fail(Misfit(indices, shape));
+  if (!op.ok()) return op.Empty(indices.type, indices.shape);
+  Ints strides = DenseStrides(shape);
+  const Axis chosen{shape[axis], std::exchange(strides[axis], 0)};
+  const auto run = [chosen, starts = View(0, indices.shape, strides)](
+                       const Buffers& io) {
+    const auto* index = io.in<int64_t>(0);
+    auto* position = io.out<int64_t>();
+    Cursor start(starts);
+    do {
+      INLAY_RETURN_IF_ERROR(CheckIndex(*index, chosen.extent));
+      *position++ =
+          start.offset() + FromFront(*index++, chosen.extent) * chosen.stride;
+    } while (start.Next());
+    return absl::OkStatus();
+  };
+  return op.Call({"element_positions", run}, {indices}, indices.type,
+                 indices.shape);
+}
+
+Value SlicePositions(Op& op, const Shape& shape, int64_t batch_axes,
+                     const Value& indices) {
+  if (batch_axes < 0 || batch_axes >= indices.rank() ||
+      batch_axes + indices.shape.back() > std::ssize(shape) ||
+      IntSpan(shape).first(batch_axes) !=
+          IntSpan(indices.shape).first(batch_axes)) {
+    op.Fail(Misfit(indices, shape));
+    return op.Empty(indices.type, {0});
+  }
+  const Shape result(indices.shape.begin(), indices.shape.end() - 1);
+  const Ints extents(shape.begin() + batch_axes,
+                     shape.begin() + batch_axes + indices.shape.back());
+  const auto run = [extents, count = ElementCount(result),
+                    per_batch =
+                        CountBetween(result, batch_axes)](const Buffers& io) {
+    const auto* index = io.in<int64_t>(0);
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t position = i / per_batch;
+      for (const int64_t extent : extents) {
+        INLAY_RETURN_IF_ERROR(CheckIndex(*index, extent));
+        position = position * extent + FromFront(*index++, extent);
+      }
+      io.out<int64_t>()[i] = position;
+    }
+    return absl::OkStatus();
+  };
+  return op.Call({"slice_positions", run}, {indices}, indices.type, result);
+}
 
 absl::Span<const OpDef> IndexingOps() { return kOps; }
 

@@ -8,17 +8,8 @@
 namespace inlay {
 namespace {
 
-// Checks that `parts` differ at most along `axis`, and joins them there.
 absl::Status Join(Op& op, absl::Span<const Value> parts, int axis) {
-  for (const Value& part : parts) {
-    INLAY_RETURN_IF_ERROR(ExpectSameType(part, parts[0]));
-    Shape expected = parts[0].shape;
-    if (part.rank() > axis) expected[axis] = part.shape[axis];
-    if (part.shape != expected) {
-      return Invalid("cannot join ", ShapeString(parts[0].shape), " and ",
-                     ShapeString(part.shape), " along axis ", axis);
-    }
-  }
+  INLAY_RETURN_IF_ERROR(CheckJoin(parts, axis));
   return op.SetOutput(Concat(op, parts, axis));
 }
 
@@ -144,7 +135,32 @@ absl::Status Pad(Op& op) {
   return op.SetOutput(std::move(x));
 }
 
+// An odd difference is cut, or added, mostly at the end.
+absl::Status CenterCropPad(Op& op) {
+  Value x = op.input(0);
+  INLAY_ASSIGN_OR_RETURN(const Ints sizes, op.IntInput(1));
+  INLAY_ASSIGN_OR_RETURN(
+      const Ints axes,
+      ResolveAxes(op.IntList("axes", AllAxes(x.rank())), x.rank()));
+  if (sizes.size() != axes.size() ||
+      std::ranges::any_of(sizes, [](int64_t n) { return n < 0; })) {
+    return Invalid("expected ", axes.size(), " sizes, got ",
+                   ShapeString(sizes));
+  }
+  Ints before(x.rank());
+  Ints after(x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const auto axis = static_cast<int>(axes[i]);
+    const int64_t kept = std::min(sizes[i], x.shape[axis]);
+    x = Slice(op, x, axis, {(x.shape[axis] - kept) / 2, kept});
+    before[axis] = (sizes[i] - kept) / 2;
+    after[axis] = sizes[i] - kept - before[axis];
+  }
+  return op.SetOutput(PadWith(op, x, before, after, op.Scalar(x.type, 0)));
+}
+
 constexpr OpDef kOps[] = {
+    {"CenterCropPad", "xv", "axes:ints", CenterCropPad},
     {"Concat", "x+", "axis:int!", ConcatOp},
     {"Pad", "x|vxv", "mode:string pads:ints value:float", Pad},
     {"Split", "x|v", "axis:int split:ints num_outputs:int", Split,

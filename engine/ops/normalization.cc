@@ -3,6 +3,7 @@
 
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
+#include "engine/ops/windows.h"
 
 namespace inlay {
 namespace {
@@ -28,41 +29,51 @@ absl::Status Softmax(Op& op) {
 }
 
 // x * scale + bias, which must leave its shape as it is. The bias is optional.
-absl::Status SetAffine(Op& op, const Value& x, const Value& scale,
-                       const Value* bias) {
+Value Affine(Op& op, const Value& x, const Value& scale, const Value* bias) {
   Value result = op.Map(kMul, {x, scale});
   if (bias != nullptr) result = op.Map(kAdd, {result, *bias});
   if (result.shape != x.shape) {
-    return Invalid("the scale or bias does not fit ", ShapeString(x.shape));
+    op.Fail(Invalid("the scale or bias does not fit ", ShapeString(x.shape)));
   }
-  return op.SetOutput(op.Cast(result, op.input(0).type));
+  return result;
 }
 
-absl::Status LayerNormalization(Op& op) {
-  const Value& x = op.input(0);
+struct Moments {
+  Value mean;
+  Value variance;
+};
+
+Moments MomentsOver(Op& op, const Value& x, IntSpan axes) {
+  const Value mean = MeanOver(op, x, axes);
+  const Value centred = op.Map(kSub, {x, mean});
+  return {mean, MeanOver(op, op.Map(kMul, {centred, centred}), axes)};
+}
+
+// Sums are in float32 at least, whatever the stash_type.
+template <NormalizeOp kOp>
+absl::Status OverLastAxes(Op& op) {
+  const Value x = op.Widened(op.input(0));
   INLAY_ASSIGN_OR_RETURN(const int axis,
                          ResolveAxis(op.Int("axis", -1), x.rank()));
-  if (op.Int("stash_type", 1) != 1) {
-    return Unsupported("only a stash_type of float32 is supported");
-  }
   const float epsilon = op.Float("epsilon", kDefaultEpsilon);
   if (op.has_output(1) || op.has_output(2)) {
+    INLAY_ASSIGN_OR_RETURN(const DataType stash,
+                           op.Type("stash_type", DataType::kFloat32));
     const Ints all = AllAxes(x.rank());
-    const IntSpan axes = IntSpan(all).subspan(axis);
-    const Value wide = op.Cast(x, DataType::kFloat32);
-    const Value mean = MeanOver(op, wide, axes);
-    const Value centred = op.Map(kSub, {wide, mean});
-    const Value variance = MeanOver(op, op.Map(kMul, {centred, centred}), axes);
-    const Value deviation = op.Map(
-        kSqrt, {op.Map(kAdd, {variance, op.Scalar(wide.type, epsilon)})});
-    INLAY_RETURN_IF_ERROR(op.SetOutput(mean, 1));
-    INLAY_RETURN_IF_ERROR(
-        op.SetOutput(op.Map(kDiv, {op.Scalar(wide.type, 1), deviation}), 2));
+    const auto [mean, variance] =
+        MomentsOver(op, x, IntSpan(all).subspan(axis));
+    const Value deviation = op.Map(kSqrt, {op.With(kAdd, variance, epsilon)});
+    INLAY_RETURN_IF_ERROR(op.SetOutput(op.Cast(mean, stash), 1));
+    INLAY_RETURN_IF_ERROR(op.SetOutput(
+        op.Cast(op.Map(kDiv, {op.Scalar(x.type, 1), deviation}), stash), 2));
   }
-  const Value normal = op.Normalize(NormalizeOp::kLayerNorm, x,
-                                    CountBetween(x.shape, axis), epsilon);
-  return SetAffine(op, normal, op.input(1),
-                   op.has_input(2) ? &op.input(2) : nullptr);
+  const Value normal =
+      op.Normalize(kOp, x, CountBetween(x.shape, axis), epsilon);
+  const Value bias = op.has_input(2) ? op.Cast(op.input(2), x.type) : Value();
+  const Value result = Affine(op, normal, op.Cast(op.input(1), x.type),
+                              op.has_input(2) ? &bias : nullptr);
+  return op.SetOutput(
+      op.Cast(result, op.input(kOp == NormalizeOp::kRmsNorm ? 1 : 0).type));
 }
 
 // Input i, which has one value for each channel, shaped to broadcast against x.
@@ -79,40 +90,134 @@ Value PerChannel(Op& op, size_t i, const Value& x) {
 }
 
 absl::Status BatchNormalization(Op& op) {
-  if (op.Int("training_mode") != 0 || op.Int("spatial", 1) != 1) {
-    return Unsupported("training mode and spatial=0 are not supported");
+  const Value x = op.Widened(op.input(0));
+  // Without "spatial", in opset 7, every element of an image has its own
+  // numbers.
+  const auto numbers = [&](size_t i) {
+    return op.Int("spatial", 1) != 0 ? PerChannel(op, i, x)
+                                     : op.Cast(op.input(i), x.type);
+  };
+  Moments moments{numbers(3), numbers(4)};
+  INLAY_RETURN_IF_ERROR(op.status());
+  if (op.Int("training_mode") != 0) {
+    Ints axes = AllAxes(x.rank());
+    axes.erase(axes.begin() + 1);
+    const Moments before = std::exchange(moments, MomentsOver(op, x, axes));
+    const float momentum = op.Float("momentum", 0.9F);
+    const auto set_running = [&](const Value& old, const Value& now, size_t i) {
+      const Value mixed = op.Map(kAdd, {op.With(kMul, old, momentum),
+                                        op.With(kMul, now, 1 - momentum)});
+      return op.SetOutput(
+          op.Cast(Reshape(op, mixed, {x.shape[1]}), op.input(3).type), i);
+    };
+    INLAY_RETURN_IF_ERROR(set_running(before.mean, moments.mean, 1));
+    INLAY_RETURN_IF_ERROR(set_running(before.variance, moments.variance, 2));
+  } else if (op.has_output(1) || op.has_output(2)) {
+    return Unsupported(
+        "running statistics are supported only with training_mode");
   }
-  const DataType type = op.input(0).type;
-  const Value x =
-      op.Cast(op.input(0), IsHalf(type) ? DataType::kFloat32 : type);
-  const Value epsilon = op.Scalar(x.type, op.Float("epsilon", kDefaultEpsilon));
-  const Value deviation =
-      op.Map(kSqrt, {op.Map(kAdd, {PerChannel(op, 4, x), epsilon})});
-  const Value scale = op.Map(kDiv, {PerChannel(op, 1, x), deviation});
-  const Value bias = PerChannel(op, 2, x);
-  return SetAffine(op, op.Map(kSub, {x, PerChannel(op, 3, x)}), scale, &bias);
+  const Value deviation = op.Map(
+      kSqrt,
+      {op.With(kAdd, moments.variance, op.Float("epsilon", kDefaultEpsilon))});
+  const Value bias = numbers(2);
+  const Value result = Affine(op, op.Map(kSub, {x, moments.mean}),
+                              op.Map(kDiv, {numbers(1), deviation}), &bias);
+  op.Fail(ExpectShape(result, x.shape, "a result"));
+  return op.SetOutput(op.Cast(result, op.input(0).type));
 }
 
-absl::Status InstanceNormalization(Op& op) {
-  const Value& x = op.input(0);
-  const Value scale = PerChannel(op, 1, x);
+// Instance normalisation has a group for each channel.
+absl::Status InGroups(Op& op) {
+  Value x = op.input(0);
+  if (x.size() == 0) return op.SetOutput(x);
+  const int64_t groups = op.Int("num_groups", x.rank() > 1 ? x.shape[1] : 0);
+  if (x.rank() < 2 || groups < 1 || x.shape[1] % groups != 0) {
+    return Invalid("the channels of ", ShapeString(x.shape), " do not make ",
+                   groups, " groups");
+  }
+  const int64_t length = CountBetween(x.shape, 1) / groups;
+  // Before opset 21 the scale and bias are for each group.
+  if (op.opset() < 21 && op.input(1).size() == groups)
+    x = Reshape(op, x, {x.shape[0], groups, length});
   const Value bias = PerChannel(op, 2, x);
-  INLAY_RETURN_IF_ERROR(op.status());
-  const Value normal =
-      op.Normalize(NormalizeOp::kLayerNorm, x, CountBetween(x.shape, 2),
-                   op.Float("epsilon", kDefaultEpsilon));
-  return SetAffine(op, normal, scale, &bias);
+  const Value normal = op.Normalize(NormalizeOp::kLayerNorm, x, length,
+                                    op.Float("epsilon", kDefaultEpsilon));
+  return op.SetOutput(Reshape(
+      op, Affine(op, normal, PerChannel(op, 1, x), &bias), op.input(0).shape));
 }
+
+absl::Status LpNormalization(Op& op) {
+  const Value& x = op.input(0);
+  INLAY_ASSIGN_OR_RETURN(const int axis,
+                         ResolveAxis(op.Int("axis", -1), x.rank()));
+  const int64_t p = op.Int("p", 2);
+  const Value norm =
+      LpRoot(op, ReduceAxes(op, ReduceOp::kSum, LpPower(op, x, p), {axis}), p);
+  return op.SetOutput(op.Map(kDiv, {x, op.Select(op.With(kEqual, norm, 0),
+                                                 op.Scalar(x.type, 1), norm)}));
+}
+
+absl::Status MeanVarianceNormalization(Op& op) {
+  const Value& x = op.input(0);
+  INLAY_ASSIGN_OR_RETURN(const Ints axes,
+                         ResolveAxes(op.IntList("axes", {0, 2, 3}), x.rank()));
+  const auto [mean, variance] =
+      MomentsOver(op, x, axes.empty() ? AllAxes(x.rank()) : axes);
+  return op.SetOutput(op.Map(
+      kDiv, {op.Map(kSub, {x, mean}), op.With(kAdd, op.Map(kSqrt, {variance}),
+                                              op.Float("epsilon", 1e-9F))}));
+}
+
+absl::Status LocalResponseNormalization(Op& op) {
+  const int64_t size = op.Int("size");
+  if (op.input(0).rank() < 2 || size < 1)
+    return Invalid("expected channels, and a positive size");
+  if (op.input(0).size() == 0) return op.SetOutput(op.input(0));
+  const Value x = ChannelsLast(op, op.input(0));
+  const int64_t channels = x.shape.back();
+  const int64_t pixels = x.size() / channels;
+  const int64_t before = std::min((size - 1) / 2, channels);
+  const int64_t after = std::min(size / 2, channels);
+  const Value squares =
+      PadWith(op, Reshape(op, op.Map(kMul, {x, x}), {pixels, channels}),
+              {0, before}, {0, after}, op.Scalar(x.type, 0));
+  const Value sums =
+      op.Reduce(ReduceOp::kSum,
+                {squares, View(0, {pixels, channels, before + 1 + after},
+                               {squares.shape[1], 1, 1})},
+                x.shape);
+  const Value base = op.With(
+      kAdd,
+      op.With(kMul, sums, op.Float("alpha", 1e-4F) / static_cast<double>(size)),
+      op.Float("bias", 1));
+  const Value factor = op.Map(
+      kExp, {op.With(kMul, op.Map(kLog, {base}), -op.Float("beta", 0.75F))});
+  return op.SetOutput(ChannelsFirst(op, op.Map(kMul, {x, factor})));
+}
+
+constexpr std::string_view kOverLastAxes =
+    "axis:int epsilon:float stash_type:int";
 
 constexpr OpDef kOps[] = {
-    // "momentum" applies only in training, which is refused.
     {"BatchNormalization", "xxxxx",
      "epsilon:float momentum:float spatial:int training_mode:int",
-     BatchNormalization},
-    {"InstanceNormalization", "xxx", "epsilon:float", InstanceNormalization},
-    {"LayerNormalization", "xx|x", "axis:int epsilon:float stash_type:int",
-     LayerNormalization, 3},
+     BatchNormalization, 3},
+    {"GroupNormalization", "xxx",
+     "epsilon:float num_groups:int! stash_type:int", Wide<InGroups>},
+    {"InstanceNormalization", "xxx", "epsilon:float", Wide<InGroups>},
+    {"LRN", "x", "alpha:float beta:float bias:float size:int!",
+     Wide<LocalResponseNormalization>},
+    {"LayerNormalization", "xx|x", kOverLastAxes,
+     OverLastAxes<NormalizeOp::kLayerNorm>, 3},
     {"LogSoftmax", "x", "axis:int", Softmax<NormalizeOp::kLogSoftmax>},
+    {"LpNormalization", "x", "axis:int p:int", Wide<LpNormalization>},
+    {"MeanVarianceNormalization", "x", "axes:ints epsilon:float",
+     Wide<MeanVarianceNormalization>},
+    {"RMSNormalization", "xx", kOverLastAxes,
+     OverLastAxes<NormalizeOp::kRmsNorm>},
+    // ONNX Runtime's name for RMSNormalization, which it puts in ONNX's domain.
+    {"SimplifiedLayerNormalization", "xx", kOverLastAxes,
+     OverLastAxes<NormalizeOp::kRmsNorm>},
     {"Softmax", "x", "axis:int", Softmax<NormalizeOp::kSoftmax>},
 };
 

@@ -4,6 +4,10 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/strings/str_join.h"
+#include "engine/graph/type_codes.h"
+#include "engine/kernels/scalar.h"
+
 namespace inlay {
 
 Need OpDef::need(size_t input) const {
@@ -40,24 +44,55 @@ absl::StatusOr<Lowering> Op::Lower(const OpDef& def, const Node& node,
   return op.Build(op.outputs_);
 }
 
+const Value& Op::input(size_t i) const {
+  static const Value& absent = *new Value{.shape = {0}};
+  return i < inputs_.size() ? inputs_[i] : absent;
+}
+
 absl::Status Op::SetOutput(Value value, size_t i) {
-  if (i < outputs_.size()) outputs_[i] = std::move(value);
+  if (i >= outputs_.size()) return absl::OkStatus();
+  outputs_[i] = value.type == DataType::kFloat32 ? Cast(value, narrow_)
+                                                 : std::move(value);
   return absl::OkStatus();
 }
 
+absl::Status Op::SetOutputs(absl::Span<const Value> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    INLAY_RETURN_IF_ERROR(SetOutput(values[i], i));
+  }
+  return absl::OkStatus();
+}
+
+void Op::WidenHalves() {
+  if (IsHalf(input(0).type)) narrow_ = input(0).type;
+  for (Value& x : inputs_) x = Widened(x);
+}
+
 int64_t Op::Int(std::string_view name, int64_t otherwise) const {
-  const auto* found = Find<int64_t>(name);
-  return found != nullptr ? *found : otherwise;
+  return node_.Get(name, otherwise);
 }
 
 float Op::Float(std::string_view name, float otherwise) const {
-  const auto* found = Find<float>(name);
-  return found != nullptr ? *found : otherwise;
+  return node_.Get(name, otherwise);
 }
 
 std::string Op::String(std::string_view name, const char* otherwise) const {
-  const auto* found = Find<std::string>(name);
-  return found != nullptr ? *found : otherwise;
+  return node_.Get<std::string>(name, otherwise);
+}
+
+absl::StatusOr<DataType> Op::Type(std::string_view name,
+                                  DataType otherwise) const {
+  return Int(name) != 0 ? TypeFromCode(Int(name)) : otherwise;
+}
+
+std::vector<double> Op::RealInput(size_t i) const {
+  std::vector<double> numbers;
+  if (!has_input(i)) return numbers;
+  VisitType(known(i)->type(), [&]<typename T>(T) {
+    for (const T x : known(i)->values<T>())
+      numbers.push_back(scalar::Cast<double>(x));
+  });
+  return numbers;
 }
 
 Ints Op::IntList(std::string_view name, Ints otherwise) const {
@@ -68,14 +103,9 @@ Ints Op::IntList(std::string_view name, Ints otherwise) const {
 
 absl::StatusOr<Ints> Op::IntInput(size_t i) const {
   if (!has_input(i)) return Ints();
-  const Tensor& tensor = *known(i);
-  const auto read = [&]<typename T>(T) {
-    return Ints(tensor.values<T>().begin(), tensor.values<T>().end());
-  };
-  if (tensor.type() == DataType::kInt64) return read(int64_t{});
-  if (tensor.type() == DataType::kInt32) return read(int32_t{});
-  return Invalid("expected input ", i, " to be int64 or int32, got ",
-                 TypeName(tensor.type()));
+  absl::StatusOr<Ints> values = IntegersOf(*known(i));
+  return values.ok() ? values
+                     : Annotate(values.status(), absl::StrCat("input ", i));
 }
 
 absl::StatusOr<Ints> Op::IntListOrInput(std::string_view name, size_t i) const {
@@ -99,6 +129,25 @@ Value Op::ScalarInput(size_t i, DataType type, double otherwise) {
                  TypeName(x.type), " ", ShapeString(x.shape)));
   }
   return Reshape(*this, x, {});
+}
+
+absl::StatusOr<int> ChooseWord(const Node& node, std::string_view name,
+                               std::initializer_list<const char*> words) {
+  const auto* word = node.Find<std::string>(name);
+  if (word == nullptr) return 0;
+  const auto* found = std::find(words.begin(), words.end(), *word);
+  if (found != words.end()) return static_cast<int>(found - words.begin());
+  return Invalid("expected ", std::string(name), " to be one of ",
+                 absl::StrJoin(words, ", "), "; got ", *word);
+}
+
+absl::StatusOr<Ints> IntegersOf(const Tensor& tensor) {
+  const auto read = [&]<typename T>(T) {
+    return Ints(tensor.values<T>().begin(), tensor.values<T>().end());
+  };
+  if (tensor.type() == DataType::kInt64) return read(int64_t{});
+  if (tensor.type() == DataType::kInt32) return read(int32_t{});
+  return Invalid("expected int64 or int32, got ", TypeName(tensor.type()));
 }
 
 absl::StatusOr<int> ResolveAxis(int64_t axis, size_t rank) {
@@ -138,6 +187,25 @@ absl::Status ExpectRank(const Value& x, int rank, const char* what) {
   if (x.rank() == rank) return absl::OkStatus();
   return Invalid("expected ", what, " of rank ", rank, ", got shape ",
                  ShapeString(x.shape));
+}
+
+absl::Status ExpectShape(const Value& x, IntSpan shape, const char* what) {
+  if (x.shape == shape) return absl::OkStatus();
+  return Invalid("expected ", what, " of shape ", ShapeString(shape), ", got ",
+                 ShapeString(x.shape));
+}
+
+absl::Status CheckJoin(absl::Span<const Value> parts, int axis) {
+  for (const Value& part : parts) {
+    INLAY_RETURN_IF_ERROR(ExpectSameType(part, parts[0]));
+    Shape expected = parts[0].shape;
+    if (part.rank() > axis) expected[axis] = part.shape[axis];
+    if (part.shape != expected) {
+      return Invalid("cannot join ", ShapeString(parts[0].shape), " and ",
+                     ShapeString(part.shape), " along axis ", axis);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ExpectSameType(const Value& x, const Value& like) {

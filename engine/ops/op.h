@@ -3,6 +3,7 @@
 #define ENGINE_OPS_OP_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,11 +14,13 @@
 #include "engine/graph/graph.h"
 #include "engine/lower/builder.h"
 #include "engine/lower/movement.h"
+#include "engine/tensor/datum.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
 
 class Op;
+struct Interpretation;
 
 // What an operator needs of one input while it is being planned.
 enum class Need : uint8_t {
@@ -31,6 +34,8 @@ struct OpDef {
   static constexpr int kAnyCount = 1 << 30;
 
   Need need(size_t input) const;
+  // Whether it runs between segments, with no plan.
+  bool interpreted() const { return lower == nullptr && expand == nullptr; }
 
   const char* name;
 
@@ -40,7 +45,8 @@ struct OpDef {
   std::string_view inputs;
 
   // Every attribute that is implemented, as "name:kind" separated by spaces.
-  // The kinds are int, float, string, tensor, ints and floats; "!" marks one
+  // The kinds are int, float, string, tensor, ints, floats, strings, graph and
+  // other; "!" marks one
   // that is required. A node with any other attribute is refused.
   std::string_view attributes;
 
@@ -54,7 +60,15 @@ struct OpDef {
   // by making its outputs constants. This is how an operator whose shape
   // depends on its data becomes one that counts and one that fills.
   absl::Status (*expand)(const Node& node, Graph& graph) = nullptr;
+
+  // Instead of either: computes its one output, which need not be a tensor. A
+  // branch and a loop have none of the three.
+  absl::StatusOr<Datum> (*interpret)(const Interpretation& call) = nullptr;
 };
+
+// The index among `words` of a string attribute, which defaults to the first.
+absl::StatusOr<int> ChooseWord(const Node& node, std::string_view name,
+                               std::initializer_list<const char*> words);
 
 // One node being lowered. Its inputs and attributes have been checked against
 // its OpDef.
@@ -71,10 +85,12 @@ class Op : public Builder {
                                         absl::Span<const Argument> arguments,
                                         int64_t memory_limit);
 
+  const std::string& name() const { return node_.op; }
   int opset() const { return node_.opset; }
 
   absl::Span<const Value> inputs() const { return inputs_; }
-  const Value& input(size_t i) const { return inputs_[i]; }
+  // One that is left out is empty.
+  const Value& input(size_t i) const;
   bool has_input(size_t i) const {
     return i < arguments_.size() && arguments_[i].shape != nullptr;
   }
@@ -90,6 +106,11 @@ class Op : public Builder {
   // Ignores an output that the node lacks. Returns OK, to end a definition
   // with.
   absl::Status SetOutput(Value value, size_t i = 0);
+  absl::Status SetOutputs(absl::Span<const Value> values);
+
+  // Makes the inputs that are 16-bit floats float32. If the first input was
+  // one, float32 outputs are then rounded to its type.
+  void WidenHalves();
 
   template <typename T>
   const T* Find(std::string_view name) const {
@@ -99,7 +120,19 @@ class Op : public Builder {
   float Float(std::string_view name, float otherwise) const;
   std::string String(std::string_view name, const char* otherwise) const;
   Ints IntList(std::string_view name, Ints otherwise = {}) const;
+  // Which of `words` a string attribute is. The first is its default.
+  template <typename Enum = int>
+  absl::StatusOr<Enum> Choice(std::string_view name,
+                              std::initializer_list<const char*> words) const {
+    INLAY_ASSIGN_OR_RETURN(const int index, ChooseWord(node_, name, words));
+    return static_cast<Enum>(index);
+  }
+  // A type's code, or if the attribute is absent or 0, `otherwise`.
+  absl::StatusOr<DataType> Type(std::string_view name,
+                                DataType otherwise) const;
 
+  // The values of a known input of any type; none if it is left out.
+  std::vector<double> RealInput(size_t i) const;
   // The values of a known integer input; none if it is left out.
   absl::StatusOr<Ints> IntInput(size_t i) const;
   // For what moved from an attribute to an input in some opset.
@@ -118,7 +151,18 @@ class Op : public Builder {
   absl::Span<const Argument> arguments_;
   absl::InlinedVector<Value, 3> inputs_;
   absl::InlinedVector<Value, 1> outputs_;
+  DataType narrow_ = DataType::kFloat32;
 };
+
+// A definition that takes several steps, computed with one rounding at the end.
+template <absl::Status (*kLower)(Op&)>
+absl::Status Wide(Op& op) {
+  op.WidenHalves();
+  return op.ok() ? kLower(op) : op.status();
+}
+
+// The values of an int64 or int32 tensor.
+absl::StatusOr<Ints> IntegersOf(const Tensor& tensor);
 
 // An axis in [-rank, rank), counted from the front.
 absl::StatusOr<int> ResolveAxis(int64_t axis, size_t rank);
@@ -132,7 +176,10 @@ Ints AllAxes(size_t rank);
 int64_t CountBetween(IntSpan shape, size_t begin, size_t end = kMaxRank);
 
 absl::Status ExpectRank(const Value& x, int rank, const char* what);
+absl::Status ExpectShape(const Value& x, IntSpan shape, const char* what);
 absl::Status ExpectSameType(const Value& x, const Value& like);
+// That `parts` differ at most in their lengths along `axis`.
+absl::Status CheckJoin(absl::Span<const Value> parts, int axis);
 
 }  // namespace inlay
 

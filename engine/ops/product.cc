@@ -1,39 +1,122 @@
-// Matrix products.
 #include "engine/ops/product.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
+#include <vector>
 
+#include "engine/ops/indexing.h"
 #include "engine/ops/registry.h"
 
 namespace inlay {
 namespace {
 
-// NumPy's matmul, of float32.
-absl::StatusOr<Value> Multiply(Op& op, const Value& a, const Value& b) {
-  INLAY_RETURN_IF_ERROR(op.status());
+absl::Status MatMul(Op& op) {
+  return op.SetOutput(Multiply(op, op.input(0), op.input(1)));
+}
+
+absl::Status GemmOp(Op& op) { return op.SetOutput(GeneralProduct(op)); }
+
+absl::Status GroupedMatMul(Op& op) {
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(0), 2, "an input"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(1), 3, "weights"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(2), 2, "group_indices"));
+  const Value groups = Indices(op, 2);
+  INLAY_RETURN_IF_ERROR(
+      ExpectShape(op.input(2), {op.input(0).shape[0], op.input(2).shape[1]},
+                  "group_indices"));
+  const Value matrices =
+      Transposed(op, Take(op, op.input(1), 0, groups), op.Int("transB") != 0);
+  const Value rows =
+      Reshape(op, op.input(0), {groups.shape[0], 1, 1, op.input(0).shape[1]});
+  const Value result =
+      Reshape(op, Multiply(op, rows, matrices),
+              {groups.shape[0], groups.shape[1], matrices.shape[3]});
+  if (!op.has_input(3) || !op.ok()) return op.SetOutput(result);
+  INLAY_RETURN_IF_ERROR(ExpectShape(
+      op.input(3), {op.input(1).shape[0], result.shape[2]}, "a bias"));
+  return op.SetOutput(
+      op.Map(MapOp::kAdd, {result, Take(op, op.input(3), 0, groups)}));
+}
+
+// By elimination, with the largest pivot in each column.
+double Determinant(std::vector<double> matrix, int64_t side) {
+  const auto row = [&](int64_t i) { return &matrix[i * side]; };
+  double product = 1;
+  for (int64_t k = 0; k < side; ++k) {
+    int64_t pivot = k;
+    for (int64_t i = k + 1; i < side; ++i) {
+      if (!(std::abs(row(i)[k]) <= std::abs(row(pivot)[k]))) pivot = i;
+    }
+    if (pivot != k) {
+      std::swap_ranges(row(k), row(k) + side, row(pivot));
+      product = -product;
+    }
+    product *= row(k)[k];
+    if (row(k)[k] == 0) break;
+    for (int64_t i = k + 1; i < side; ++i) {
+      const double factor = row(i)[k] / row(k)[k];
+      for (int64_t j = k; j < side; ++j) row(i)[j] -= factor * row(k)[j];
+    }
+  }
+  return product;
+}
+
+absl::Status Det(Op& op) {
+  const Value x = op.Cast(op.input(0), DataType::kFloat64);
+  if (x.rank() < 2 || x.shape.back() != x.shape[x.rank() - 2]) {
+    return Invalid("expected square matrices, got shape ",
+                   ShapeString(x.shape));
+  }
+  const Shape shape(x.shape.begin(), x.shape.end() - 2);
+  const auto run = [side = x.shape.back(),
+                    count = ElementCount(shape)](const Buffers& io) {
+    io.ForEach(count, MultiplySizes(side * side, side), [&](int64_t i) {
+      const double* matrix = io.in<double>(0) + i * side * side;
+      io.out<double>()[i] = Determinant({matrix, matrix + side * side}, side);
+    });
+    return absl::OkStatus();
+  };
+  return op.SetOutput(op.Cast(op.Call({"determinant", run}, {x}, x.type, shape),
+                              op.input(0).type));
+}
+
+constexpr OpDef kOps[] = {
+    {"Det", "x", "", Det},
+    {"Gemm", "xx|x", "alpha:float beta:float transA:int transB:int",
+     Wide<GemmOp>},
+    {"GroupedMatMul", "xxx|x", "transB:int", Wide<GroupedMatMul>},
+    {"MatMul", "xx", "", Wide<MatMul>},
+};
+
+}  // namespace
+
+Value Multiply(Op& op, const Value& a, const Value& b) {
+  const IntSpan a_batch = IntSpan(a.shape).first(std::max(a.rank() - 2, 0));
+  const IntSpan b_batch = IntSpan(b.shape).first(std::max(b.rank() - 2, 0));
+  const absl::StatusOr<Shape> batch = BroadcastShapes(a_batch, b_batch);
+  op.Fail(ExpectSameType(b, a));
   if (a.rank() == 0 || b.rank() == 0 ||
-      a.shape.back() != b.shape[std::max(b.rank() - 2, 0)]) {
-    return Invalid("cannot multiply ", ShapeString(a.shape), " by ",
-                   ShapeString(b.shape));
+      a.shape.back() != b.shape[b_batch.size()] || !batch.ok()) {
+    op.Fail(Invalid("cannot multiply ", ShapeString(a.shape), " by ",
+                    ShapeString(b.shape)));
+    return op.Empty(a.type, Shape(std::max(a.rank(), b.rank())));
   }
   const int64_t depth = a.shape.back();
   const int64_t rows = a.rank() > 1 ? a.shape[a.rank() - 2] : 1;
   const int64_t columns = b.rank() > 1 ? b.shape.back() : 1;
-  const IntSpan a_batch = IntSpan(a.shape).first(std::max(a.rank() - 2, 0));
-  const IntSpan b_batch = IntSpan(b.shape).first(std::max(b.rank() - 2, 0));
-  INLAY_ASSIGN_OR_RETURN(const Shape batch, BroadcastShapes(a_batch, b_batch));
-  Shape shape = batch;
+  Shape shape = *batch;
   if (a.rank() > 1) shape.push_back(rows);
   if (b.rank() > 1) shape.push_back(columns);
   if (!op.Admit(a.type, shape)) return op.Empty(a.type, shape);
   if (depth == 0) return Fill(op, a.type, shape, 0);
   if (MultiplySizes(ElementCount(shape), depth) > kMaxElements) {
-    return Invalid("the product is over the limit of 2^56 multiplications");
+    op.Fail(Invalid("the product is over the limit of 2^56 multiplications"));
+    return op.Empty(a.type, shape);
   }
 
   // Inner batch axes along which b repeats only add rows to the same matrix.
-  Shape matrices = batch;
+  Shape matrices = *batch;
   IntSpan b_matrices = b_batch;
   while (!matrices.empty() && (b_matrices.empty() || b_matrices.back() == 1)) {
     matrices.pop_back();
@@ -44,60 +127,37 @@ absl::StatusOr<Value> Multiply(Op& op, const Value& a, const Value& b) {
     return Reading{x, BroadcastView(from, to).Scaled(size).Append(size, 1)};
   };
   return op.MatMul({ElementCount(matrices), depth, columns},
-                   reading(a, a_batch, batch, rows * depth),
+                   reading(a, a_batch, *batch, rows * depth),
                    reading(b, b_matrices, matrices, depth * columns),
                    std::move(shape));
 }
 
-absl::Status MatMul(Op& op) {
-  const Value a = ProductOperand(op, 0);
-  INLAY_ASSIGN_OR_RETURN(const Value product,
-                         Multiply(op, a, ProductOperand(op, 1)));
-  return op.SetOutput(op.Cast(product, op.input(0).type));
+Value Transposed(Op& op, const Value& x, bool wanted) {
+  return wanted && x.rank() > 1 ? MoveAxis(op, x, x.rank() - 1, x.rank() - 2)
+                                : x;
 }
 
-absl::Status Gemm(Op& op) {
-  const auto operand = [&](size_t i, const char* transposed) {
-    const Value x = ProductOperand(op, i);
-    if (op.Int(transposed) == 0 || x.rank() < 2) return x;
-    return MoveAxis(op, x, x.rank() - 1, x.rank() - 2);
-  };
-  const auto scaled = [&](const Value& x, const char* factor) {
-    const float by = op.Float(factor, 1);
-    return by == 1 ? x : op.Map(MapOp::kMul, {x, op.Scalar(x.type, by)});
-  };
-  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(1), 2, "B"));
-  const Value a = operand(0, "transA");
-  INLAY_ASSIGN_OR_RETURN(const Value product,
-                         Multiply(op, a, operand(1, "transB")));
-  Value result = scaled(product, "alpha");
-  if (op.has_input(2) && op.Float("beta", 1) != 0) {
-    result =
-        op.Map(MapOp::kAdd, {result, scaled(ProductOperand(op, 2), "beta")});
-    if (result.shape != product.shape) {
-      return Invalid("cannot broadcast C of shape ",
-                     ShapeString(op.input(2).shape), " to ",
-                     ShapeString(product.shape));
-    }
+Value ScaledBy(Op& op, const Value& x, std::string_view attribute) {
+  const float by = op.Float(attribute, 1);
+  if (IsInteger(x.type) && by != std::trunc(by)) {
+    op.Fail(Unsupported("scaling integers by a fraction is not supported"));
   }
-  return op.SetOutput(op.Cast(result, op.input(0).type));
+  return by == 1 ? x : op.With(MapOp::kMul, x, by);
 }
 
-constexpr OpDef kOps[] = {
-    {"Gemm", "xx|x", "alpha:float beta:float transA:int transB:int", Gemm},
-    {"MatMul", "xx", "", MatMul},
-};
-
-}  // namespace
-
-Value ProductOperand(Op& op, size_t i) {
-  const Value& x = op.input(i);
-  const bool widened = x.type == DataType::kFloat32 && IsHalf(op.input(0).type);
-  if (!widened) op.Fail(ExpectSameType(x, op.input(0)));
-  if (x.type != DataType::kFloat32 && !IsHalf(x.type)) {
-    op.Fail(Unsupported(TypeName(x.type), " is not supported here"));
+Value GeneralProduct(Op& op) {
+  op.Fail(ExpectRank(op.input(1), 2, "B"));
+  const Value a = Transposed(op, op.input(0), op.Int("transA") != 0);
+  const Value b = Transposed(op, op.input(1), op.Int("transB") != 0);
+  Value product = ScaledBy(op, Multiply(op, a, b), "alpha");
+  if (!op.has_input(2) || op.Float("beta", 1) == 0) return product;
+  Value sum = op.Map(MapOp::kAdd, {product, ScaledBy(op, op.input(2), "beta")});
+  if (sum.shape != product.shape) {
+    op.Fail(Invalid("cannot broadcast C of shape ",
+                    ShapeString(op.input(2).shape), " to ",
+                    ShapeString(product.shape)));
   }
-  return op.Cast(x, DataType::kFloat32);
+  return sum;
 }
 
 absl::Span<const OpDef> ProductOps() { return kOps; }

@@ -1,4 +1,4 @@
-// What the operators that multiply matrices have in common.
+// Matrix products, for the operators that are built on them.
 #ifndef ENGINE_OPS_PRODUCT_H_
 #define ENGINE_OPS_PRODUCT_H_
 
@@ -6,10 +6,17 @@
 
 namespace inlay {
 
-// Input i in float32, which products are computed in. It must have the first
-// input's type, which is float32 or a 16-bit float, unless it was widened at
-// load.
-Value ProductOperand(Op& op, size_t i);
+// NumPy's matmul, of any numbers but the 16-bit floats.
+Value Multiply(Op& op, const Value& a, const Value& b);
+
+// x with its last two axes exchanged, if it has two and `wanted`.
+Value Transposed(Op& op, const Value& x, bool wanted = true);
+
+// x times a float attribute, which defaults to 1.
+Value ScaledBy(Op& op, const Value& x, std::string_view attribute);
+
+// ONNX's Gemm, of the node's first three inputs.
+Value GeneralProduct(Op& op);
 
 }  // namespace inlay
 

@@ -11,6 +11,32 @@ namespace inlay {
 Value ReduceAxes(Op& op, ReduceOp reduce, const Value& x, IntSpan axes);
 Value MeanOver(Op& op, const Value& x, IntSpan axes);
 
+// Sets the output, less the reduced axes unless the node keeps them.
+absl::Status SetReduced(Op& op, const Value& result, IntSpan axes);
+
+// What comes before and after the sum of a p-norm.
+Value LpPower(Op& op, const Value& x, int64_t p);
+Value LpRoot(Op& op, const Value& sum, int64_t p);
+
+// A tensor as [outer, length, inner], around one axis.
+struct Lanes {
+  Lanes(IntSpan shape, int axis)
+      : outer(CountBetween(shape, 0, axis)),
+        length(shape[axis]),
+        inner(CountBetween(shape, axis + 1)) {}
+
+  int64_t count() const { return outer * inner; }
+  // Where a lane starts, if the axis has `extent`. Its elements are `inner`
+  // apart.
+  int64_t Start(int64_t lane, int64_t extent) const {
+    return lane / inner * extent * inner + lane % inner;
+  }
+
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+};
+
 }  // namespace inlay
 
 #endif  // ENGINE_OPS_REDUCTION_H_

@@ -13,14 +13,48 @@
 namespace inlay {
 namespace {
 
+constexpr OpFamily kFamilies[] = {
+    {"Arithmetic and logic", ElementwiseOps},
+    {"Activations", ActivationOps},
+    {"Products", ProductOps},
+    {"Einstein sums", EinsumOps},
+    {"Convolution", ConvolutionOps},
+    {"Pooling", PoolingOps},
+    {"Resizing", ResizeOps},
+    {"Sampling", SamplingOps},
+    {"Regions of interest", RegionOps},
+    {"Reductions", ReductionOps},
+    {"Running totals", CumulativeOps},
+    {"Ordering", OrderingOps},
+    {"Normalisation", NormalizationOps},
+    {"Attention", AttentionOps},
+    {"Recurrent layers", RecurrentOps},
+    {"Streaming layers", StreamingOps},
+    {"Signals", SignalOps},
+    {"Losses", LossOps},
+    {"Quantisation", QuantizedOps},
+    {"Bits", BitOps},
+    {"Views", ShapeOps},
+    {"Slices", SliceOps},
+    {"Joining and padding", JoiningOps},
+    {"Blocks", BlockOps},
+    {"Gathers and masks", IndexingOps},
+    {"Scatters", ScatterOps},
+    {"Sources", GeneratorOps},
+    {"Random values", RandomOps},
+    {"Shapes that depend on data", SelectionOps},
+    {"Control flow", ControlOps},
+    {"Sequences and optionals", SequenceOps},
+    {"ONNX Runtime's fused layers", FusedLayerOps},
+    {"ONNX Runtime's fused attention", FusedAttentionOps},
+    {"ONNX Runtime's quantised layers", QuantizedLayerOps},
+};
+
 const std::map<std::string_view, const OpDef*>& Registry() {
   static const auto* const kRegistry = [] {
     auto* registry = new std::map<std::string_view, const OpDef*>;
-    for (const absl::Span<const OpDef> family :
-         {BlockOps(), ConvolutionOps(), ElementwiseOps(), GeneratorOps(),
-          IndexingOps(), JoiningOps(), NormalizationOps(), ProductOps(),
-          ReductionOps(), SelectionOps(), ShapeOps()}) {
-      for (const OpDef& def : family) registry->emplace(def.name, &def);
+    for (const OpFamily& family : kFamilies) {
+      for (const OpDef& def : family.ops()) registry->emplace(def.name, &def);
     }
     return registry;
   }();
@@ -34,12 +68,14 @@ absl::Status CheckInputs(const OpDef& def, const Node& node) {
   };
   const bool open = def.inputs.ends_with('+');
   const size_t least = count(def.inputs.substr(0, def.inputs.find('|')));
-  if (!open && node.inputs.size() > count(def.inputs)) {
-    return Invalid("expected at most ", count(def.inputs), " inputs, got ",
-                   node.inputs.size());
+  const size_t named = count(def.inputs);
+  const size_t given = node.inputs.size() - node.captures;
+  if (!open && given > named) {
+    return Invalid("expected at most ", named, " inputs, got ", given);
   }
-  for (size_t i = 0; i < std::max(least, open ? node.inputs.size() : 0); ++i) {
-    if (i >= node.inputs.size() || node.inputs[i] == kNoValue) {
+  for (size_t i = 0; i < std::max(least, given); ++i) {
+    if ((i < least || i >= named) &&
+        (i >= given || node.inputs[i] == kNoValue)) {
       return Invalid("input ", i, " is required");
     }
   }
@@ -51,8 +87,8 @@ absl::Status CheckAttributes(const OpDef& def, const Node& node,
                              std::set<std::string>& unsupported) {
   // In the order of Attribute's alternatives.
   constexpr std::array<absl::string_view, std::variant_size_v<Attribute>>
-      kKinds = {"another kind", "int",  "float", "string",
-                "tensor",       "ints", "floats"};
+      kKinds = {"other", "int",    "float",   "string", "tensor",
+                "ints",  "floats", "strings", "graph"};
   std::set<std::string> declared;
   for (absl::string_view entry : absl::StrSplit(
            absl::string_view(def.attributes.data(), def.attributes.size()), ' ',
@@ -77,23 +113,13 @@ absl::Status CheckAttributes(const OpDef& def, const Node& node,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-const OpDef* FindOp(std::string_view name) {
-  const auto found = Registry().find(name);
-  return found == Registry().end() ? nullptr : found->second;
-}
-
-std::vector<const OpDef*> AllOps() {
-  std::vector<const OpDef*> all;
-  for (const auto& [name, def] : Registry()) all.push_back(def);
-  return all;
-}
-
-absl::Status CheckOperators(const Graph& graph) {
-  std::set<std::string> unsupported;
+absl::Status CheckNodes(const Graph& graph,
+                        std::set<std::string>& unsupported) {
   absl::Status invalid;
   for (const Node& node : graph.nodes) {
+    for (const Graph* inner : node.Subgraphs()) {
+      invalid.Update(CheckNodes(*inner, unsupported));
+    }
     const OpDef* def = FindOp(node.op);
     if (def == nullptr) {
       unsupported.insert(node.op);
@@ -107,6 +133,21 @@ absl::Status CheckOperators(const Graph& graph) {
     status.Update(CheckInputs(*def, node));
     if (!status.ok()) invalid.Update(Annotate(status, node.Label()));
   }
+  return invalid;
+}
+
+}  // namespace
+
+const OpDef* FindOp(std::string_view name) {
+  const auto found = Registry().find(name);
+  return found == Registry().end() ? nullptr : found->second;
+}
+
+absl::Span<const OpFamily> OpFamilies() { return kFamilies; }
+
+absl::Status CheckOperators(const Graph& graph) {
+  std::set<std::string> unsupported;
+  absl::Status invalid = CheckNodes(graph, unsupported);
   if (unsupported.empty()) return invalid;
   return Unsupported("unsupported operators: ",
                      absl::StrJoin(unsupported, ", "));

@@ -3,7 +3,6 @@
 #define ENGINE_OPS_REGISTRY_H_
 
 #include <string_view>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
@@ -14,26 +13,52 @@ namespace inlay {
 
 // The families, one to a source file. Operators that ONNX lacks are in the
 // domain "inlay".
+absl::Span<const OpDef> ActivationOps();
+absl::Span<const OpDef> AttentionOps();
+absl::Span<const OpDef> BitOps();
 absl::Span<const OpDef> BlockOps();
+absl::Span<const OpDef> ControlOps();
 absl::Span<const OpDef> ConvolutionOps();
+absl::Span<const OpDef> CumulativeOps();
+absl::Span<const OpDef> EinsumOps();
 absl::Span<const OpDef> ElementwiseOps();
+absl::Span<const OpDef> FusedAttentionOps();
+absl::Span<const OpDef> FusedLayerOps();
 absl::Span<const OpDef> GeneratorOps();
 absl::Span<const OpDef> IndexingOps();
 absl::Span<const OpDef> JoiningOps();
+absl::Span<const OpDef> LossOps();
 absl::Span<const OpDef> NormalizationOps();
+absl::Span<const OpDef> OrderingOps();
+absl::Span<const OpDef> PoolingOps();
 absl::Span<const OpDef> ProductOps();
+absl::Span<const OpDef> QuantizedLayerOps();
+absl::Span<const OpDef> QuantizedOps();
+absl::Span<const OpDef> RandomOps();
+absl::Span<const OpDef> RecurrentOps();
 absl::Span<const OpDef> ReductionOps();
+absl::Span<const OpDef> RegionOps();
+absl::Span<const OpDef> ResizeOps();
+absl::Span<const OpDef> SamplingOps();
+absl::Span<const OpDef> ScatterOps();
 absl::Span<const OpDef> SelectionOps();
+absl::Span<const OpDef> SequenceOps();
 absl::Span<const OpDef> ShapeOps();
+absl::Span<const OpDef> SignalOps();
+absl::Span<const OpDef> SliceOps();
+absl::Span<const OpDef> StreamingOps();
+
+struct OpFamily {
+  const char* title;
+  absl::Span<const OpDef> (*ops)();
+};
+absl::Span<const OpFamily> OpFamilies();
 
 // Null if there is none.
 const OpDef* FindOp(std::string_view name);
 
-// Sorted by name.
-std::vector<const OpDef*> AllOps();
-
-// Checks each node's inputs, outputs and attributes against its definition.
-// Whatever is unsupported is listed in one error.
+// Checks each node's inputs, outputs and attributes against its definition,
+// in subgraphs too. Whatever is unsupported is listed in one error.
 absl::Status CheckOperators(const Graph& graph);
 
 }  // namespace inlay

@@ -8,29 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "engine/ops/expansion.h"
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
 
 namespace inlay {
 namespace {
-
-// Appends a node that stands in for part of `whole`, and returns its outputs.
-// They are `outputs` new values, or for kOwnOutputs, those of `whole`.
-std::vector<ValueId> AddPart(Graph& graph, const Node& whole, const char* op,
-                             std::vector<ValueId> inputs, int outputs) {
-  Node part = whole;
-  part.op = op;
-  part.inputs = std::move(inputs);
-  part.written_as = whole.op;
-  if (outputs > 0) part.outputs.clear();
-  for (int i = 0; i < outputs; ++i) {
-    part.outputs.push_back(
-        graph.AddValue(absl::StrCat("the count of ", whole.Label())));
-  }
-  graph.nodes.push_back(std::move(part));
-  return graph.nodes.back().outputs;
-}
-constexpr int kOwnOutputs = 0;
 
 Value Truth(Op& op, const Value& x) { return op.Cast(x, DataType::kBool); }
 
@@ -43,10 +26,9 @@ absl::Status CountNonZero(Op& op) {
 
 // [rank, count]: the coordinates of the first `count` true elements of `x`.
 Value Coordinates(Op& op, const Value& x, int64_t count) {
-  const auto run = [count, shape = x.shape](Routine::Inputs in,
-                                            Routine::Outputs out) {
-    const auto* truth = static_cast<const bool*>(in[0]);
-    auto* coordinates = static_cast<int64_t*>(out[0]);
+  const auto run = [count, shape = x.shape](const Buffers& io) {
+    const auto* truth = io.in<bool>(0);
+    auto* coordinates = io.out<int64_t>();
     const int64_t size = ElementCount(shape);
     int64_t found = 0;
     for (int64_t i = 0; i < size && found < count; ++i) {
@@ -71,8 +53,9 @@ absl::Status FindNonZero(Op& op) {
 
 absl::Status ExpandNonZero(const Node& node, Graph& graph) {
   const ValueId x = node.inputs[0];
-  const ValueId count = AddPart(graph, node, "inlay.CountNonZero", {x}, 1)[0];
-  AddPart(graph, node, "inlay.FindNonZero", {x, count}, kOwnOutputs);
+  Expansion parts(graph, node);
+  parts.AddTo(node.outputs, "inlay.FindNonZero",
+              {x, parts.Add("inlay.CountNonZero", {x})});
   return absl::OkStatus();
 }
 
@@ -94,10 +77,10 @@ absl::Status CompressCounted(Op& op) {
 
 absl::Status ExpandCompress(const Node& node, Graph& graph) {
   const ValueId condition = node.inputs[1];
-  const ValueId count =
-      AddPart(graph, node, "inlay.CountNonZero", {condition}, 1)[0];
-  AddPart(graph, node, "inlay.CompressCounted",
-          {node.inputs[0], condition, count}, kOwnOutputs);
+  Expansion parts(graph, node);
+  const ValueId count = parts.Add("inlay.CountNonZero", {condition});
+  parts.AddTo(node.outputs, "inlay.CompressCounted",
+              {node.inputs[0], condition, count}, node.attributes);
   return absl::OkStatus();
 }
 
@@ -159,26 +142,26 @@ struct Suppression {
     return count;
   }
 
-  absl::Status operator()(Routine::Inputs in, Routine::Outputs out) const {
-    const float overlap = *static_cast<const float*>(in[2]);
+  absl::Status operator()(const Buffers& io) const {
+    const float overlap = *io.in<float>(2);
     if (!(overlap >= 0 && overlap <= 1)) {
       return Invalid("expected an iou_threshold from 0 to 1, got ", overlap);
     }
-    auto* rows = static_cast<int64_t*>(out[0]);
+    auto* rows = io.out<int64_t>();
     int64_t total = 0;
     for (int64_t i = 0; per_class > 0 && i < batches * classes; ++i) {
       const int64_t count =
-          Choose(static_cast<const float*>(in[0]) + i / classes * boxes * 4,
-                 static_cast<const float*>(in[1]) + i * boxes, overlap,
-                 in.size() > 3 ? static_cast<const float*>(in[3]) : nullptr,
-                 static_cast<int64_t*>(out[2]), rows + 3 * total + 2);
+          Choose(io.in<float>(0) + i / classes * boxes * 4,
+                 io.in<float>(1) + i * boxes, overlap,
+                 io.inputs.size() > 3 ? io.in<float>(3) : nullptr,
+                 io.out<int64_t>(2), rows + 3 * total + 2);
       for (const int64_t end = total + count; total < end; ++total) {
         rows[3 * total] = i / classes;
         rows[3 * total + 1] = i % classes;
       }
     }
     std::fill(rows + 3 * total, rows + 3 * batches * classes * per_class, 0);
-    *static_cast<int64_t*>(out[1]) = total;
+    *io.out<int64_t>(1) = total;
     return absl::OkStatus();
   }
 
@@ -229,9 +212,10 @@ absl::Status FirstRows(Op& op) {
 }
 
 absl::Status ExpandSuppression(const Node& node, Graph& graph) {
-  AddPart(graph, node, "inlay.FirstRows",
-          AddPart(graph, node, "inlay.SuppressBoxes", node.inputs, 2),
-          kOwnOutputs);
+  Expansion parts(graph, node);
+  parts.AddTo(
+      node.outputs, "inlay.FirstRows",
+      parts.AddMany(2, "inlay.SuppressBoxes", node.inputs, node.attributes));
   return absl::OkStatus();
 }
 

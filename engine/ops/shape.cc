@@ -9,19 +9,6 @@ namespace {
 
 absl::Status Identity(Op& op) { return op.SetOutput(op.input(0)); }
 
-absl::Status Dropout(Op& op) {
-  if (const Tensor* training = op.known(2)) {
-    if (training->type() != DataType::kBool || training->size() != 1 ||
-        training->data<bool>()[0]) {
-      return Unsupported("training mode is not supported");
-    }
-  }
-  const Value& x = op.input(0);
-  const DataType mask = op.opset() < 10 ? x.type : DataType::kBool;
-  INLAY_RETURN_IF_ERROR(op.SetOutput(Fill(op, mask, x.shape, 1), 1));
-  return op.SetOutput(x);
-}
-
 absl::Status ShapeOf(Op& op) {
   const Shape& shape = op.input(0).shape;
   const int64_t rank = std::ssize(shape);
@@ -124,81 +111,11 @@ absl::Status TransposeOp(Op& op) {
   return op.SetOutput(Transpose(op, x, order));
 }
 
-// The indices that start, end and step pick from `length`, clamped as ONNX
-// says.
-Stretch ClampSlice(int64_t start, int64_t end, int64_t step, int64_t length) {
-  if (length == 0) return {0, 0};
-  if (start < 0) start += length;
-  if (end < 0) end += length;
-  // No step longer than the axis reaches a second element.
-  step = std::clamp(step, -length, length);
-  if (step > 0) {
-    start = std::clamp<int64_t>(start, 0, length);
-    end = std::clamp(end, start, length);
-    return {start, CeilDiv(end - start, step), step};
-  }
-  start = std::clamp<int64_t>(start, 0, length - 1);
-  end = std::clamp<int64_t>(end, -1, start);
-  return {start, CeilDiv(start - end, -step), step};
-}
-
-absl::Status SliceOp(Op& op) {
-  Value x = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Ints starts, op.IntListOrInput("starts", 1));
-  INLAY_ASSIGN_OR_RETURN(const Ints ends, op.IntListOrInput("ends", 2));
-  INLAY_ASSIGN_OR_RETURN(Ints axes, op.IntListOrInput("axes", 3));
-  INLAY_ASSIGN_OR_RETURN(Ints steps, op.IntInput(4));
-  if (axes.empty()) axes = AllAxes(starts.size());
-  if (steps.empty()) steps.assign(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() ||
-      steps.size() != starts.size()) {
-    return Invalid("expected starts, ends, axes and steps of one length, got ",
-                   starts.size(), ", ", ends.size(), ", ", axes.size(), " and ",
-                   steps.size());
-  }
-  INLAY_ASSIGN_OR_RETURN(axes, ResolveAxes(axes, x.rank()));
-  for (size_t i = 0; i < axes.size(); ++i) {
-    if (steps[i] == 0) return Invalid("a step is 0");
-    x = Slice(op, x, static_cast<int>(axes[i]),
-              ClampSlice(starts[i], ends[i], steps[i], x.shape[axes[i]]));
-  }
-  return op.SetOutput(std::move(x));
-}
-
-// A begin and a size for every axis. A negative begin counts from the end, and
-// a size of -1 reaches it.
-absl::Status SliceBySize(Op& op) {
-  Value x = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Ints begins, op.IntInput(1));
-  INLAY_ASSIGN_OR_RETURN(const Ints sizes, op.IntInput(2));
-  const auto mismatch = [&] {
-    return Invalid("begin ", ShapeString(begins), " and size ",
-                   ShapeString(sizes), " do not fit ",
-                   ShapeString(op.input(0).shape));
-  };
-  if (begins.size() != x.shape.size() || sizes.size() != x.shape.size()) {
-    return mismatch();
-  }
-  for (int i = 0; i < x.rank(); ++i) {
-    const int64_t length = x.shape[i];
-    const int64_t begin = begins[i] < 0 ? begins[i] + length : begins[i];
-    if (begin < 0 || begin > length) return mismatch();
-    const int64_t size = sizes[i] == -1 ? length - begin : sizes[i];
-    if (size < 0 || size > length - begin) return mismatch();
-    x = Slice(op, x, i, {begin, size});
-  }
-  return op.SetOutput(std::move(x));
-}
-
-absl::Status Reverse(Op& op) {
-  Value x = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Ints given, op.IntListOrInput("axes", 1));
-  INLAY_ASSIGN_OR_RETURN(const Ints axes, ResolveAxes(given, x.rank()));
-  for (const int64_t axis : axes) {
-    x = Slice(op, x, static_cast<int>(axis),
-              {x.shape[axis] - 1, x.shape[axis], -1});
-  }
-  return op.SetOutput(std::move(x));
+absl::Status MoveAxisOp(Op& op) {
+  const Value& x = op.input(0);
+  INLAY_ASSIGN_OR_RETURN(const int from, ResolveAxis(op.Int("from"), x.rank()));
+  INLAY_ASSIGN_OR_RETURN(const int to, ResolveAxis(op.Int("to"), x.rank()));
+  return op.SetOutput(MoveAxis(op, x, from, to));
 }
 
 absl::Status ExpandOp(Op& op) {
@@ -220,21 +137,18 @@ absl::Status TileOp(Op& op) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Dropout", "x|sv", "ratio:float seed:int", Dropout, 2},
     {"Expand", "xv", "", ExpandOp},
     {"Flatten", "x", "axis:int", Flatten},
     {"Identity", "x", "", Identity},
     {"Reshape", "xv", "allowzero:int", ReshapeOp},
     {"Shape", "s", "start:int end:int", ShapeOf},
     {"Size", "s", "", Size},
-    {"Slice", "x|vvvv", "starts:ints ends:ints axes:ints", SliceOp},
     {"Squeeze", "x|v", "axes:ints", Squeeze},
     {"Tile", "xv", "", TileOp},
     {"Transpose", "x", "perm:ints", TransposeOp},
     {"Unsqueeze", "x|v", "axes:ints", Unsqueeze},
     {"inlay.Dimension", "s", "axis:int! as_list:int!", Dimension},
-    {"inlay.Reverse", "x|v", "axes:ints", Reverse},
-    {"inlay.SliceBySize", "xvv", "", SliceBySize},
+    {"inlay.MoveAxis", "x", "from:int to:int", MoveAxisOp},
 };
 
 }  // namespace

@@ -21,10 +21,16 @@ absl::Status CheckList(const char* name, IntSpan list, size_t count,
                  " to ", kMaxSetting, ", got ", ShapeString(list));
 }
 
-}  // namespace
+enum class AutoPad : uint8_t { kNotSet, kValid, kSameUpper, kSameLower };
 
-absl::StatusOr<WindowAxes> ReadWindowAxes(Op& op, IntSpan kernel) {
-  const Shape& shape = op.input(0).shape;
+absl::StatusOr<AutoPad> ReadAutoPad(const Op& op) {
+  return op.Choice<AutoPad>("auto_pad",
+                            {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
+// All but `overhang` and `outputs`, with the pads that the node lists.
+absl::StatusOr<WindowAxes> ReadSettings(const Op& op, IntSpan shape,
+                                        IntSpan kernel, AutoPad mode) {
   if (shape.size() < 3) {
     return Invalid("expected an input of shape [batch, channels, ...], got ",
                    ShapeString(shape));
@@ -32,38 +38,50 @@ absl::StatusOr<WindowAxes> ReadWindowAxes(Op& op, IntSpan kernel) {
   const size_t count = shape.size() - 2;
   const Ints strides = op.IntList("strides", Ints(count, 1));
   const Ints dilations = op.IntList("dilations", Ints(count, 1));
-  const Ints pads = op.IntList("pads", Ints(2 * count, 0));
+  Ints pads(2 * count, 0);
+  if (mode == AutoPad::kNotSet) pads = op.IntList("pads", pads);
   INLAY_RETURN_IF_ERROR(CheckList("the kernel's shape", kernel, count, 1));
   INLAY_RETURN_IF_ERROR(CheckList("strides", strides, count, 1));
   INLAY_RETURN_IF_ERROR(CheckList("dilations", dilations, count, 1));
   INLAY_RETURN_IF_ERROR(CheckList("pads", pads, 2 * count, 0));
-  const std::string mode = op.String("auto_pad", "NOTSET");
-
+  if (op.IntList("kernel_shape", {kernel.begin(), kernel.end()}) != kernel) {
+    return Invalid("kernel_shape ", ShapeString(op.IntList("kernel_shape")),
+                   " does not match the weights' ", ShapeString(kernel));
+  }
   WindowAxes axes;
   for (size_t i = 0; i < count; ++i) {
-    WindowAxis axis{shape[i + 2], kernel[i], strides[i], dilations[i]};
-    const int64_t span = (axis.kernel - 1) * axis.dilation + 1;
-    if (mode == "NOTSET") {
-      axis.before = pads[i];
-      axis.after = pads[i + count];
-    } else if (mode == "SAME_UPPER" || mode == "SAME_LOWER") {
+    axes.push_back({shape[i + 2], kernel[i], strides[i], dilations[i], pads[i],
+                    pads[i + count]});
+  }
+  return axes;
+}
+
+void SharePadding(int64_t total, AutoPad mode, WindowAxis& axis) {
+  axis.before = mode == AutoPad::kSameUpper ? total / 2 : total - total / 2;
+  axis.after = total - axis.before;
+}
+
+}  // namespace
+
+absl::StatusOr<WindowAxes> ReadWindowAxes(const Op& op, IntSpan shape,
+                                          IntSpan kernel) {
+  INLAY_ASSIGN_OR_RETURN(const AutoPad mode, ReadAutoPad(op));
+  INLAY_ASSIGN_OR_RETURN(WindowAxes axes,
+                         ReadSettings(op, shape, kernel, mode));
+  for (WindowAxis& axis : axes) {
+    if (mode >= AutoPad::kSameUpper) {
       const int64_t last =
           (CeilDiv(axis.length, axis.stride) - 1) * axis.stride;
-      const int64_t total = std::max<int64_t>(last + span - axis.length, 0);
-      axis.before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-      axis.after = total - axis.before;
-    } else if (mode != "VALID") {
-      return Invalid(
-          "expected auto_pad NOTSET, SAME_UPPER, SAME_LOWER or VALID, got ",
-          mode);
+      SharePadding(std::max<int64_t>(last + axis.span() - axis.length, 0), mode,
+                   axis);
     }
-    const int64_t room = axis.before + axis.length + axis.after - span;
+    const int64_t room = axis.before + axis.length + axis.after - axis.span();
     // In ceil mode a last window may hang over, if it starts before the
     // padding.
     const int64_t slack = op.Int("ceil_mode") != 0 ? axis.stride - 1 : 0;
     if (room + slack < 0 || axis.length == 0) {
-      return Invalid("a window of ", span, " does not fit axis ", i + 2, " of ",
-                     ShapeString(shape));
+      return Invalid("a window of ", axis.span(), " does not fit axis ",
+                     &axis - axes.data() + 2, " of ", ShapeString(shape));
     }
     axis.outputs = (room + slack) / axis.stride + 1;
     if (slack > 0 &&
@@ -72,9 +90,51 @@ absl::StatusOr<WindowAxes> ReadWindowAxes(Op& op, IntSpan kernel) {
     }
     axis.overhang =
         std::max<int64_t>((axis.outputs - 1) * axis.stride - room, 0);
-    axes.push_back(axis);
   }
   return axes;
+}
+
+absl::StatusOr<WindowAxes> ReadTransposedAxes(const Op& op, IntSpan shape,
+                                              IntSpan kernel) {
+  INLAY_ASSIGN_OR_RETURN(const AutoPad mode, ReadAutoPad(op));
+  INLAY_ASSIGN_OR_RETURN(WindowAxes axes,
+                         ReadSettings(op, shape, kernel, mode));
+  const Ints extra = op.IntList("output_padding", Ints(axes.size(), 0));
+  INLAY_RETURN_IF_ERROR(CheckList("output_padding", extra, axes.size(), 0));
+  Ints wanted = op.IntList("output_shape");
+  // Some exporters also list the batch and the channels.
+  if (wanted.size() == shape.size())
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty())
+    INLAY_RETURN_IF_ERROR(CheckList("output_shape", wanted, axes.size(), 1));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    WindowAxis& axis = axes[i];
+    axis.outputs = axis.length;
+    if (axis.outputs == 0 ||
+        MultiplySizes(axis.outputs, axis.stride) > kMaxElements) {
+      return Invalid("axis ", i + 2, " of ", ShapeString(shape),
+                     " is empty or too long");
+    }
+    const int64_t full =
+        (axis.outputs - 1) * axis.stride + axis.span() + extra[i];
+    axis.length = full - axis.before - axis.after;
+    if (!wanted.empty() || mode >= AutoPad::kSameUpper) {
+      axis.length = wanted.empty() ? axis.outputs * axis.stride : wanted[i];
+      // An output that is longer than the windows reach is filled at its end.
+      SharePadding(std::max<int64_t>(full - axis.length, 0), mode, axis);
+    }
+    if (axis.length < 1)
+      return Invalid("the pads leave nothing of axis ", i + 2);
+  }
+  return axes;
+}
+
+Value ChannelsLast(Op& op, const Value& x) {
+  return MoveAxis(op, x, 1, x.rank() - 1);
+}
+
+Value ChannelsFirst(Op& op, const Value& x) {
+  return MoveAxis(op, x, x.rank() - 1, 1);
 }
 
 Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
@@ -94,7 +154,7 @@ Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
 
   // The producer usually writes straight into the padded tensor, so that only
   // the border is left to fill.
-  const Value last = MoveAxis(op, x, 1, x.rank() - 1);
+  const Value last = ChannelsLast(op, x);
   Windows windows{PadWith(op, last, before, after, op.Scalar(x.type, fill),
                           "windows need a padded, channels-last input")};
   if (!op.ok()) return windows;

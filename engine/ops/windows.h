@@ -10,6 +10,8 @@
 namespace inlay {
 
 struct WindowAxis {
+  int64_t span() const { return (kernel - 1) * dilation + 1; }
+
   int64_t length;  // Of the input.
   int64_t kernel;
   int64_t stride;
@@ -21,8 +23,19 @@ struct WindowAxis {
 };
 using WindowAxes = absl::InlinedVector<WindowAxis, 3>;
 
-// Reads auto_pad, pads, strides, dilations and ceil_mode, for the first input.
-absl::StatusOr<WindowAxes> ReadWindowAxes(Op& op, IntSpan kernel);
+// Reads auto_pad, pads, strides, dilations and ceil_mode, for an input of
+// `shape`.
+absl::StatusOr<WindowAxes> ReadWindowAxes(const Op& op, IntSpan shape,
+                                          IntSpan kernel);
+
+// The axes of the convolution that gives `shape`, and that the node undoes.
+// Also reads output_padding and output_shape.
+absl::StatusOr<WindowAxes> ReadTransposedAxes(const Op& op, IntSpan shape,
+                                              IntSpan kernel);
+
+// Between [N, C, ...] and [N, ..., C].
+Value ChannelsLast(Op& op, const Value& x);
+Value ChannelsFirst(Op& op, const Value& x);
 
 // Element c of tap t of pixel p is at pixels.At(p) + taps.At(t) + c in
 // `source`.

@@ -50,7 +50,8 @@ CommandReport Report(const ReduceCommand& reduce) {
 }
 
 CommandReport Report(const NormalizeCommand& normalize) {
-  constexpr std::array kNames = {"softmax", "log_softmax", "layer_norm"};
+  constexpr std::array kNames = {"softmax", "log_softmax", "layer_norm",
+                                 "rms_norm"};
   constexpr int64_t kFlopsPerElement = 6;  // Counting an exponential as one.
   const int64_t rows = normalize.out.view.size();
   return {.kind = "Normalize",

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "engine/ops/control.h"
 #include "engine/plan/compile.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/link.h"
@@ -58,8 +59,11 @@ bool OnlyMoves(const Lowering& lowering) {
 // Builds one plan: finds each node's lowering or values, links, and compiles.
 class Planner::SegmentPlanner {
  public:
-  SegmentPlanner(Planner& model, const Segment& segment)
-      : model_(model), segment_(segment), states_(model.initial_states_) {
+  SegmentPlanner(Planner& model, const Body& body, const Segment& segment)
+      : model_(model),
+        body_(body),
+        segment_(segment),
+        states_(model.initial_states_[body.number]) {
     program_.steps.reserve(segment.nodes.size());
     program_.tensors.reserve(2 * segment.nodes.size());
     places_.reserve(2 * segment.nodes.size());
@@ -80,7 +84,7 @@ class Planner::SegmentPlanner {
     for (const int node : segment_.nodes) {
       const absl::Status status = AddNode(node);
       if (!status.ok())
-        return Annotate(status, model_.graph_.nodes[node].Label());
+        return Annotate(status, body_.graph.nodes[node].Label());
     }
     for (const Segment::Output& output : segment_.outputs) {
       INLAY_RETURN_IF_ERROR(AddSegmentOutput(output));
@@ -120,7 +124,7 @@ class Planner::SegmentPlanner {
   }
 
   absl::Status AddNode(int index) {
-    const Stages::NodeInfo& node = model_.stages_.nodes[index];
+    const Stages::NodeInfo& node = body_.stages.nodes[index];
     INLAY_ASSIGN_OR_RETURN(const Lowered* lowered, FindLowered(index));
 
     operands_.clear();
@@ -157,7 +161,7 @@ class Planner::SegmentPlanner {
   // The key holds exactly what the operator is shown. It does not name the
   // node, so the repeated layers of a network share their entries.
   absl::StatusOr<const Lowered*> FindLowered(int index) {
-    const Stages::NodeInfo& node = model_.stages_.nodes[index];
+    const Stages::NodeInfo& node = body_.stages.nodes[index];
     const bool computable =
         !node.random && std::ranges::all_of(node.inputs, [&](Stages::Use use) {
           return use.value == kNoValue || use.need == Need::kShapeAlone ||
@@ -183,7 +187,7 @@ class Planner::SegmentPlanner {
                                 key_.size() * sizeof(int64_t));
     INLAY_ASSIGN_OR_RETURN(
         entries_.emplace_back(), model_.account_.Get(Kind::kShape, key, [&] {
-          return Lower(model_.graph_.nodes[index], node, computable);
+          return Lower(body_.graph.nodes[index], node, computable);
         }));
     return static_cast<const Lowered*>(entries_.back().get());
   }
@@ -236,7 +240,7 @@ class Planner::SegmentPlanner {
     const State& state = states_[output.value];
     const DataType type = state.argument.type;
     if (output.port >= 0) {
-      const TensorSpec& spec = model_.graph_.outputs[output.port].spec;
+      const TensorSpec& spec = body_.graph.outputs[output.port].spec;
       if (spec.type != type) {
         return Invalid("output \"", spec.name, "\" is declared as ",
                        TypeName(spec.type), ", but the graph computes ",
@@ -249,6 +253,7 @@ class Planner::SegmentPlanner {
   }
 
   Planner& model_;
+  const Body& body_;
   const Segment& segment_;
   std::vector<State> states_;  // By value.
   std::vector<Operand> places_;
@@ -266,32 +271,46 @@ class Planner::SegmentPlanner {
 };
 
 Planner::Planner(Graph graph, Cache& cache, MemoryBudget& memory)
-    : graph_(std::move(graph)),
-      stages_(AssignStages(graph_)),
-      initial_states_(graph_.values.size()),
-      store_(memory),
-      account_(cache),
-      memory_limit_(memory.limit()),
-      next_serial_(std::ssize(graph_.values) + 1) {
-  for (ValueId value = 0; value < std::ssize(graph_.values); ++value) {
-    std::optional<Tensor>& constant = graph_.values[value].constant;
+    : store_(memory), account_(cache), memory_limit_(memory.limit()) {
+  Signatures signatures;
+  AddBody(std::move(graph), signatures);
+}
+
+const Body& Planner::AddBody(Graph graph, Signatures& signatures) {
+  const auto number = static_cast<int>(bodies_.size());
+  Stages stages = AssignStages(graph, /*is_subgraph=*/number > 0, signatures);
+  bodies_.push_back({number, std::move(graph), std::move(stages)});
+  Body& body = bodies_.back();
+  initial_states_.emplace_back(body.graph.values.size());
+  for (ValueId value = 0; value < std::ssize(body.graph.values); ++value) {
+    std::optional<Tensor>& constant = body.graph.values[value].constant;
     if (!constant) continue;
-    State& state = initial_states_[value];
+    State& state = initial_states_.back()[value];
     const Shape& shape = *constant_shapes_.insert(constant->shape()).first;
     state = {.argument = {constant->type(), &shape, &*constant},
-             .serial = value + 1,
+             .serial = next_serial_++,
              .weight = store_.Add(*constant)};
     if (constant->byte_size() > kMaxPlanningConstantBytes &&
-        !stages_.needed[value]) {
+        !body.stages.needed[value]) {
       state.argument.values = nullptr;
       constant.reset();
     }
   }
+  for (int n = 0; n < std::ssize(body.graph.nodes); ++n) {
+    const Node& node = body.graph.nodes[n];
+    has_loops_ |= node.op == kLoop;
+    for (Graph* inner : node.Subgraphs()) {
+      body.inner[n].push_back(&AddBody(std::move(*inner), signatures));
+    }
+  }
+  return body;
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
-    int segment, absl::Span<const Op::Argument> inputs, std::string& key) {
-  key.assign(reinterpret_cast<const char*>(&segment), sizeof(segment));
+    const Body& body, int segment, absl::Span<const Op::Argument> inputs,
+    std::string& key) {
+  const int place[] = {body.number, segment};
+  key.assign(reinterpret_cast<const char*>(place), sizeof(place));
   for (const auto& [type, shape, values] : inputs) {
     if (values != nullptr) {
       AppendToKey(*values, key);
@@ -314,8 +333,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
       lasting[i].values = &copies[i];
     }
     INLAY_ASSIGN_OR_RETURN(
-        Plan plan,
-        SegmentPlanner(*this, stages_.segments[segment]).Build(lasting));
+        Plan plan, SegmentPlanner(*this, body, body.stages.segments[segment])
+                       .Build(lasting));
     const int64_t bytes = plan.Bytes();
     return Cache::Account::Built{std::make_shared<Plan>(std::move(plan)),
                                  bytes};
@@ -326,9 +345,11 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
 
 absl::Status Planner::Prepare() {
   INLAY_RETURN_IF_ERROR(store_.ChargeSources());
+  const Segment& first = main().stages.segments[0];
+  if (first.interpreted) return absl::OkStatus();
   bool fixed = true;
-  for (const Segment::Input& input : stages_.segments[0].inputs) {
-    const TensorSpec& spec = graph_.inputs[input.slot].spec;
+  for (const Segment::Input& input : first.inputs) {
+    const TensorSpec& spec = main().graph.inputs[input.slot].spec;
     if (input.keyed || !spec.dims) return absl::OkStatus();
     fixed &= std::ranges::count(*spec.dims, Dim::kAny, &Dim::size) == 0;
   }
@@ -343,11 +364,11 @@ absl::Status Planner::Prepare() {
 }
 
 absl::Status Planner::PlanDeclared(int64_t open_size, bool keep) {
-  const Segment& segment = stages_.segments[0];
+  const Segment& segment = main().stages.segments[0];
   std::vector<Shape> shapes(segment.inputs.size());
   std::vector<Op::Argument> arguments;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const TensorSpec& spec = graph_.inputs[segment.inputs[i].slot].spec;
+    const TensorSpec& spec = main().graph.inputs[segment.inputs[i].slot].spec;
     for (const Dim& dim : *spec.dims) {
       const int64_t guess = shapes[i].empty() ? 1 : open_size;
       shapes[i].push_back(dim.size == Dim::kAny ? guess : dim.size);
@@ -356,8 +377,9 @@ absl::Status Planner::PlanDeclared(int64_t open_size, bool keep) {
     arguments.push_back({spec.type, &shapes[i], nullptr});
   }
   std::string key;
-  return keep ? PlanFor(0, arguments, key).status()
-              : SegmentPlanner(*this, segment).Build(arguments).status();
+  return keep
+             ? PlanFor(main(), 0, arguments, key).status()
+             : SegmentPlanner(*this, main(), segment).Build(arguments).status();
 }
 
 }  // namespace inlay

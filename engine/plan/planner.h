@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -19,6 +21,15 @@
 
 namespace inlay {
 
+// The model's graph, or one of its subgraphs.
+struct Body {
+  int number;  // Within the model.
+  Graph graph;
+  Stages stages;
+  // For each node that has subgraphs, in the order of Node::Subgraphs.
+  std::map<int, std::vector<const Body*>> inner;
+};
+
 // Thread-safe.
 class Planner {
  public:
@@ -30,15 +41,16 @@ class Planner {
   // where it can tell how, so that the first request need not.
   absl::Status Prepare();
 
-  const Graph& graph() const { return graph_; }
-  const Stages& stages() const { return stages_; }
+  const Body& main() const { return bodies_.front(); }
+  bool has_loops() const { return has_loops_; }
   CacheStats cache_stats() const { return account_.stats(); }
   int64_t weight_bytes() const { return store_.bytes(); }
 
   // The plan of a segment for these inputs, of which just the keyed have
   // values. `key` is scratch space, so that a hit allocates nothing.
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
-      int segment, absl::Span<const Op::Argument> inputs, std::string& key);
+      const Body& body, int segment, absl::Span<const Op::Argument> inputs,
+      std::string& key);
 
  private:
   class SegmentPlanner;
@@ -53,19 +65,21 @@ class Planner {
     int place = -1;        // Where the program has it, if it does yet.
   };
 
+  const Body& AddBody(Graph graph, Signatures& signatures);
+
   // Plans the first segment from the sizes that the model declares. An open
   // first axis is 1, and any other is `open_size`.
   absl::Status PlanDeclared(int64_t open_size, bool keep);
 
-  Graph graph_;
-  Stages stages_;
+  std::deque<Body> bodies_;
+  bool has_loops_ = false;
   std::set<Shape> constant_shapes_;
-  std::vector<State>
-      initial_states_;  // By value; only the constants are known.
+  // By body and value; only the constants are known.
+  std::vector<std::vector<State>> initial_states_;
   WeightStore store_;
   Cache::Account account_;
   int64_t memory_limit_;
-  std::atomic<int64_t> next_serial_;
+  std::atomic<int64_t> next_serial_ = 1;
 };
 
 }  // namespace inlay

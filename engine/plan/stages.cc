@@ -14,8 +14,11 @@ constexpr int kNoNode = -1;
 
 class Stager {
  public:
-  explicit Stager(const Graph& graph)
+  Stager(const Graph& graph, bool is_subgraph, Signatures& signatures)
       : graph_(graph),
+        is_subgraph_(is_subgraph),
+        signatures_(signatures),
+        slot_(graph.values.size(), Segment::kNoSlot),
         producer_(graph.values.size(), kNoNode),
         per_run_(graph.values.size()),
         node_per_run_(graph.nodes.size()),
@@ -28,6 +31,7 @@ class Stager {
     SpreadNeedsBackwards();
     CutSegments();
     ConnectSegments();
+    FindSpentSlots();
     return std::move(stages_);
   }
 
@@ -48,7 +52,6 @@ class Stager {
 
   void SpreadStagesForwards() {
     for (const Graph::Port& input : graph_.inputs) per_run_[input.value] = true;
-    std::map<std::string, int> signatures;
     for (size_t n = 0; n < graph_.nodes.size(); ++n) {
       const Node& node = graph_.nodes[n];
       const OpDef* def = FindOp(node.op);
@@ -56,13 +59,13 @@ class Stager {
           .outputs = {node.outputs.begin(), node.outputs.end()},
           .def = def,
           .random = def->random,
-          .signature = signatures.emplace(node.Signature(), signatures.size())
+          .signature = signatures_.emplace(node.Signature(), signatures_.size())
                            .first->second};
       for (const ValueId input : node.inputs) {
         info.inputs.push_back({input, def->need(info.inputs.size())});
       }
       stages_.nodes.push_back(std::move(info));
-      bool per_run = def->random;
+      bool per_run = def->random || def->interpreted();
       ForEachInput(n, [&](ValueId value, Need need) {
         per_run |= need != Need::kShapeAlone && per_run_[value];
       });
@@ -92,61 +95,127 @@ class Stager {
     }
   }
 
+  bool IsInterpreted(int node) const {
+    return node != kNoNode && stages_.nodes[node].def->interpreted();
+  }
+
   // Each node goes as early as it can: with its inputs' producers, or just
-  // after one that must run before the node can be planned.
+  // after one that must run before the node can be planned. An even level is
+  // one segment, and each node of an odd level is interpreted.
   void CutSegments() {
-    stages_.segments.resize(1);
-    for (size_t n = 0; n < graph_.nodes.size(); ++n) {
+    std::vector<int> level(graph_.nodes.size());
+    std::map<int, std::vector<int>> levels = {{0, {}}};
+    for (int n = 0; n < std::ssize(graph_.nodes); ++n) {
       ForEachInput(n, [&](ValueId value, Need need) {
         if (producer_[value] == kNoNode) return;
         const int wait = need == Need::kValues && per_run_[value] ? 1 : 0;
-        segment_[n] = std::max(segment_[n], segment_[producer_[value]] + wait);
+        level[n] = std::max(level[n], level[producer_[value]] + wait);
       });
-      if (segment_[n] == std::ssize(stages_.segments))
-        stages_.segments.emplace_back();
-      stages_.segments[segment_[n]].nodes.push_back(static_cast<int>(n));
+      if ((level[n] % 2 == 1) != IsInterpreted(n)) ++level[n];
+      levels[level[n]].push_back(n);
+    }
+    std::vector<Segment>& segments = stages_.segments;
+    for (const auto& [number, nodes] : levels) {
+      if (number % 2 == 0) segments.emplace_back();
+      for (const int n : nodes) {
+        if (number % 2 == 1) segments.push_back({.interpreted = true});
+        segment_[n] = static_cast<int>(segments.size()) - 1;
+        segments.back().nodes.push_back(n);
+      }
     }
   }
 
-  void ConnectSegments() {
-    std::vector<Segment>& segments = stages_.segments;
-    std::vector<int> slot(graph_.values.size(), -1);
-    for (const Graph::Port& input : graph_.inputs)
-      slot[input.value] = stages_.slots++;
-    const auto home = [&](ValueId value) {
-      return producer_[value] == kNoNode ? 0 : segment_[producer_[value]];
-    };
-    const auto publish = [&](ValueId value, int port) {
-      if (slot[value] < 0) slot[value] = stages_.slots;
-      segments[home(value)].outputs.push_back({value, stages_.slots++, port});
-    };
-    std::map<std::pair<int, ValueId>, size_t> taken;
-    const auto take = [&](int s, ValueId value, bool keyed) {
-      const bool local =
-          producer_[value] != kNoNode ? home(value) == s : !per_run_[value];
-      if (local) return;
-      if (slot[value] < 0) publish(value, -1);
-      std::vector<Segment::Input>& inputs = segments[s].inputs;
-      const auto [entry, added] =
-          taken.emplace(std::pair(s, value), inputs.size());
-      if (added) inputs.push_back({value, slot[value], false});
-      inputs[entry->second].keyed |= keyed;
-    };
+  int Home(ValueId value) const {
+    return producer_[value] == kNoNode ? 0 : segment_[producer_[value]];
+  }
 
-    for (size_t port = 0; port < graph_.outputs.size(); ++port) {
-      const ValueId value = graph_.outputs[port].value;
-      take(home(value), value, false);
-      publish(value, static_cast<int>(port));
+  void Publish(ValueId value, int port) {
+    if (slot_[value] == Segment::kNoSlot) slot_[value] = stages_.slots;
+    stages_.segments[Home(value)].outputs.push_back(
+        {value, stages_.slots++, port});
+  }
+
+  int SlotOf(ValueId value) {
+    if (value == kNoValue) return Segment::kNoSlot;
+    if (slot_[value] != Segment::kNoSlot) return slot_[value];
+    if (producer_[value] != kNoNode) {
+      Publish(value, -1);
+    } else {
+      slot_[value] = stages_.slots++;
+      stages_.needed[value] = true;
+      stages_.constants.push_back({value, slot_[value], false});
     }
-    for (size_t n = 0; n < graph_.nodes.size(); ++n) {
-      ForEachInput(n, [&](ValueId value, Need need) {
-        take(segment_[n], value, TakesValues(n, need));
-      });
+    return slot_[value];
+  }
+
+  // Makes a value available to a planned segment.
+  void Take(int s, ValueId value, bool keyed) {
+    if (producer_[value] != kNoNode ? Home(value) == s : !per_run_[value])
+      return;
+    std::vector<Segment::Input>& inputs = stages_.segments[s].inputs;
+    const auto [entry, added] =
+        taken_.emplace(std::pair(s, value), inputs.size());
+    if (added) inputs.push_back({value, SlotOf(value), false});
+    inputs[entry->second].keyed |= keyed;
+  }
+
+  void ConnectSegments() {
+    for (const Graph::Port& input : graph_.inputs) {
+      slot_[input.value] = stages_.slots++;
+    }
+    for (Segment& segment : stages_.segments) {
+      if (!segment.interpreted) continue;
+      for (const ValueId value : graph_.nodes[segment.nodes[0]].outputs) {
+        if (value != kNoValue) slot_[value] = stages_.slots++;
+        segment.outputs.push_back({value, SlotOf(value), -1});
+      }
+    }
+    for (int port = 0; port < std::ssize(graph_.outputs); ++port) {
+      const ValueId value = graph_.outputs[port].value;
+      if (is_subgraph_ || IsInterpreted(producer_[value])) {
+        stages_.results.push_back({value, SlotOf(value), port});
+      } else {
+        Take(Home(value), value, false);
+        Publish(value, port);
+      }
+    }
+    for (int n = 0; n < std::ssize(graph_.nodes); ++n) {
+      for (const auto [value, need] : stages_.nodes[n].inputs) {
+        if (IsInterpreted(n)) {
+          stages_.segments[segment_[n]].inputs.push_back(
+              {value, SlotOf(value), false});
+        } else if (value != kNoValue) {
+          Take(segment_[n], value, TakesValues(n, need));
+        }
+      }
+    }
+    std::erase_if(stages_.segments, [](const Segment& segment) {
+      return segment.outputs.empty();
+    });
+  }
+
+  void FindSpentSlots() {
+    std::vector<bool> read_later(stages_.slots);
+    for (const Segment::Output& result : stages_.results) {
+      read_later[result.slot] = true;
+    }
+    for (auto segment = stages_.segments.rbegin();
+         segment != stages_.segments.rend(); ++segment) {
+      for (const Segment::Input& input : segment->inputs) {
+        if (input.slot == Segment::kNoSlot || read_later[input.slot]) continue;
+        read_later[input.slot] = true;
+        segment->spent_slots.push_back(input.slot);
+      }
     }
   }
 
   const Graph& graph_;
+  const bool is_subgraph_;
+  Signatures& signatures_;
   Stages stages_;
+  std::vector<int> slot_;  // By value.
+  // Where each segment's inputs list each value.
+  std::map<std::pair<int, ValueId>, size_t> taken_;
   std::vector<int> producer_;  // By value.
   std::vector<bool> per_run_;  // By value: whether it is of the run stage.
   std::vector<bool> node_per_run_;
@@ -155,6 +224,9 @@ class Stager {
 
 }  // namespace
 
-Stages AssignStages(const Graph& graph) { return Stager(graph).Run(); }
+Stages AssignStages(const Graph& graph, bool is_subgraph,
+                    Signatures& signatures) {
+  return Stager(graph, is_subgraph, signatures).Run();
+}
 
 }  // namespace inlay

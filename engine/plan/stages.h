@@ -3,6 +3,8 @@
 #ifndef ENGINE_PLAN_STAGES_H_
 #define ENGINE_PLAN_STAGES_H_
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "engine/graph/graph.h"
@@ -13,9 +15,14 @@ namespace inlay {
 // A part of the graph whose shapes all follow from its inputs' shapes and from
 // the values of those inputs that are `keyed`.
 //
-// Tensors pass between segments in numbered slots: first the model's inputs,
-// then every segment's outputs in turn.
+// Or one *interpreted* node, which has no plan: a branch, a loop, or an
+// operator on sequences. Its inputs and outputs are then the node's, in order.
+//
+// Data pass between segments in numbered slots, first of which are the graph's
+// inputs.
 struct Segment {
+  static constexpr int kNoSlot = -1;  // For an operand that is left out.
+
   struct Input {
     ValueId value;
     int slot;
@@ -30,6 +37,8 @@ struct Segment {
   std::vector<int> nodes;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
+  std::vector<int> spent_slots;  // Those that nothing later reads.
+  bool interpreted = false;
 };
 
 struct Stages {
@@ -53,13 +62,22 @@ struct Stages {
   };
 
   std::vector<NodeInfo> nodes;
-  std::vector<bool> needed;  // By value: whether a shape depends on its values.
-  std::vector<Segment> segments;  // At least one.
+  // By value: whether a shape depends on its values, or a slot holds them.
+  std::vector<bool> needed;
+  std::vector<Segment> segments;
+  std::vector<Segment::Input> constants;  // In their slots from the start.
+  // The graph's outputs that are left in slots. That is all of a subgraph's,
+  // but only those of the model that no plan writes for the caller.
+  std::vector<Segment::Output> results;
   int slots = 0;
 };
 
+// Numbers each Node::Signature, for all of one model's graphs.
+using Signatures = std::map<std::string, int>;
+
 // Uses as few segments as it can. The graph has been through Rewrite.
-Stages AssignStages(const Graph& graph);
+Stages AssignStages(const Graph& graph, bool is_subgraph,
+                    Signatures& signatures);
 
 }  // namespace inlay
 

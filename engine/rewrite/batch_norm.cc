@@ -20,7 +20,8 @@ bool IsInference(const Node& norm) {
   const auto* training = norm.Find<int64_t>("training_mode");
   const auto* spatial = norm.Find<int64_t>("spatial");
   return (training == nullptr || *training == 0) &&
-         (spatial == nullptr || *spatial == 1);
+         (spatial == nullptr || *spatial == 1) && norm.output(1) == kNoValue &&
+         norm.output(2) == kNoValue;
 }
 
 // Gives `conv` new weights and a new bias that include `norm`, if it can.

@@ -16,7 +16,7 @@ constexpr int64_t kAlwaysFolded = 1024;
 absl::StatusOr<Tensors> Fold(const Graph& graph, const Node& node,
                              int64_t memory_limit) {
   const OpDef& def = *FindOp(node.op);
-  if (def.random) return Tensors();
+  if (def.random || def.interpreted()) return Tensors();
   std::vector<Op::Argument> arguments;
   std::vector<const Tensor*> values;
   int64_t elements_in = 0;
@@ -41,9 +41,16 @@ absl::StatusOr<Tensors> Fold(const Graph& graph, const Node& node,
 
 void WidenHalfWeights(Graph& graph) {
   constexpr int64_t kFloat32Code = 1;
+  constexpr std::string_view kProducts[] = {"Conv",
+                                            "ConvTranspose",
+                                            "Gemm",
+                                            "MatMul",
+                                            "com.microsoft.Attention",
+                                            "com.microsoft.FusedConv",
+                                            "com.microsoft.FusedGemm",
+                                            "com.microsoft.FusedMatMul"};
   for (Node& node : std::exchange(graph.nodes, {})) {
-    const bool product =
-        node.op == "Conv" || node.op == "Gemm" || node.op == "MatMul";
+    const bool product = std::ranges::count(kProducts, node.op) != 0;
     for (size_t i = 1; product && i < node.inputs.size(); ++i) {
       const Tensor* weights = graph.constant(node.inputs[i]);
       if (weights == nullptr || !IsHalf(weights->type())) continue;
@@ -57,12 +64,14 @@ void WidenHalfWeights(Graph& graph) {
   }
 }
 
-absl::Status FoldConstants(Graph& graph, int64_t memory_limit) {
+absl::Status FoldConstants(Graph& graph, int64_t memory_limit,
+                           bool may_not_run) {
   std::vector<int> uses = CountUses(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
     absl::StatusOr<Tensors> results = Fold(graph, node, memory_limit);
-    if (!results.ok()) return Annotate(results.status(), node.Label());
-    if (results->empty()) {
+    if (!results.ok() && !may_not_run)
+      return Annotate(results.status(), node.Label());
+    if (!results.ok() || results->empty()) {
       graph.nodes.push_back(std::move(node));
       continue;
     }

@@ -41,8 +41,9 @@ void MergeDuplicates(Graph& graph) {
   for (Node& node : graph.nodes) {
     Renumber(node.inputs, same);
     if (node.op == "Identity") {
-      same[node.outputs[0]] = node.inputs[0];
-    } else if (!FindOp(node.op)->random) {
+      if (node.output(0) != kNoValue) same[node.outputs[0]] = node.inputs[0];
+    } else if (const OpDef& def = *FindOp(node.op);
+               !def.random && !def.interpreted()) {
       const std::string key =
           absl::StrCat(absl::StrJoin(node.inputs, ","), " ", node.Signature());
       const Node& first = *nodes.emplace(key, &node).first->second;

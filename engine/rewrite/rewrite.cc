@@ -2,42 +2,81 @@
 
 #include <utility>
 
+#include "engine/ops/control.h"
 #include "engine/ops/registry.h"
 
 namespace inlay {
 namespace {
 
-absl::Status ExpandNodes(Graph& graph) {
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    const OpDef& def = *FindOp(node.op);
-    if (def.expand == nullptr) {
-      graph.nodes.push_back(std::move(node));
-    } else if (const absl::Status status = def.expand(node, graph);
-               !status.ok()) {
-      return Annotate(status, node.Label());
-    }
+struct Setting {
+  int64_t memory_limit;
+  bool is_subgraph = false;
+  bool in_loop = false;
+};
+
+// Appends the node, or what it expands into.
+absl::Status Append(Node node, Graph& graph) {
+  const OpDef& def = *FindOp(node.op);
+  if (def.expand == nullptr) {
+    graph.nodes.push_back(std::move(node));
+    return absl::OkStatus();
   }
+  std::vector<Node> earlier = std::exchange(graph.nodes, {});
+  const absl::Status status = def.expand(node, graph);
+  if (!status.ok()) return Annotate(status, node.Label());
+  for (Node& part : std::exchange(graph.nodes, std::move(earlier))) {
+    INLAY_RETURN_IF_ERROR(Append(std::move(part), graph));
+  }
+  return absl::OkStatus();
+}
+
+void Tidy(Graph& graph) {
+  MergeDuplicates(graph);
+  RemoveDeadCode(graph);
+}
+
+void RemoveAllDeadCode(Graph& graph) {
+  RemoveDeadCode(graph);
+  for (const Node& node : graph.nodes) {
+    for (Graph* inner : node.Subgraphs()) RemoveAllDeadCode(*inner);
+  }
+}
+
+absl::Status Simplify(Graph& graph, Setting setting) {
+  const auto fold = [&] {
+    return FoldConstants(graph, setting.memory_limit, setting.is_subgraph);
+  };
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    INLAY_RETURN_IF_ERROR(Append(std::move(node), graph));
+  }
+  Tidy(graph);
+  INLAY_RETURN_IF_ERROR(fold());
+  WidenHalfWeights(graph);
+  Tidy(graph);
+  INLAY_RETURN_IF_ERROR(fold());
+  MergeBatchNorms(graph);
+  ReadDimensionsDirectly(graph);
+  RecogniseLogSoftmax(graph);
+  if (setting.in_loop) FreeSliceBounds(graph);
+  for (Node& node : graph.nodes) {
+    BindCapturedConstants(graph, node);
+    for (Graph* inner : node.Subgraphs()) {
+      INLAY_RETURN_IF_ERROR(Simplify(
+          *inner,
+          {setting.memory_limit, true, setting.in_loop || node.op == kLoop}));
+    }
+    RemoveUnreadCaptures(node);
+  }
+  Tidy(graph);
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Rewrite(Graph& graph, int64_t memory_limit) {
-  RemoveDeadCode(graph);
+  RemoveAllDeadCode(graph);
   INLAY_RETURN_IF_ERROR(CheckOperators(graph));
-  INLAY_RETURN_IF_ERROR(ExpandNodes(graph));
-  MergeDuplicates(graph);
-  RemoveDeadCode(graph);
-  INLAY_RETURN_IF_ERROR(FoldConstants(graph, memory_limit));
-  WidenHalfWeights(graph);
-  MergeDuplicates(graph);
-  RemoveDeadCode(graph);
-  INLAY_RETURN_IF_ERROR(FoldConstants(graph, memory_limit));
-  MergeBatchNorms(graph);
-  ReadDimensionsDirectly(graph);
-  MergeDuplicates(graph);
-  RemoveDeadCode(graph);
-  return absl::OkStatus();
+  return Simplify(graph, {memory_limit});
 }
 
 }  // namespace inlay

@@ -9,13 +9,26 @@
 
 namespace inlay {
 
-// Checks the graph's operators, and applies the passes below. Afterwards every
-// node has a definition that lowers.
+// Checks the graph's operators, and applies the passes below to it and its
+// subgraphs. Afterwards no node is left to expand.
 absl::Status Rewrite(Graph& graph, int64_t memory_limit);
 
 // Computes the nodes whose inputs are all constants, except those that would
-// make a small constant into a large one.
-absl::Status FoldConstants(Graph& graph, int64_t memory_limit);
+// make a small constant into a large one. With `may_not_run`, as for a branch,
+// a node that fails is left to fail if it is reached.
+absl::Status FoldConstants(Graph& graph, int64_t memory_limit,
+                           bool may_not_run);
+
+// Gives a node's subgraphs the constants that they capture, so that those are
+// folded and packed like any others.
+void BindCapturedConstants(const Graph& graph, const Node& node);
+
+// Drops the captures that none of a node's subgraphs reads.
+void RemoveUnreadCaptures(Node& node);
+
+// Inside a loop, a Slice's bounds may differ on every turn. This keeps them out
+// of the plan's key, which then holds only the result's shape.
+void FreeSliceBounds(Graph& graph);
 
 // Puts a Cast to float32, which products are computed in, after their 16-bit
 // constants. Once folded, those are packed like any other weights.
@@ -24,6 +37,10 @@ void WidenHalfWeights(Graph& graph);
 // Exporters read one dimension as Shape, Gather and often Unsqueeze. This makes
 // that one node, since a transformer has a hundred to plan for each new length.
 void ReadDimensionsDirectly(Graph& graph);
+
+// Makes a written-out log-softmax one node. As written, it rounds a confident
+// row's largest logarithm to 0. This is no fusion, since it is for every type.
+void RecogniseLogSoftmax(Graph& graph);
 
 // Folds a BatchNormalization into the weights of the convolution before it.
 void MergeBatchNorms(Graph& graph);

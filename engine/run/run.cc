@@ -49,15 +49,14 @@ Run::Run(Planner& planner, RunResources& resources,
       options_(options),
       workspace_(resources.workspaces.Take()),
       output_charge_(resources.memory, MemoryBudget::Use::kRun),
-      outputs_(planner.graph().outputs.size()) {
-  const size_t slots = planner.stages().slots;
-  workspace_->slots.assign(slots, nullptr);
-  if (workspace_->carried.size() < slots) workspace_->carried.resize(slots);
+      outputs_(planner.main().graph.outputs.size()) {
+  workspace_->flow.Start(planner.main(), resources.memory);
   Check(BindInputs(inputs));
 }
 
 absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
-  const Graph& graph = planner_.graph();
+  const Graph& graph = planner_.main().graph;
+  Flow& flow = workspace_->flow;
   for (const NamedTensor& input : inputs) {
     const auto port =
         std::ranges::find_if(graph.inputs, [&](const Graph::Port& known) {
@@ -68,14 +67,14 @@ absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
       return Invalid("unknown input \"", input.name.substr(0, kMostShown),
                      "\"; expected ", InputNames(graph));
     }
-    const Tensor*& slot = workspace_->slots[port - graph.inputs.begin()];
-    if (slot != nullptr)
+    Datum& slot = flow.slot(static_cast<int>(port - graph.inputs.begin()));
+    if (std::holds_alternative<Tensor>(slot))
       return Invalid("input \"", input.name, "\" is given twice");
     INLAY_RETURN_IF_ERROR(CheckInput(port->spec, input.tensor));
-    slot = &input.tensor;
+    slot = input.tensor;
   }
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    if (workspace_->slots[i] != nullptr) continue;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (std::holds_alternative<Tensor>(flow.slot(i))) continue;
     return Invalid("input \"", graph.inputs[i].spec.name,
                    "\" is missing; expected ", InputNames(graph));
   }
@@ -89,7 +88,7 @@ void Run::Step() {
   } else if (phase_ == Phase::kAllocate) {
     Check(Allocate());
   } else if (phase_ == Phase::kPlan) {
-    Check(FindPlan());
+    Check(flow().at_plan() ? FindPlan() : FollowFlow());
   }
 }
 
@@ -123,20 +122,34 @@ absl::Status Run::CheckWanted() const {
   return absl::OkStatus();
 }
 
+absl::Status Run::FollowFlow() {
+  INLAY_RETURN_IF_ERROR(workspace_->flow.Step());
+  LeaveSegment();
+  return absl::OkStatus();
+}
+
 absl::Status Run::FindPlan() {
-  ++segment_;
   Workspace& space = *workspace_;
+  Flow& flow = space.flow;
   space.inputs.clear();
   space.arguments.clear();
-  for (const Segment::Input& input : current_segment().inputs) {
-    const Tensor* tensor = space.slots[input.slot];
-    space.inputs.push_back(tensor);
+  for (const auto [value, slot, keyed] : flow.segment().inputs) {
+    const absl::StatusOr<const Tensor*> tensor =
+        Expect<Tensor>(flow.slot(slot));
+    if (!tensor.ok()) {
+      return Annotate(tensor.status(), flow.body().graph.values[value].name);
+    }
+    space.inputs.push_back(*tensor);
     space.arguments.push_back(
-        {tensor->type(), &tensor->shape(), input.keyed ? tensor : nullptr});
+        {(*tensor)->type(), &(*tensor)->shape(), keyed ? *tensor : nullptr});
   }
-  INLAY_ASSIGN_OR_RETURN(
-      plan_, planner_.PlanFor(segment_, space.arguments, space.key));
-  arena_ = {};
+  INLAY_ASSIGN_OR_RETURN(plan_,
+                         planner_.PlanFor(flow.body(), flow.segment_index(),
+                                          space.arguments, space.key));
+  if (options_.timings != nullptr) {
+    plan_number_ =
+        plan_numbers_.emplace(space.key, plan_numbers_.size()).first->second;
+  }
   next_command_ = 0;
   phase_ = Phase::kAllocate;
   return absl::OkStatus();
@@ -144,15 +157,13 @@ absl::Status Run::FindPlan() {
 
 // Gets all that the segment needs from the budget, or none of it.
 absl::Status Run::ReserveMemory() {
+  Flow& flow = workspace_->flow;
+  const std::vector<Segment::Output>& outputs = flow.segment().outputs;
   int64_t output_bytes = 0;
   int64_t carried_bytes = 0;
-  for (size_t i = 0; i < plan_->outputs.size(); ++i) {
-    const int64_t bytes = BytesOf(plan_->outputs[i]);
-    if (current_segment().outputs[i].port >= 0) {
-      output_bytes += bytes;
-    } else {
-      carried_bytes += RoundUp(bytes, kAlignment);
-    }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    (outputs[i].port >= 0 ? output_bytes : carried_bytes) +=
+        BytesOf(plan_->outputs[i]);
   }
   MemoryBudget& memory = resources_.memory;
   INLAY_RETURN_IF_ERROR(memory.CheckFitsAlone(output_charge_.bytes() +
@@ -161,11 +172,17 @@ absl::Status Run::ReserveMemory() {
 
   crowded_out_ = true;  // Unless all of these succeed.
   INLAY_RETURN_IF_ERROR(output_charge_.Add(output_bytes));
-  absl::Cleanup refund = [&] { output_charge_.Subtract(output_bytes); };
-  INLAY_ASSIGN_OR_RETURN(MemoryBudget::Block carried,
-                         memory.Borrow(carried_bytes));
+  absl::Cleanup refund = [&] {
+    output_charge_.Subtract(output_bytes);
+    for (const Segment::Output& output : outputs) flow.slot(output.slot) = {};
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].port >= 0) continue;
+    const auto& [type, shape] = plan_->outputs[i];
+    INLAY_ASSIGN_OR_RETURN(flow.slot(outputs[i].slot),
+                           memory.BorrowTensor(type, shape));
+  }
   INLAY_ASSIGN_OR_RETURN(arena_, memory.Borrow(plan_->arena_bytes));
-  workspace_->carried_memory.push_back(std::move(carried));
   std::move(refund).Cancel();
   crowded_out_ = false;
   return absl::OkStatus();
@@ -174,37 +191,52 @@ absl::Status Run::ReserveMemory() {
 absl::Status Run::Allocate() {
   INLAY_RETURN_IF_ERROR(ReserveMemory());
   Workspace& space = *workspace_;
-  std::byte* next_carried = space.carried_memory.back().data();
   space.outputs.clear();
   for (size_t i = 0; i < plan_->outputs.size(); ++i) {
-    const Segment::Output& output = current_segment().outputs[i];
-    const Program::Output& form = plan_->outputs[i];
-    Tensor& tensor =
-        output.port >= 0 ? outputs_[output.port] : space.carried[output.slot];
-    if (output.port >= 0) {
-      INLAY_ASSIGN_OR_RETURN(tensor, MakeOutput(output.port, form));
-    } else {
-      INLAY_ASSIGN_OR_RETURN(tensor, Tensor::Wrap(form.type, form.shape,
-                                                  next_carried, BytesOf(form)));
-      next_carried += RoundUp(BytesOf(form), kAlignment);
+    const auto [value, slot, port] = flow().segment().outputs[i];
+    Datum& datum = space.flow.slot(slot);
+    if (port >= 0) {
+      const auto& [type, shape] = plan_->outputs[i];
+      INLAY_ASSIGN_OR_RETURN(outputs_[port], MakeOutput(port, type, shape));
+      datum = outputs_[port];
     }
-    space.slots[output.slot] = &tensor;
-    space.outputs.push_back(tensor.mutable_data());
+    space.outputs.push_back(std::get<Tensor>(datum).mutable_data());
   }
   plan_->Locate(arena_.data(), space.inputs, space.outputs, space.addresses);
   Settle();
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> Run::MakeOutput(int port, const Program::Output& form) {
-  if (!options_.allocate_output) return Tensor::Allocate(form.type, form.shape);
-  const int64_t bytes = BytesOf(form);
+absl::StatusOr<Tensor> Run::MakeOutput(int port, DataType type,
+                                       const Shape& shape) {
+  if (!options_.allocate_output) return Tensor::Allocate(type, shape);
+  const int64_t bytes = ElementCount(shape) * SizeOf(type);
   const void* memory = options_.allocate_output(port, bytes);
   if (memory == nullptr && bytes > 0) {
     return absl::ResourceExhaustedError(
         absl::StrCat("no memory for an output of ", bytes, " bytes"));
   }
-  return Tensor::Wrap(form.type, form.shape, memory, bytes);
+  return Tensor::Wrap(type, shape, memory, bytes);
+}
+
+absl::Status Run::CopyResults() {
+  const Body& main = planner_.main();
+  for (const auto [value, slot, port] : main.stages.results) {
+    const TensorSpec& spec = main.graph.outputs[port].spec;
+    const Tensor* result = std::get_if<Tensor>(&workspace_->flow.slot(slot));
+    if (result == nullptr || result->type() != spec.type) {
+      return Invalid(
+          "output \"", spec.name, "\" is declared as ", TypeName(spec.type),
+          ", but the graph computes ",
+          result != nullptr ? TypeName(result->type()) : "no tensor");
+    }
+    INLAY_RETURN_IF_ERROR(output_charge_.Add(result->byte_size()));
+    INLAY_ASSIGN_OR_RETURN(outputs_[port],
+                           MakeOutput(port, spec.type, result->shape()));
+    std::copy_n(result->data(), result->byte_size(),
+                outputs_[port].mutable_data());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Run::RunCommand() {
@@ -214,12 +246,14 @@ absl::Status Run::RunCommand() {
   const absl::Status status = Execute(plan_->commands[index], frame());
   if (timed) {
     options_.timings->push_back(
-        {segment_, static_cast<int>(index), start, Clock::now() - start});
+        {plan_number_, static_cast<int>(index), start, Clock::now() - start});
+  }
+  if (!status.ok()) {
+    const Node& node = flow().body().graph.nodes[plan_->origins[index].node];
+    return Annotate(status, node.Label());
   }
   Advance();
-  if (status.ok()) return status;
-  return Annotate(status,
-                  planner_.graph().nodes[plan_->origins[index].node].Label());
+  return status;
 }
 
 void Run::Advance() {
@@ -228,12 +262,16 @@ void Run::Advance() {
 }
 
 void Run::Settle() {
-  if (next_command_ < plan_->commands.size()) {
-    phase_ = Phase::kCompute;
-  } else {
-    const bool last = segment_ + 1 == std::ssize(planner_.stages().segments);
-    phase_ = last ? Phase::kEnded : Phase::kPlan;
-  }
+  phase_ = Phase::kCompute;
+  if (next_command_ < plan_->commands.size()) return;
+  arena_ = {};
+  workspace_->flow.Pass();
+  LeaveSegment();
+}
+
+void Run::LeaveSegment() {
+  phase_ = flow().ended() ? Phase::kEnded : Phase::kPlan;
+  if (ended()) Check(CopyResults());
 }
 
 void Run::Check(absl::Status status) {

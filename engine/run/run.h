@@ -3,8 +3,10 @@
 #define ENGINE_RUN_RUN_H_
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -40,8 +42,9 @@ class Run {
   // Whether it has finished or failed.
   bool ended() const { return phase_ == Phase::kEnded; }
 
-  // Does the next thing: finds a segment's plan, gets its memory, or runs one
-  // of its commands. Call it on a pool thread, and not once it has ended.
+  // Does the next thing: finds a segment's plan, gets its memory, runs one
+  // of its commands, or takes a step of the flow between segments. Call it on a
+  // pool thread, and not once it has ended.
   void Step();
 
   // Whether it failed for want of memory that other runs hold. If so, Retry
@@ -55,9 +58,11 @@ class Run {
   std::optional<Product> NextProduct() const;
   void PassProduct() { Advance(); }
 
-  // The segment under way, and its plan; -1 and null before the first step.
-  int segment() const { return segment_; }
+  const Flow& flow() const { return workspace_->flow; }
+  // The latest plan, or null before the first.
   const Plan* plan() const { return plan_.get(); }
+  // A timed run numbers its plans in order of first use. Otherwise it is -1.
+  int plan_number() const { return plan_number_; }
 
   // Once it has ended.
   absl::StatusOr<std::vector<Tensor>> TakeResult() &&;
@@ -65,20 +70,21 @@ class Run {
  private:
   enum class Phase : uint8_t { kPlan, kAllocate, kCompute, kEnded };
 
-  const Segment& current_segment() const {
-    return planner_.stages().segments[segment_];
-  }
   Frame frame() const { return {workspace_->addresses, &resources_.pool}; }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);
   absl::Status CheckWanted() const;
+  absl::Status FollowFlow();
   absl::Status FindPlan();
   absl::Status ReserveMemory();
   absl::Status Allocate();
-  absl::StatusOr<Tensor> MakeOutput(int port, const Program::Output& form);
+  absl::StatusOr<Tensor> MakeOutput(int port, DataType type,
+                                    const Shape& shape);
+  absl::Status CopyResults();
   absl::Status RunCommand();
   void Advance();  // Past a command.
   void Settle();   // Sets the phase from the cursor.
+  void LeaveSegment();
   void Check(absl::Status status);
 
   Planner& planner_;
@@ -92,7 +98,8 @@ class Run {
   Phase phase_ = Phase::kPlan;
   absl::Status status_;
   bool crowded_out_ = false;
-  int segment_ = -1;
+  int plan_number_ = -1;
+  std::map<std::string, int> plan_numbers_;  // By key.
   std::shared_ptr<const Plan> plan_;
   size_t next_command_ = 0;
 };

@@ -259,11 +259,13 @@ void Scheduler::AwaitMemory(Tasks& tasks, Tasks::iterator task, bool first) {
 void Scheduler::Gather(Batch& batch) {
   batch.started = true;
   if (!batch.tasks.front().run && !BeginLast(batch.tasks)) return;
-  const Plan& plan = *batch.tasks.front().run->plan();
-  if (!batching_ || !IsWeightBound(plan)) return;
+  // A long loop in one run would hold up the rest of its batch.
+  if (!batching_ || batch.lane->planner.has_loops()) return;
+  const Plan* plan = batch.tasks.front().run->plan();
+  if (plan == nullptr || !IsWeightBound(*plan)) return;
 
   BatchGauge gauge;
-  gauge.Add(plan);
+  gauge.Add(*plan);
   while (!gauge.full()) {
     Tasks next;
     {

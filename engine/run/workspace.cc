@@ -11,7 +11,7 @@ WorkspacePool::Lease WorkspacePool::Take() {
 }
 
 void WorkspacePool::GiveBack::operator()(Workspace* workspace) const {
-  workspace->carried_memory.clear();
+  workspace->flow.Clear();
   const std::lock_guard lock(pool->mutex_);
   pool->idle_.emplace_back(workspace);
 }

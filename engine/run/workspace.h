@@ -9,19 +9,15 @@
 #include <string>
 #include <vector>
 
-#include "engine/exec/memory_budget.h"
 #include "engine/ops/op.h"
+#include "engine/run/flow.h"
 #include "engine/tensor/tensor.h"
 
 namespace inlay {
 
 // The lists only grow, so that a warm run allocates none of them.
 struct Workspace {
-  std::vector<const Tensor*> slots;
-
-  // What one segment leaves for later ones, by slot, and the memory under it.
-  std::vector<Tensor> carried;
-  std::vector<MemoryBudget::Block> carried_memory;
+  Flow flow;
 
   // Of the current segment.
   std::string key;

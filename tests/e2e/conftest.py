@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "nets")
 
 import harness  # noqa: E402
 

@@ -10,6 +10,7 @@ add_executable(engine_tests
   kernels_test.cc
   machine_test.cc
   memory_budget_test.cc
+  operators_doc_test.cc
   random_graph_test.cc
   session_test.cc)
 target_compile_definitions(engine_tests PRIVATE

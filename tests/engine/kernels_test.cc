@@ -9,6 +9,7 @@
 #include <random>
 #include <vector>
 
+#include "engine/kernels/blend.h"
 #include "engine/kernels/copy.h"
 #include "engine/kernels/depthwise.h"
 #include "engine/kernels/elementwise.h"
@@ -266,6 +267,19 @@ TEST_P(Kernels, Normalize) {
   }
 }
 
+TEST_P(Kernels, BlendAtEveryLength) {
+  const Floats weights = {2, -1, 0.5F};
+  for (int64_t n = 1; n < 40; ++n) {
+    const Floats in = Whole(n + 9);
+    Floats expected(n + 1, kGap);
+    Floats actual = expected;
+    for (int64_t i = 0; i < n; ++i)
+      expected[i] = 2 * in[i + 9] - in[i] + in[i + 4] / 2;
+    Blend(in.data(), {9, 0, 4}, weights.data(), actual.data(), n);
+    ASSERT_EQ(actual, expected);
+  }
+}
+
 TEST_P(Kernels, FunctionsKeepToTheirStatedErrors) {
   struct Function {
     MapOp op;
@@ -282,6 +296,12 @@ TEST_P(Kernels, FunctionsKeepToTheirStatedErrors) {
       {MapOp::kGelu,
        [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }, 3e-7,
        1},
+      {MapOp::kExpm1, [](double x) { return std::expm1(x); }, 1e-6},
+      {MapOp::kLog, [](double x) { return std::log(x); }, 3e-7},
+      {MapOp::kLog1p, [](double x) { return std::log1p(x); }, 5e-7},
+      {MapOp::kCeil, [](double x) { return std::ceil(x); }, 0},
+      {MapOp::kFloor, [](double x) { return std::floor(x); }, 0},
+      {MapOp::kRound, [](double x) { return std::nearbyint(x); }, 0},
       {MapOp::kSqrt, [](double x) { return std::sqrt(x); }, 6e-8},
       {MapOp::kAbs, [](double x) { return std::abs(x); }, 0}};
   Floats x = {0};
@@ -293,7 +313,7 @@ TEST_P(Kernels, FunctionsKeepToTheirStatedErrors) {
     Find(op)(x.data(), nullptr, nullptr, y.data(), std::ssize(x));
     for (size_t i = 0; i < x.size(); ++i) {
       const double expected = exact(x[i]);
-      if (std::isnan(expected)) continue;
+      if (!std::isfinite(expected)) continue;
       ASSERT_NEAR(y[i], expected,
                   error * std::max(std::abs(expected), least_scale))
           << MapOpName(op) << " of " << x[i];

@@ -5,13 +5,15 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "engine/exec/memory_budget.h"
 #include "engine/graph/graph.h"
 
 namespace inlay {
 
 // The graph owns all its data. Its structure is checked, but not its operators.
-// Messages do not name the file.
-absl::StatusOr<Graph> ReadOnnx(const std::string& path);
+// Messages do not name the file. Weights that do not fit in `memory` are
+// refused before they are read, but nothing stays charged.
+absl::StatusOr<Graph> ReadOnnx(const std::string& path, MemoryBudget& memory);
 
 }  // namespace inlay
 

@@ -1,0 +1,392 @@
+#include "engine/formats/onnx/graph_reader.h"
+
+#include <algorithm>
+#include <climits>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "engine/graph/type_codes.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+template <typename T>
+using Repeated = google::protobuf::RepeatedPtrField<T>;
+using Opsets = absl::flat_hash_map<std::string, int64_t>;
+using Bindings = std::map<std::string, onnx::Attribute*>;
+
+// Before 7, broadcasting had other rules. Past the newest, any operator's
+// meaning may have changed.
+constexpr int kOldestOpset = 7;
+constexpr int kNewestOpset = 29;
+
+// Real models nest a quarter as deep.
+constexpr int kMaxSubgraphDepth = 32;
+constexpr int kMaxCallDepth = 64;
+// A few small functions that call each other can stand for any number of nodes.
+// A node counts once more for each KiB that it takes in the file.
+constexpr int64_t kMaxInlinedNodes = 1'000'000;
+constexpr int64_t kBytesPerNode = 1024;
+
+// The codes of AttributeProto.AttributeType.
+enum Kind : uint8_t {
+  kReal = 1,
+  kInteger,
+  kText,
+  kTensor,
+  kGraph,
+  kReals,
+  kIntegers,
+  kTexts
+};
+
+absl::StatusOr<TensorSpec> ReadSpec(const onnx::Port& port) {
+  if (!port.type().has_tensor()) {
+    return Unsupported("only tensors are supported");
+  }
+  const onnx::TensorType& tensor = port.type().tensor();
+  TensorSpec spec{port.name()};
+  INLAY_ASSIGN_OR_RETURN(spec.type, TypeFromCode(tensor.element()));
+  if (!tensor.has_shape()) return spec;
+  spec.dims.emplace();
+  for (const onnx::Dims::Dim& dim : tensor.shape().dims()) {
+    // Some exporters write -1 for an open axis.
+    const bool fixed = dim.has_size() && dim.size() >= 0;
+    spec.dims->push_back({fixed ? dim.size() : Dim::kAny, dim.name()});
+  }
+  return spec;
+}
+
+std::string DomainName(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+Opsets WithOpsets(Opsets opsets, const Repeated<onnx::OperatorSet>& sets) {
+  for (const onnx::OperatorSet& set : sets) {
+    opsets[DomainName(set.domain())] = set.version();
+  }
+  return opsets;
+}
+
+absl::Status InContext(const absl::Status& status, const char* kind,
+                       const std::string& name) {
+  if (status.ok()) return status;
+  return Annotate(status, absl::StrCat(kind, " \"", name, "\""));
+}
+
+// The names of one graph, or of one call of a function.
+struct Scope {
+  absl::Status Define(const std::string& name, ValueId value) {
+    if (ids.emplace(name, value).second) return absl::OkStatus();
+    return Invalid("the name \"", name, "\" is defined twice");
+  }
+
+  absl::StatusOr<ValueId> Find(const std::string& name) {
+    if (name.empty()) return kNoValue;
+    if (const auto found = ids.find(name); found != ids.end()) {
+      return found->second;
+    }
+    if (outer == nullptr) return Invalid("nothing defines \"", name, "\"");
+    INLAY_ASSIGN_OR_RETURN(const ValueId theirs, outer->Find(name));
+    if (theirs == kNoValue) return kNoValue;
+    const auto [capture, added] = captures.emplace(theirs, kNoValue);
+    if (added) capture->second = graph.AddValue(name);
+    return capture->second;
+  }
+
+  Graph& graph;
+  const Opsets& opsets;
+  const Bindings* bindings =
+      nullptr;             // The attributes of the call that it is in.
+  Scope* outer = nullptr;  // Around a subgraph.
+  int subgraph_depth = 0;
+  int call_depth = 0;
+  absl::flat_hash_map<std::string, ValueId> ids;
+  std::map<ValueId, ValueId> captures;  // From the outer graph's to this one's.
+};
+
+// Makes what any of a node's subgraphs captures an input of it, and of them
+// all.
+void PassCaptures(absl::Span<Scope> subgraphs, Node& node) {
+  std::map<ValueId, ValueId> all;
+  for (const Scope& scope : subgraphs) {
+    all.insert(scope.captures.begin(), scope.captures.end());
+  }
+  for (const auto& [theirs, unused] : all) {
+    node.inputs.push_back(theirs);
+    ++node.captures;
+    for (Scope& scope : subgraphs) {
+      const auto ours = scope.captures.find(theirs);
+      scope.graph.inputs.push_back({{},
+                                    ours != scope.captures.end()
+                                        ? ours->second
+                                        : scope.graph.AddValue()});
+    }
+  }
+}
+
+// The attributes that have a value, by name.
+Bindings Bind(const Scope& scope, Repeated<onnx::Attribute>& attributes) {
+  Bindings bound;
+  for (onnx::Attribute& attribute : attributes) {
+    if (attribute.reference().empty()) {
+      bound[attribute.name()] = &attribute;
+    } else if (scope.bindings != nullptr &&
+               scope.bindings->contains(attribute.reference())) {
+      bound[attribute.name()] = scope.bindings->at(attribute.reference());
+    }
+  }
+  return bound;
+}
+
+absl::Status SetOperator(const Scope& scope, const onnx::Node& source,
+                         Node& node) {
+  if (absl::StartsWith(node.op, "inlay.")) {
+    return Unsupported("the domain \"inlay\" is the engine's own");
+  }
+  const std::string domain = DomainName(source.domain());
+  const auto opset = scope.opsets.find(domain);
+  if (domain.empty() && opset == scope.opsets.end()) {
+    return Invalid("the file names no operator set; it may be truncated");
+  }
+  const int64_t version = opset != scope.opsets.end() ? opset->second : 1;
+  if (domain.empty() && (version < kOldestOpset || version > kNewestOpset)) {
+    return Unsupported("opset ", version, " is not supported; expected ",
+                       kOldestOpset, " to ", kNewestOpset);
+  }
+  node.opset = static_cast<int>(std::clamp<int64_t>(version, 0, INT_MAX));
+  return absl::OkStatus();
+}
+
+class Reader {
+ public:
+  Reader(onnx::Model& model, TensorReader& tensors) : tensors_(tensors) {
+    for (onnx::Function& function : *model.mutable_functions()) {
+      functions_[{DomainName(function.domain()), function.name(),
+                  function.overload()}] = &function;
+    }
+  }
+
+  absl::Status Read(Scope& scope, onnx::Graph& source) {
+    if (source.sparse_initializers_size() > 0) {
+      return Unsupported("sparse initializers are not supported");
+    }
+    for (onnx::TensorData& data : *source.mutable_initializers()) {
+      INLAY_RETURN_IF_ERROR(
+          InContext(ReadInitializer(scope, data), "initializer", data.name()));
+    }
+    for (const onnx::Port& port : source.inputs()) {
+      INLAY_RETURN_IF_ERROR(
+          InContext(ReadInput(scope, port), "input", port.name()));
+    }
+    INLAY_RETURN_IF_ERROR(ReadNodes(scope, *source.mutable_nodes()));
+    absl::flat_hash_set<std::string> names;
+    for (const onnx::Port& port : source.outputs()) {
+      const bool repeated =
+          !names.insert(port.name()).second && scope.outer == nullptr;
+      INLAY_RETURN_IF_ERROR(InContext(
+          repeated ? Invalid("it is listed twice") : ReadOutput(scope, port),
+          "output", port.name()));
+    }
+    // The format asks for nodes in order, but graph editors often break that.
+    return SortNodes(scope.graph);
+  }
+
+ private:
+  absl::Status ReadInitializer(Scope& scope, onnx::TensorData& data) {
+    INLAY_ASSIGN_OR_RETURN(Tensor tensor, tensors_.Read(data));
+    return scope.Define(
+        data.name(), scope.graph.AddConstant(std::move(tensor), data.name()));
+  }
+
+  // A subgraph's ports may be of any kind, and need not say which.
+  static absl::StatusOr<TensorSpec> ReadPort(const Scope& scope,
+                                             const onnx::Port& port) {
+    absl::StatusOr<TensorSpec> spec = ReadSpec(port);
+    if (spec.ok() || scope.outer == nullptr) return spec;
+    return TensorSpec{port.name()};
+  }
+
+  static absl::Status ReadInput(Scope& scope, const onnx::Port& port) {
+    // Older exporters list every initializer as an input too.
+    const auto found = scope.ids.find(port.name());
+    if (found != scope.ids.end() &&
+        scope.graph.constant(found->second) != nullptr) {
+      return absl::OkStatus();
+    }
+    INLAY_ASSIGN_OR_RETURN(TensorSpec spec, ReadPort(scope, port));
+    return scope.Define(port.name(), scope.graph.AddInput(std::move(spec)));
+  }
+
+  static absl::Status ReadOutput(Scope& scope, const onnx::Port& port) {
+    INLAY_ASSIGN_OR_RETURN(TensorSpec spec, ReadPort(scope, port));
+    INLAY_ASSIGN_OR_RETURN(const ValueId value, scope.Find(port.name()));
+    if (value == kNoValue) return Invalid("it has no value");
+    scope.graph.outputs.push_back({std::move(spec), value});
+    return absl::OkStatus();
+  }
+
+  // All outputs come first, since an input may be a later node's.
+  absl::Status ReadNodes(Scope& scope, Repeated<onnx::Node>& sources) {
+    std::vector<Node> nodes;
+    for (const onnx::Node& source : sources) {
+      const std::string domain = DomainName(source.domain());
+      Node node{.op = domain.empty() ? source.op() : domain + "." + source.op(),
+                .name = source.name(),
+                .position = static_cast<int>(nodes.size())};
+      for (const std::string& name : source.outputs()) {
+        node.outputs.push_back(name.empty() ? kNoValue
+                                            : scope.graph.AddValue(name));
+        if (name.empty()) continue;
+        const absl::Status status = scope.Define(name, node.outputs.back());
+        if (!status.ok()) return Annotate(status, node.Label());
+      }
+      nodes.push_back(std::move(node));
+    }
+    for (Node& node : nodes) {
+      const std::string label = node.Label();
+      const absl::Status status = ReadNode(scope, sources[node.position], node);
+      if (status.ok()) continue;
+      // A chain of labels would bury the cause.
+      return std::exchange(labelled_, true) ? status : Annotate(status, label);
+    }
+    return absl::OkStatus();
+  }
+
+  // Completes `node`, and moves it into the graph.
+  absl::Status ReadNode(Scope& scope, onnx::Node& source, Node& node) {
+    for (const std::string& name : source.inputs()) {
+      INLAY_ASSIGN_OR_RETURN(node.inputs.emplace_back(), scope.Find(name));
+    }
+    Bindings attributes = Bind(scope, *source.mutable_attributes());
+    if (scope.call_depth > 0) INLAY_RETURN_IF_ERROR(Count(source, attributes));
+    const auto function = functions_.find(
+        {DomainName(source.domain()), source.op(), source.overload()});
+    if (function != functions_.end()) {
+      return Inline(scope, node, std::move(attributes), *function->second);
+    }
+
+    INLAY_RETURN_IF_ERROR(SetOperator(scope, source, node));
+    std::vector<Scope> subgraphs;
+    for (const auto& [name, attribute] : attributes) {
+      if (attribute->kind() != kGraph) {
+        INLAY_ASSIGN_OR_RETURN(node.attributes[name], ReadValue(*attribute));
+        continue;
+      }
+      if (scope.subgraph_depth == kMaxSubgraphDepth) {
+        return Invalid("subgraphs nest past the limit of ", kMaxSubgraphDepth);
+      }
+      const auto graph = std::make_shared<Graph>();
+      node.attributes[name] = graph;
+      subgraphs.push_back({*graph, scope.opsets, scope.bindings, &scope,
+                           scope.subgraph_depth + 1, scope.call_depth});
+      INLAY_RETURN_IF_ERROR(
+          Read(subgraphs.back(), *attribute->mutable_graph()));
+    }
+    PassCaptures(absl::MakeSpan(subgraphs), node);
+    scope.graph.nodes.push_back(std::move(node));
+    return absl::OkStatus();
+  }
+
+  absl::Status Count(const onnx::Node& source, const Bindings& attributes) {
+    size_t bytes = source.ByteSizeLong();
+    for (const auto& [name, attribute] : attributes) {
+      bytes += attribute->ByteSizeLong();
+    }
+    inlined_ += 1 + static_cast<int64_t>(bytes) / kBytesPerNode;
+    if (inlined_ <= kMaxInlinedNodes) return absl::OkStatus();
+    return Invalid("the functions expand past the limit of ", kMaxInlinedNodes,
+                   " nodes");
+  }
+
+  absl::Status Inline(const Scope& caller, const Node& call, Bindings bindings,
+                      onnx::Function& function) {
+    if (caller.call_depth == kMaxCallDepth) {
+      return Invalid("functions call themselves, or nest past the limit of ",
+                     kMaxCallDepth);
+    }
+    if (std::ssize(call.inputs) > function.inputs_size() ||
+        std::ssize(call.outputs) > function.outputs_size()) {
+      return Invalid("the function has only ", function.inputs_size(),
+                     " inputs and ", function.outputs_size(), " outputs");
+    }
+    for (onnx::Attribute& fallback : *function.mutable_defaults()) {
+      bindings.emplace(fallback.name(), &fallback);
+    }
+    for (const auto& [name, attribute] : bindings) {
+      if (attribute->kind() != kGraph) continue;
+      return Unsupported("a graph as a function's attribute is not supported");
+    }
+    const Opsets opsets = WithOpsets(caller.opsets, function.operator_sets());
+    Scope scope{
+        caller.graph,         opsets, &bindings, nullptr, caller.subgraph_depth,
+        caller.call_depth + 1};
+    for (int i = 0; i < function.inputs_size(); ++i) {
+      INLAY_RETURN_IF_ERROR(scope.Define(function.inputs(i), call.input(i)));
+    }
+    INLAY_RETURN_IF_ERROR(ReadNodes(scope, *function.mutable_nodes()));
+    for (int i = 0; i < std::ssize(call.outputs); ++i) {
+      INLAY_ASSIGN_OR_RETURN(const ValueId result,
+                             scope.Find(function.outputs(i)));
+      scope.graph.nodes.push_back({.op = "Identity",
+                                   .inputs = {result},
+                                   .outputs = {call.outputs[i]},
+                                   .name = call.name,
+                                   .position = call.position,
+                                   .written_as = call.op});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Attribute> ReadValue(onnx::Attribute& attribute) {
+    const auto list = [](const auto& items) {
+      return Attribute(std::vector(items.begin(), items.end()));
+    };
+    switch (attribute.kind()) {
+      case kReal:
+        return Attribute(attribute.real());
+      case kInteger:
+        return Attribute(attribute.integer());
+      case kText:
+        return Attribute(attribute.text());
+      case kTensor:
+        return tensors_.Read(*attribute.mutable_tensor());
+      case kReals:
+        return list(attribute.reals());
+      case kIntegers:
+        return list(attribute.integers());
+      case kTexts:
+        return list(attribute.texts());
+      default:
+        return Attribute();
+    }
+  }
+
+  TensorReader& tensors_;
+  // By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, onnx::Function*>
+      functions_;
+  int64_t inlined_ = 0;
+  bool labelled_ = false;  // Whether the error names its node yet.
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors) {
+  Graph graph;
+  const Opsets opsets = WithOpsets({}, model.operator_sets());
+  Scope scope{graph, opsets};
+  INLAY_RETURN_IF_ERROR(
+      Reader(model, tensors).Read(scope, *model.mutable_graph()));
+  return graph;
+}
+
+}  // namespace inlay

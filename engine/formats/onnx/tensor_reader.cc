@@ -1,0 +1,163 @@
+#include "engine/formats/onnx/tensor_reader.h"
+
+#include <algorithm>
+#include <bit>
+#include <fstream>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "engine/graph/type_codes.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename T>
+const auto& TypedField(const onnx::TensorData& data) {
+  if constexpr (std::is_same_v<T, float>) {
+    return data.floats();
+  } else if constexpr (std::is_same_v<T, double>) {
+    return data.doubles();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return data.int64s();
+  } else if constexpr (std::is_unsigned_v<T> && sizeof(T) >= 4) {
+    return data.uint64s();
+  } else {
+    return data.int32s();
+  }
+}
+
+template <typename T>
+absl::StatusOr<Tensor> ReadTypedValues(const onnx::TensorData& data,
+                                       const Shape& shape) {
+  const auto& field = TypedField<T>(data);
+  if (field.size() != ElementCount(shape)) {
+    return Invalid("expected ", ElementCount(shape), " values for shape ",
+                   ShapeString(shape), ", got ", field.size());
+  }
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(TypeOf<T>(), shape));
+  std::transform(field.begin(), field.end(), tensor.mutable_data<T>(),
+                 [](auto value) {
+                   if constexpr (std::is_arithmetic_v<T>) {
+                     return static_cast<T>(value);
+                   } else {
+                     return std::bit_cast<T>(static_cast<uint16_t>(value));
+                   }
+                 });
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TakeRaw(onnx::TensorData& data, DataType type,
+                               const Shape& shape) {
+  const std::shared_ptr<std::string> raw(data.release_raw());
+  return Tensor::Wrap(type, shape, raw->data(), raw->size(), raw);
+}
+
+struct Extent {
+  std::string file;
+  int64_t offset = 0;
+  std::optional<int64_t> length;
+};
+
+absl::StatusOr<Extent> ReadExtent(const onnx::TensorData& data) {
+  Extent extent;
+  for (const onnx::Setting& setting : data.external()) {
+    if (setting.key() == "location") extent.file = setting.value();
+    if (setting.key() != "offset" && setting.key() != "length") continue;
+    int64_t& number =
+        setting.key() == "offset" ? extent.offset : extent.length.emplace();
+    if (!absl::SimpleAtoi(setting.value(), &number) || number < 0) {
+      return Invalid("the ", setting.key(), " of its data is not a count");
+    }
+  }
+  return extent;
+}
+
+bool IsInside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> TensorReader::Read(onnx::TensorData& data) {
+  if (const auto known = tensors_.find(&data); known != tensors_.end()) {
+    return known->second;
+  }
+  INLAY_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(data.type()));
+  const Shape shape(data.dims().begin(), data.dims().end());
+  INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shape).status());
+  const auto read = [&] {
+    if (data.location() != 0) return ReadExternal(data, type, shape);
+    if (data.has_raw()) return TakeRaw(data, type, shape);
+    return VisitType(
+        type, [&]<typename T>(T) { return ReadTypedValues<T>(data, shape); });
+  };
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor, read());
+  if (type == DataType::kBool) {
+    for (uint8_t& byte :
+         absl::MakeSpan(tensor.mutable_data<uint8_t>(), tensor.size())) {
+      byte = byte != 0 ? 1 : 0;
+    }
+  }
+  return tensors_[&data] = tensor;
+}
+
+absl::StatusOr<Tensor> TensorReader::ReadExternal(const onnx::TensorData& data,
+                                                  DataType type,
+                                                  const Shape& shape) {
+  INLAY_ASSIGN_OR_RETURN(const Extent extent, ReadExtent(data));
+  const int64_t bytes = ElementCount(shape) * SizeOf(type);
+  if (extent.length.value_or(bytes) != bytes) {
+    return Invalid("expected ", bytes, " bytes for ", TypeName(type), " ",
+                   ShapeString(shape), ", got ", *extent.length);
+  }
+  const std::string label = absl::StrCat(
+      "the weights file \"", absl::Utf8SafeCEscape(extent.file), "\"");
+  const absl::StatusOr<fs::path> path = Locate(extent.file);
+  if (!path.ok()) return Annotate(path.status(), label);
+  std::error_code error;
+  const auto size = static_cast<int64_t>(fs::file_size(*path, error));
+  if (error) return absl::ErrnoToStatus(error.value(), label);
+  if (extent.offset > size - bytes) {
+    return Invalid(label, " is truncated: it has ", size, " bytes, but ", bytes,
+                   " are wanted from offset ", extent.offset);
+  }
+  INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, shape));
+  std::ifstream file(*path, std::ios::binary);
+  if (!file) return absl::ErrnoToStatus(errno, label);
+  if (!file.seekg(extent.offset).read(tensor.mutable_data<char>(), bytes)) {
+    return Invalid(label, " could not be read to its end");
+  }
+  return tensor;
+}
+
+// A link may lead into the model's folder, as in a Kubernetes volume, or into
+// the folder that the model's own link leads to, as in a Hugging Face cache.
+absl::StatusOr<fs::path> TensorReader::Locate(const std::string& name) const {
+  const fs::path relative = fs::path(name).lexically_normal();
+  const absl::Status outside = Invalid("it is outside the model's folder");
+  if (name.empty() || name.find('\0') != std::string::npos ||
+      relative.is_absolute() || *relative.begin() == "..") {
+    return outside;
+  }
+  const fs::path folder = model_.has_parent_path() ? model_.parent_path() : ".";
+  std::array paths = {folder / relative, folder, model_};
+  for (fs::path& path : paths) {
+    std::error_code error;
+    path = fs::canonical(path, error);
+    if (error) return absl::NotFoundError(error.message());
+  }
+  const auto& [file, real_folder, real_model] = paths;
+  if (IsInside(file, real_folder) || IsInside(file, real_model.parent_path())) {
+    return file;
+  }
+  return outside;
+}
+
+}  // namespace inlay

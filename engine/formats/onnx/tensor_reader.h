@@ -1,0 +1,37 @@
+// Reads the tensors of an ONNX file, from inside it or from files beside it.
+#ifndef ENGINE_FORMATS_ONNX_TENSOR_READER_H_
+#define ENGINE_FORMATS_ONNX_TENSOR_READER_H_
+
+#include <filesystem>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "engine/exec/memory_budget.h"
+#include "engine/formats/onnx/onnx.pb.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+class TensorReader {
+ public:
+  // Bytes from other files are added to `charge` before they are read.
+  TensorReader(std::filesystem::path model, MemoryBudget::Charge& charge)
+      : model_(std::move(model)), charge_(charge) {}
+
+  // Takes the raw bytes out of `data`, to spare a copy. Reading it again, as
+  // each call of a function does, gives the same tensor.
+  absl::StatusOr<Tensor> Read(onnx::TensorData& data);
+
+ private:
+  absl::StatusOr<Tensor> ReadExternal(const onnx::TensorData& data,
+                                      DataType type, const Shape& shape);
+  absl::StatusOr<std::filesystem::path> Locate(const std::string& name) const;
+
+  const std::filesystem::path model_;
+  MemoryBudget::Charge& charge_;
+  absl::flat_hash_map<const onnx::TensorData*, Tensor> tensors_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_FORMATS_ONNX_TENSOR_READER_H_

@@ -1,0 +1,49 @@
+#include "engine/kernels/blend.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/blend.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers come after foreach_target.h.
+#include "engine/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::HWY_NAMESPACE {
+namespace {
+
+void BlendVectors(const float* in, absl::Span<const int64_t> offsets,
+                  const float* weights, float* out, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Vector sum = Splat(0);
+    for (size_t t = 0; t < offsets.size(); ++t) {
+      sum = hn::MulAdd(LoadUpTo(in + offsets[t] + i, count - i),
+                       Splat(weights[t]), sum);
+    }
+    StoreUpTo(sum, out + i, count - i);
+  }
+}
+
+}  // namespace
+}  // namespace inlay::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay {
+
+HWY_EXPORT(BlendVectors);
+
+void Blend(const float* in, absl::Span<const int64_t> offsets,
+           const float* weights, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(BlendVectors)(in, offsets, weights, out, count);
+}
+
+void Blend(const double* in, absl::Span<const int64_t> offsets,
+           const double* weights, double* out, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] = 0;
+    for (size_t t = 0; t < offsets.size(); ++t)
+      out[i] += in[offsets[t] + i] * weights[t];
+  }
+}
+
+}  // namespace inlay
+#endif

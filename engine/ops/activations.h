@@ -1,0 +1,24 @@
+// Activation functions, for the operators that name one.
+#ifndef ENGINE_OPS_ACTIVATIONS_H_
+#define ENGINE_OPS_ACTIVATIONS_H_
+
+#include <optional>
+#include <string_view>
+
+#include "absl/types/span.h"
+#include "engine/ops/op.h"
+
+namespace inlay {
+
+// How many parameters it takes, if `name` is one of ONNX's in any letter case.
+std::optional<size_t> ActivationParameters(const std::string& name);
+
+// Those of `parameters` that are missing take their defaults.
+Value Activate(Op& op, const std::string& name, const Value& x,
+               absl::Span<const float> parameters = {});
+
+Value Gelu(Op& op, const Value& x, bool by_tanh);
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_ACTIVATIONS_H_

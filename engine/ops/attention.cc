@@ -1,0 +1,255 @@
+#include "engine/ops/attention.h"
+
+#include <cmath>
+#include <limits>
+
+#include "engine/ops/indexing.h"
+#include "engine/ops/product.h"
+#include "engine/ops/reduction.h"
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+using enum MapOp;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// A mask may stop short of the last keys, which it then leaves out.
+absl::Status AddMask(Op& op, const Value& mask, ScoreBias& bias) {
+  if (mask.rank() == 0) return Invalid("the mask has no axes");
+  const bool logical = mask.type == DataType::kBool;
+  Ints after(mask.rank());
+  after.back() = std::max<int64_t>(bias.shape()[3] - mask.shape.back(), 0);
+  const Value whole = PadWith(op, mask, Ints(mask.rank()), after,
+                              op.Scalar(mask.type, logical ? 0 : -kInfinity));
+  logical ? bias.Allow(whole, -kInfinity) : bias.Add(whole);
+  return absl::OkStatus();
+}
+
+absl::Status AddPositionMasks(Op& op, int64_t past, ScoreBias& bias) {
+  Value first_query = op.Scalar(DataType::kInt64, static_cast<double>(past));
+  if (op.has_input(6)) {
+    if (op.has_input(4))
+      return Invalid("nonpad_kv_seqlen cannot go with past_key");
+    INLAY_RETURN_IF_ERROR(
+        ExpectShape(op.input(6), {bias.shape()[0]}, "nonpad_kv_seqlen"));
+    const Value lengths =
+        Reshape(op, Indices(op, 6), {bias.shape()[0], 1, 1, 1});
+    bias.Allow(op.Map(kLess, {bias.Keys(), lengths}), -kInfinity);
+    first_query = op.With(kSub, lengths, static_cast<double>(bias.shape()[2]));
+  }
+  const auto left = static_cast<double>(op.Int("left_window_size", -1));
+  const auto right = static_cast<double>(
+      op.Int("is_causal") != 0 ? 0 : op.Int("right_window_size", -1));
+  if (left < 0 && right < 0) return absl::OkStatus();
+  const Value lead = bias.Lead(first_query);
+  bias.Allow(op.Map(kEqual, {lead, op.Clamp(lead, left < 0 ? -kInfinity : -left,
+                                            right < 0 ? kInfinity : right)}),
+             -kInfinity);
+  return absl::OkStatus();
+}
+
+// Softmax is in float32 at least, whatever the softmax_precision.
+absl::Status Attention(Op& op) {
+  const DataType types[] = {op.input(0).type, op.input(1).type,
+                            op.input(2).type};
+  const bool joined = op.input(0).rank() == 3;
+  Value qkv[3];
+  for (size_t i = 0; i < 3; ++i) {
+    INLAY_RETURN_IF_ERROR(
+        ExpectRank(op.input(i), joined ? 3 : 4, "Q, K and V"));
+    INLAY_ASSIGN_OR_RETURN(
+        qkv[i],
+        joined ? SplitHeads(op, op.input(i),
+                            op.Int(i == 0 ? "q_num_heads" : "kv_num_heads"))
+               : op.input(i));
+    if (i > 0 && (op.has_input(4) || op.has_input(5))) {
+      INLAY_ASSIGN_OR_RETURN(qkv[i], AfterPast(op, op.input(3 + i), qkv[i]));
+    }
+    if (i > 0) INLAY_RETURN_IF_ERROR(op.SetOutput(qkv[i], i));
+    qkv[i] = op.Cast(qkv[i], IsHalf(types[0]) ? DataType::kFloat32 : types[0]);
+  }
+  const auto& [q, k, v] = qkv;
+  ScoreBias bias(op, q, k);
+  if (op.has_input(3)) INLAY_RETURN_IF_ERROR(AddMask(op, op.input(3), bias));
+  INLAY_RETURN_IF_ERROR(
+      AddPositionMasks(op, op.has_input(4) ? op.input(4).shape[2] : 0, bias));
+  INLAY_ASSIGN_OR_RETURN(
+      Attended stages,
+      Attend(op, q, k, v, bias, op.Float("scale", 0), op.Float("softcap", 0)));
+
+  // A query that may attend to nothing gives zeros. Causality alone leaves none
+  // such.
+  if (op.has_input(3) || op.has_input(6) ||
+      op.Int("left_window_size", -1) >= 0) {
+    const Value& sum = *bias.sum();
+    const Value blind =
+        op.With(kEqual, ReduceAxes(op, ReduceOp::kMax, sum, {sum.rank() - 1}),
+                -kInfinity);
+    for (Value* x : {&stages.chances, &stages.output})
+      *x = op.Select(blind, op.Scalar(q.type, 0), *x);
+  }
+  const int64_t mode = op.Int("qk_matmul_output_mode");
+  if (mode < 0 || mode > 3)
+    return Invalid("expected a qk_matmul_output_mode from 0 to 3, got ", mode);
+  const Value* const shown[] = {&stages.products, &stages.capped,
+                                &stages.biased, &stages.chances};
+  if (op.has_output(3))
+    INLAY_RETURN_IF_ERROR(op.SetOutput(op.Cast(*shown[mode], types[0]), 3));
+  return op.SetOutput(
+      op.Cast(joined ? JoinHeads(op, stages.output) : stages.output, types[0]));
+}
+
+absl::Status RotaryEmbedding(Op& op) {
+  if (!op.has_input(3))
+    return SetRotated(op, op.Int("num_heads"), op.input(1), op.input(2));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(1), 2, "cos_cache"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(2), 2, "sin_cache"));
+  const Value positions = Indices(op, 3);
+  return SetRotated(op, op.Int("num_heads"),
+                    Take(op, op.input(1), 0, positions),
+                    Take(op, op.input(2), 0, positions));
+}
+
+constexpr OpDef kOps[] = {
+    {"Attention", "xxx|xxxx",
+     "is_causal:int kv_num_heads:int left_window_size:int q_num_heads:int "
+     "qk_matmul_output_mode:int right_window_size:int scale:float "
+     "softcap:float softmax_precision:int",
+     Attention, 4},
+    {"RotaryEmbedding", "xxx|x",
+     "interleaved:int num_heads:int rotary_embedding_dim:int",
+     Wide<RotaryEmbedding>},
+};
+
+}  // namespace
+
+absl::StatusOr<Value> SplitHeads(Op& op, const Value& x, int64_t heads) {
+  INLAY_RETURN_IF_ERROR(op.status());
+  if (x.rank() != 3 || heads < 1 || x.shape[2] % heads != 0) {
+    return Invalid("cannot split ", ShapeString(x.shape), " into ", heads,
+                   " heads");
+  }
+  return MoveAxis(
+      op, Reshape(op, x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}),
+      2, 1);
+}
+
+Value JoinHeads(Op& op, const Value& x) {
+  return Reshape(op, MoveAxis(op, x, 1, 2),
+                 {x.shape[0], x.shape[2], x.shape[1] * x.shape[3]});
+}
+
+absl::StatusOr<Value> AfterPast(Op& op, const Value& past,
+                                const Value& recent) {
+  Shape expected = recent.shape;
+  if (past.rank() == 4) expected[2] = past.shape[2];
+  INLAY_RETURN_IF_ERROR(ExpectShape(past, expected, "a past"));
+  INLAY_RETURN_IF_ERROR(ExpectSameType(past, recent));
+  return Concat(op, {past, recent}, 2);
+}
+
+void ScoreBias::Add(const Value& term) {
+  const absl::StatusOr<Shape> joint = BroadcastShapes(term.shape, shape_);
+  if (!joint.ok() || *joint != shape_) {
+    op_.Fail(Invalid("a mask or bias of shape ", ShapeString(term.shape),
+                     " does not fit scores of shape ", ShapeString(shape_)));
+  }
+  const Value real = op_.Cast(term, type_);
+  sum_ = sum_ ? op_.Map(kAdd, {*sum_, real}) : real;
+}
+
+void ScoreBias::Allow(const Value& allowed, double otherwise) {
+  Add(op_.Select(allowed, op_.Scalar(type_, 0), op_.Scalar(type_, otherwise)));
+}
+
+Value ScoreBias::Keys() const { return Positions(op_, shape_[3]); }
+
+Value ScoreBias::Lead(const Value& first_query) const {
+  const Value queries = Reshape(op_, Positions(op_, shape_[2]), {shape_[2], 1});
+  return op_.Map(kSub, {Keys(), op_.Map(kAdd, {queries, first_query})});
+}
+
+absl::StatusOr<Attended> Attend(Op& op, const Value& q, const Value& k,
+                                const Value& v, const ScoreBias& bias,
+                                double scale, double cap) {
+  INLAY_RETURN_IF_ERROR(op.status());
+  const int64_t batch = q.shape[0];
+  const int64_t groups = k.shape[1];
+  const int64_t keys = k.shape[2];
+  if (groups == 0 || q.shape[1] % groups != 0) {
+    return Invalid(q.shape[1], " heads of queries cannot share ", groups,
+                   " of keys");
+  }
+  INLAY_RETURN_IF_ERROR(
+      ExpectShape(k, {batch, groups, keys, q.shape[3]}, "keys"));
+  INLAY_RETURN_IF_ERROR(
+      ExpectShape(v, {batch, groups, keys, v.shape[3]}, "values"));
+  // Heads that share keys are only more rows.
+  const auto times = [&](const Value& x, const Value& shared) {
+    const Value rows = Reshape(
+        op, x, {batch, groups, q.shape[1] / groups * q.shape[2], x.shape[3]});
+    return Reshape(op, Multiply(op, rows, shared),
+                   {batch, q.shape[1], q.shape[2], shared.shape[3]});
+  };
+  Attended stages;
+  stages.products = op.With(kMul, times(q, Transposed(op, k)),
+                            scale != 0 ? scale : 1 / std::sqrt(q.shape[3]));
+  stages.capped =
+      cap > 0
+          ? op.With(kMul, op.Map(kTanh, {op.With(kDiv, stages.products, cap)}),
+                    cap)
+          : stages.products;
+  stages.biased =
+      bias.sum() ? op.Map(kAdd, {stages.capped, *bias.sum()}) : stages.capped;
+  stages.chances = op.Normalize(NormalizeOp::kSoftmax, stages.biased, keys);
+  stages.output = times(stages.chances, v);
+  return stages;
+}
+
+absl::Status SetRotated(Op& op, int64_t heads, const Value& cosines,
+                        const Value& sines) {
+  const bool joined = op.input(0).rank() != 4;
+  INLAY_ASSIGN_OR_RETURN(
+      const Value x, joined ? SplitHeads(op, op.input(0), heads) : op.input(0));
+  const int64_t given = op.Int("rotary_embedding_dim");
+  const int64_t turned = given != 0 ? given : x.shape[3];
+  if (turned < 0 || turned > x.shape[3] || turned % 2 != 0) {
+    return Invalid("cannot turn ", turned, " elements of a head of ",
+                   x.shape[3], " in pairs");
+  }
+  const int64_t pairs = turned / 2;
+  const int64_t batch =
+      cosines.rank() > 0 && cosines.shape[0] == 1 ? 1 : x.shape[0];
+  INLAY_RETURN_IF_ERROR(
+      ExpectShape(cosines, {batch, x.shape[2], pairs}, "cosines"));
+  INLAY_RETURN_IF_ERROR(ExpectShape(sines, cosines.shape, "sines"));
+  const bool interleaved = op.Int("interleaved") != 0;
+  const Value real = Slice(op, x, 3, {0, pairs, interleaved ? 2 : 1});
+  const Value imaginary =
+      Slice(op, x, 3, {interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1});
+  const auto by = [&](const Value& part, const Value& factors) {
+    return op.Map(kMul,
+                  {part, Reshape(op, factors, {batch, 1, x.shape[2], pairs})});
+  };
+  Shape part = real.shape;
+  part.insert(part.end() - (interleaved ? 0 : 1), 1);
+  const Value both = Concat(
+      op,
+      {Reshape(op, op.Map(kSub, {by(real, cosines), by(imaginary, sines)}),
+               part),
+       Reshape(op, op.Map(kAdd, {by(real, sines), by(imaginary, cosines)}),
+               part)},
+      interleaved ? 4 : 3);
+  const Value result =
+      Concat(op,
+             {Reshape(op, both, {x.shape[0], x.shape[1], x.shape[2], turned}),
+              Slice(op, x, 3, {turned, x.shape[3] - turned})},
+             3);
+  return op.SetOutput(joined ? JoinHeads(op, result) : result);
+}
+
+absl::Span<const OpDef> AttentionOps() { return kOps; }
+
+}  // namespace inlay

@@ -1,0 +1,29 @@
+// The nodes that run between segments.
+#ifndef ENGINE_OPS_CONTROL_H_
+#define ENGINE_OPS_CONTROL_H_
+
+#include <string_view>
+
+#include "absl/types/span.h"
+#include "engine/exec/memory_budget.h"
+#include "engine/graph/graph.h"
+#include "engine/tensor/datum.h"
+
+namespace inlay {
+
+// ONNX's If and Loop once their subgraphs are checked. A loop has both of its
+// first two inputs, though either may be left out. All other control flow
+// expands into these.
+inline constexpr std::string_view kIf = "inlay.If";
+inline constexpr std::string_view kLoop = "inlay.Loop";
+
+// What OpDef::interpret is given.
+struct Interpretation {
+  const Node& node;
+  absl::Span<const Datum> inputs;  // One that is left out holds nothing.
+  MemoryBudget& memory;            // For new tensors.
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_CONTROL_H_

@@ -1,0 +1,47 @@
+// Writes the nodes that stand in for one that expands.
+#ifndef ENGINE_OPS_EXPANSION_H_
+#define ENGINE_OPS_EXPANSION_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/graph/graph.h"
+
+namespace inlay {
+
+// Its nodes have the newest opset's meaning, and in messages go by the name of
+// `whole`. Both arguments must outlive it.
+class Expansion {
+ public:
+  Expansion(Graph& graph, const Node& whole) : graph_(graph), whole_(whole) {}
+
+  ValueId Add(std::string op, std::vector<ValueId> inputs,
+              Attributes attributes = {}) {
+    return AddMany(1, std::move(op), std::move(inputs),
+                   std::move(attributes))[0];
+  }
+  std::vector<ValueId> AddMany(size_t outputs, std::string op,
+                               std::vector<ValueId> inputs,
+                               Attributes attributes = {});
+  // The result is valid until the next node is added.
+  Node& AddTo(std::vector<ValueId> outputs, std::string op,
+              std::vector<ValueId> inputs, Attributes attributes = {});
+
+  ValueId NewValue() { return graph_.AddValue("a part of " + whole_.Label()); }
+  ValueId Scalar(int64_t number) {
+    return graph_.AddConstant(Tensor::Of<int64_t>({}, {number}));
+  }
+  ValueId List(IntSpan numbers) {
+    return graph_.AddConstant(
+        Tensor::Of<int64_t>({std::ssize(numbers)}, numbers));
+  }
+
+ private:
+  Graph& graph_;
+  const Node& whole_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_EXPANSION_H_

@@ -1,0 +1,171 @@
+// The attention operators that ONNX Runtime's optimiser leaves in files.
+#include <limits>
+
+#include "engine/ops/attention.h"
+#include "engine/ops/convolution.h"
+#include "engine/ops/indexing.h"
+#include "engine/ops/product.h"
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+using enum MapOp;
+
+// Input i holds either 0 for each key that is left out, or where each batch's
+// keys end, perhaps followed by where they start.
+absl::Status AddKeyMask(Op& op, size_t i, ScoreBias& bias) {
+  const Value mask = Indices(op, i);
+  const int64_t batch = bias.shape()[0];
+  const double filter = op.Float("mask_filter_value", -10000);
+  if (mask.rank() == 2 || mask.rank() == 3) {
+    const Shape shape = {mask.shape[0], 1, mask.rank() == 3 ? mask.shape[1] : 1,
+                         mask.shape.back()};
+    bias.Allow(
+        op.Map(kLess, {op.Scalar(mask.type, 0), Reshape(op, mask, shape)}),
+        filter);
+    return absl::OkStatus();
+  }
+  if (mask.shape != Shape{batch} && mask.shape != Shape{2 * batch}) {
+    return Unsupported("a mask of shape ", ShapeString(mask.shape),
+                       " is not supported for a batch of ", batch);
+  }
+  const auto bounds = [&](int64_t start) {
+    return Reshape(op, Slice(op, mask, 0, {start, batch}), {batch, 1, 1, 1});
+  };
+  Value allowed = op.Map(kLess, {bias.Keys(), bounds(0)});
+  if (mask.size() > batch)
+    allowed = op.Map(
+        kMin, {allowed, op.Map(kLessOrEqual, {bounds(batch), bias.Keys()})});
+  bias.Allow(allowed, filter);
+  return absl::OkStatus();
+}
+
+// The attention bias is input 5 of both operators.
+absl::Status SetAttended(Op& op, const Value& q, const Value& k, const Value& v,
+                         size_t mask, int64_t past) {
+  ScoreBias bias(op, q, k);
+  if (op.has_input(mask)) INLAY_RETURN_IF_ERROR(AddKeyMask(op, mask, bias));
+  if (op.has_input(5)) bias.Add(op.input(5));
+  if (op.Int("unidirectional") != 0 && q.shape[2] > 1) {
+    const Value lead =
+        bias.Lead(op.Scalar(DataType::kInt64, static_cast<double>(past)));
+    bias.Allow(op.With(kLessOrEqual, lead, 0),
+               std::numeric_limits<float>::lowest());
+  }
+  INLAY_ASSIGN_OR_RETURN(const Attended stages,
+                         Attend(op, q, k, v, bias, op.Float("scale", 0)));
+  return op.SetOutput(JoinHeads(op, stages.output));
+}
+
+absl::Status Attention(Op& op) {
+  if (op.Int("do_rotary") != 0 || op.Int("past_present_share_buffer") != 0) {
+    return Unsupported(
+        "do_rotary and past_present_share_buffer are not supported");
+  }
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(0), 3, "an input"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(1), 2, "weights"));
+  const int64_t width = op.input(1).shape[1];
+  const Ints sizes = op.IntList("qkv_hidden_sizes", Ints(3, width / 3));
+  if (sizes.size() != 3 || std::ranges::min(sizes) < 0 ||
+      AddSizes(sizes[0], AddSizes(sizes[1], sizes[2])) != width) {
+    return Invalid("cannot split a width of ", width, " into three of ",
+                   ShapeString(sizes));
+  }
+  const Value all = WithBias(op, Multiply(op, op.input(0), op.input(1)), 2);
+  const Value& past = op.input(4);
+  if (op.has_input(4) && (past.rank() != 5 || past.shape[0] != 2)) {
+    return Invalid(
+        "expected a past of shape [2, batch, heads, tokens, size], got ",
+        ShapeString(past.shape));
+  }
+  Value qkv[3];
+  for (int64_t i = 0, start = 0; i < 3; start += sizes[i++]) {
+    INLAY_ASSIGN_OR_RETURN(qkv[i],
+                           SplitHeads(op, Slice(op, all, 2, {start, sizes[i]}),
+                                      op.Int("num_heads")));
+    if (i == 0 || !op.has_input(4)) continue;
+    const Value half = Reshape(op, Slice(op, past, 0, {i - 1, 1}),
+                               {past.shape.begin() + 1, past.shape.end()});
+    INLAY_ASSIGN_OR_RETURN(qkv[i], AfterPast(op, half, qkv[i]));
+  }
+  const auto& [q, k, v] = qkv;
+  if (op.has_output(1)) {
+    INLAY_RETURN_IF_ERROR(ExpectShape(v, k.shape, "values"));
+    Shape both = k.shape;
+    both.insert(both.begin(), 2);
+    INLAY_RETURN_IF_ERROR(
+        op.SetOutput(Reshape(op, Concat(op, {k, v}, 0), both), 1));
+  }
+  return SetAttended(op, q, k, v, 3, k.shape[2] - q.shape[2]);
+}
+
+absl::Status MultiHeadAttention(Op& op) {
+  if (op.input(0).rank() != 3 || !op.has_input(2)) {
+    return Unsupported("packed queries, keys and values are not supported");
+  }
+  Value qkv[3];
+  int64_t start = 0;
+  for (size_t i = 0; i < 3; ++i) {
+    Value x = op.input(i);
+    // Keys and values whose heads are split have had their bias.
+    if (x.rank() != 4 && op.has_input(3)) {
+      INLAY_RETURN_IF_ERROR(ExpectRank(x, 3, "keys and values"));
+      if (op.input(3).rank() != 1 || op.input(3).size() < start + x.shape[2]) {
+        return Invalid("a bias of shape ", ShapeString(op.input(3).shape),
+                       " is too short");
+      }
+      x = op.Map(kAdd, {x, Slice(op, op.input(3), 0, {start, x.shape[2]})});
+      start += x.shape[2];
+    }
+    INLAY_ASSIGN_OR_RETURN(
+        qkv[i], x.rank() == 4 ? x : SplitHeads(op, x, op.Int("num_heads")));
+    if (i > 0 && (op.has_input(6) || op.has_input(7))) {
+      INLAY_ASSIGN_OR_RETURN(qkv[i], AfterPast(op, op.input(5 + i), qkv[i]));
+    }
+    if (i > 0) INLAY_RETURN_IF_ERROR(op.SetOutput(qkv[i], i));
+  }
+  return SetAttended(op, qkv[0], qkv[1], qkv[2], 4,
+                     op.has_input(6) ? op.input(6).shape[2] : 0);
+}
+
+absl::Status RotaryEmbedding(Op& op) {
+  if (op.Float("scale", 1) != 1 || op.Int("is_packed_batching") != 0) {
+    return Unsupported("scale and is_packed_batching are not supported");
+  }
+  const Value& x = op.input(0);
+  if (x.rank() < 3) return ExpectRank(x, 3, "an input");
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(2), 2, "cos_cache"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(3), 2, "sin_cache"));
+  Value positions = Indices(op, 1);
+  if (positions.size() == 1) {  // It is the first token's.
+    positions = op.Map(kAdd, {Reshape(op, positions, {1, 1}),
+                              Positions(op, x.shape[x.rank() - 2])});
+  }
+  int64_t heads = op.Int("num_heads");
+  if (heads == 0)
+    heads = x.shape.back() / std::max<int64_t>(2 * op.input(2).shape[1], 1);
+  return SetRotated(op, heads, Take(op, op.input(2), 0, positions),
+                    Take(op, op.input(3), 0, positions));
+}
+
+constexpr OpDef kOps[] = {
+    {"com.microsoft.Attention", "xx|xxxx",
+     "do_rotary:int mask_filter_value:float num_heads:int! "
+     "past_present_share_buffer:int qkv_hidden_sizes:ints scale:float "
+     "unidirectional:int",
+     Wide<Attention>, 2},
+    {"com.microsoft.MultiHeadAttention", "x|xxxxxxx",
+     "mask_filter_value:float num_heads:int! scale:float unidirectional:int",
+     Wide<MultiHeadAttention>, 3},
+    {"com.microsoft.RotaryEmbedding", "xxxx",
+     "interleaved:int is_packed_batching:int num_heads:int "
+     "rotary_embedding_dim:int scale:float",
+     Wide<RotaryEmbedding>},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> FusedAttentionOps() { return kOps; }
+
+}  // namespace inlay

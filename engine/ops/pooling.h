@@ -1,0 +1,14 @@
+// Pooling, for the operators that are built on it.
+#ifndef ENGINE_OPS_POOLING_H_
+#define ENGINE_OPS_POOLING_H_
+
+#include "engine/ops/op.h"
+
+namespace inlay {
+
+// ONNX's AveragePool of x, by the node's attributes.
+absl::StatusOr<Value> PoolMeans(Op& op, const Value& x);
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_POOLING_H_

@@ -1,0 +1,34 @@
+// Quantisation, for the operators that are built on it.
+#ifndef ENGINE_OPS_QUANTIZED_H_
+#define ENGINE_OPS_QUANTIZED_H_
+
+#include "engine/ops/op.h"
+
+namespace inlay {
+
+// Input i shaped to broadcast against x: one number, one for each index along
+// `axis`, or a tensor of x's rank. If it is left out, it is 0.
+Value Parameter(Op& op, size_t i, const Value& x, int axis = -1);
+
+// x less a zero point, in float32.
+Value Centred(Op& op, const Value& x, const Value& zero);
+
+// Rounds x, which has been divided by its scale, adds the zero point, and
+// saturates.
+Value Quantized(Op& op, const Value& x, const Value& zero, DataType type);
+
+struct DynamicQuantization {
+  Value values;  // uint8.
+  Value scale;
+  Value zero;
+};
+
+DynamicQuantization QuantizeByRange(Op& op, const Value& x);
+
+// The exact int32 product of two 8-bit tensors, less their zero points.
+Value MultiplyBytes(Op& op, const Value& a, const Value& a_zero, const Value& b,
+                    const Value& b_zero);
+
+}  // namespace inlay
+
+#endif  // ENGINE_OPS_QUANTIZED_H_

@@ -1,0 +1,145 @@
+// The operators that ONNX Runtime's quantiser leaves in files. Most take each
+// tensor with its scale and zero point, and are computed in float32.
+#include <vector>
+
+#include "engine/ops/activations.h"
+#include "engine/ops/convolution.h"
+#include "engine/ops/pooling.h"
+#include "engine/ops/product.h"
+#include "engine/ops/quantized.h"
+#include "engine/ops/reduction.h"
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+using enum MapOp;
+
+constexpr DataType kReal = DataType::kFloat32;
+
+Value Dequantized(Op& op, size_t i) {
+  const Value& x = op.input(i);
+  return op.Map(
+      kMul, {Centred(op, x, Parameter(op, i + 2, x)), Parameter(op, i + 1, x)});
+}
+
+absl::Status SetQuantized(Op& op, const Value& x, size_t scale, DataType type) {
+  return op.SetOutput(Quantized(op, op.Map(kDiv, {x, Parameter(op, scale, x)}),
+                                Parameter(op, scale + 1, x), type));
+}
+
+template <MapOp kOp>
+absl::Status Binary(Op& op) {
+  return SetQuantized(op, op.Map(kOp, {Dequantized(op, 0), Dequantized(op, 3)}),
+                      6, op.input(0).type);
+}
+
+template <absl::StatusOr<Value> (*kFunction)(Op&, const Value&)>
+absl::Status Unary(Op& op) {
+  const bool last = op.Int("channels_last") != 0 && op.input(0).rank() > 2;
+  const Value x = Dequantized(op, 0);
+  INLAY_ASSIGN_OR_RETURN(const Value result,
+                         kFunction(op, last ? ChannelsFirst(op, x) : x));
+  return SetQuantized(op, last ? ChannelsLast(op, result) : result, 3,
+                      op.input(0).type);
+}
+
+absl::StatusOr<Value> Sigmoid(Op& op, const Value& x) {
+  return op.Map(kSigmoid, {x});
+}
+
+absl::StatusOr<Value> LeakyRelu(Op& op, const Value& x) {
+  return Activate(op, "LeakyRelu", x, {op.Float("alpha", 0.01F)});
+}
+
+absl::StatusOr<Value> GlobalMeans(Op& op, const Value& x) {
+  const Ints all = AllAxes(x.rank());
+  return MeanOver(op, x, IntSpan(all).subspan(std::min(x.rank(), 2)));
+}
+
+absl::StatusOr<Value> Softmax(Op& op, const Value& x) {
+  INLAY_ASSIGN_OR_RETURN(const int axis,
+                         ResolveAxis(op.Int("axis", -1), x.rank()));
+  if (op.Int("opset") < 13)
+    return op.Normalize(NormalizeOp::kSoftmax, x, CountBetween(x.shape, axis));
+  const Value rows = MoveAxis(op, x, axis, x.rank() - 1);
+  return MoveAxis(op, op.Normalize(NormalizeOp::kSoftmax, rows, x.shape[axis]),
+                  x.rank() - 1, axis);
+}
+
+absl::Status QLinearConcat(Op& op) {
+  if (op.inputs().size() % 3 != 2)
+    return Invalid("expected a scale and a zero point for each tensor");
+  std::vector<Value> parts;
+  for (size_t i = 2; i < op.inputs().size(); i += 3)
+    parts.push_back(Dequantized(op, i));
+  INLAY_ASSIGN_OR_RETURN(const int axis,
+                         ResolveAxis(op.Int("axis"), parts[0].rank()));
+  INLAY_RETURN_IF_ERROR(op.status());
+  INLAY_RETURN_IF_ERROR(CheckJoin(parts, axis));
+  return SetQuantized(op, Concat(op, parts, axis), 0, op.input(1).type);
+}
+
+Value Scaled(Op& op, const Value& sums, const Value& a_scale, size_t b_scale) {
+  return op.Map(kMul, {op.Cast(sums, kReal),
+                       op.Map(kMul, {a_scale, Parameter(op, b_scale, sums)})});
+}
+
+absl::Status QGemm(Op& op) {
+  const Value a = Transposed(op, op.input(0), op.Int("transA") != 0);
+  const Value b = Transposed(op, op.input(3), op.Int("transB") != 0);
+  Value sums =
+      MultiplyBytes(op, a, Parameter(op, 2, a, -2), b, Parameter(op, 5, b));
+  if (op.has_input(6)) sums = op.Map(kAdd, {sums, op.input(6)});
+  const Value result =
+      Scaled(op, sums, ScaledBy(op, Parameter(op, 1, sums, -2), "alpha"), 4);
+  return op.has_input(8) ? SetQuantized(op, result, 7, op.input(8).type)
+                         : op.SetOutput(result);
+}
+
+absl::Status MatMulIntegerToFloat(Op& op) {
+  const Value& a = op.input(0);
+  const Value& b = op.input(1);
+  const Value sums =
+      MultiplyBytes(op, a, Parameter(op, 4, a, -2), b, Parameter(op, 5, b));
+  return op.SetOutput(
+      WithBias(op, Scaled(op, sums, Parameter(op, 2, sums), 3), 6));
+}
+
+absl::Status DynamicQuantizeMatMul(Op& op) {
+  const auto [a, scale, zero] = QuantizeByRange(op, op.input(0));
+  const Value& b = op.input(1);
+  return op.SetOutput(WithBias(
+      op,
+      Scaled(op, MultiplyBytes(op, a, zero, b, Parameter(op, 3, b)), scale, 2),
+      4));
+}
+
+constexpr OpDef kOps[] = {
+    {"com.microsoft.DynamicQuantizeMatMul", "xxx|xx", "",
+     DynamicQuantizeMatMul},
+    {"com.microsoft.MatMulIntegerToFloat", "xxxx|xxx", "",
+     MatMulIntegerToFloat},
+    {"com.microsoft.QGemm", "xxxxxx|xxx", "alpha:float transA:int transB:int",
+     QGemm},
+    {"com.microsoft.QLinearAdd", "xx|xxxxxx", "", Binary<kAdd>},
+    {"com.microsoft.QLinearAveragePool", "xx|xxx",
+     "auto_pad:string ceil_mode:int channels_last:int count_include_pad:int "
+     "kernel_shape:ints! pads:ints strides:ints",
+     Unary<PoolMeans>},
+    {"com.microsoft.QLinearConcat", "xxxxx+", "axis:int!", QLinearConcat},
+    {"com.microsoft.QLinearGlobalAveragePool", "xxxxx", "channels_last:int",
+     Unary<GlobalMeans>},
+    {"com.microsoft.QLinearLeakyRelu", "xx|xxx", "alpha:float",
+     Unary<LeakyRelu>},
+    {"com.microsoft.QLinearMul", "xx|xxxxxx", "", Binary<kMul>},
+    {"com.microsoft.QLinearSigmoid", "xx|xxx", "", Unary<Sigmoid>},
+    {"com.microsoft.QLinearSoftmax", "xx|xxx", "axis:int opset:int!",
+     Unary<Softmax>},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> QuantizedLayerOps() { return kOps; }
+
+}  // namespace inlay

@@ -1,0 +1,380 @@
+// LSTM, GRU and RNN. Each direction is one product for all of its inputs, and
+// then a Scan of one step, whose weights are packed like any others.
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/ops/activations.h"
+#include "engine/ops/expansion.h"
+#include "engine/ops/indexing.h"
+#include "engine/ops/product.h"
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+using enum MapOp;
+using Values = std::vector<ValueId>;
+
+// The inputs of the three operators, and of a step.
+enum Input : uint8_t { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kP };
+enum StepInput : uint8_t {
+  kGates,
+  kH,
+  kC,
+  kMask,
+  kWeights,
+  kCandidateWeights,
+  kExtra
+};
+
+// One step's gates and activations.
+class Cell {
+ public:
+  // A direction has as many activations as `defaults`.
+  Cell(Op& op, std::vector<std::string> defaults)
+      : op_(op), names_(std::move(defaults)) {
+    const auto* listed = op.Find<std::vector<std::string>>("activations");
+    if (listed == nullptr) return;
+    first_ = op.Int("pass") * std::ssize(names_);
+    if (listed->size() < first_ + names_.size()) {
+      op.Fail(Invalid("expected ", names_.size(),
+                      " activations for each direction"));
+      first_ = 0;
+    } else {
+      names_ = *listed;
+    }
+  }
+
+  // Part i of the gates, each of which is as wide as the state.
+  Value Gate(const Value& gates, int64_t i, int64_t count = 1) const {
+    const int64_t width = op_.input(kH).shape[1];
+    return Slice(op_, gates, 1, {i * width, count * width});
+  }
+
+  Value Recur(const Value& state, StepInput weights) const {
+    return Multiply(op_, state, Transposed(op_, op_.input(weights)));
+  }
+
+  Value Clipped(const Value& x) const {
+    const auto* clip = op_.Find<float>("clip");
+    return clip != nullptr ? op_.Clamp(x, -*clip, *clip) : x;
+  }
+
+  // The lists of parameters skip the activations that take none.
+  Value Apply(size_t which, const Value& x) const {
+    std::vector<float> parameters;
+    for (const char* name : {"activation_alpha", "activation_beta"}) {
+      const auto* values = op_.Find<std::vector<float>>(name);
+      const auto takes = [&](const std::string& f) {
+        return ActivationParameters(f) > parameters.size();
+      };
+      const auto at =
+          std::count_if(names_.begin(), names_.begin() + first_ + which, takes);
+      if (values == nullptr || at >= std::ssize(*values)) break;
+      parameters.push_back((*values)[at]);
+    }
+    return Activate(op_, names_[first_ + which], x, parameters);
+  }
+
+  // A sequence that has ended keeps its states, and gives zeros.
+  absl::Status SetStates(const Value& h, const Value& c) const {
+    if (!op_.has_input(kMask)) return op_.SetOutputs({h, h, c});
+    const Value& going = op_.input(kMask);
+    return op_.SetOutputs(
+        {op_.Select(going, h, op_.Scalar(h.type, 0)),
+         op_.Select(going, h, op_.input(kH)),
+         op_.has_input(kC) ? op_.Select(going, c, op_.input(kC)) : c});
+  }
+
+ private:
+  Op& op_;
+  std::vector<std::string> names_;
+  size_t first_ = 0;
+};
+
+absl::Status RnnStep(Op& op) {
+  const Cell cell(op, {"Tanh"});
+  const Value h = cell.Apply(
+      0, cell.Clipped(op.Map(
+             kAdd, {cell.Recur(op.input(kH), kWeights), op.input(kGates)})));
+  return cell.SetStates(h, h);
+}
+
+// The extra input is the candidate's recurrent bias.
+absl::Status GruStep(Op& op) {
+  const Cell cell(op, {"Sigmoid", "Tanh"});
+  const Value& before = op.input(kH);
+  const Value gates = cell.Apply(
+      0, cell.Clipped(op.Map(kAdd, {cell.Recur(before, kWeights),
+                                    cell.Gate(op.input(kGates), 0, 2)})));
+  const Value update = cell.Gate(gates, 0);
+  const Value reset = cell.Gate(gates, 1);
+  const bool resets_last = op.Int("linear_before_reset") != 0;
+  Value recalled = cell.Recur(
+      resets_last ? before : op.Map(kMul, {reset, before}), kCandidateWeights);
+  if (op.has_input(kExtra))
+    recalled = op.Map(kAdd, {recalled, op.input(kExtra)});
+  if (resets_last) recalled = op.Map(kMul, {recalled, reset});
+  const Value candidate = cell.Apply(
+      1,
+      cell.Clipped(op.Map(kAdd, {recalled, cell.Gate(op.input(kGates), 2)})));
+  const Value h = op.Map(
+      kAdd,
+      {candidate, op.Map(kMul, {update, op.Map(kSub, {before, candidate})})});
+  return cell.SetStates(h, h);
+}
+
+// The extra input is the peepholes.
+absl::Status LstmStep(Op& op) {
+  enum Gate : uint8_t { kIn, kOut, kForget, kCandidate };
+  const Cell cell(op, {"Sigmoid", "Tanh", "Tanh"});
+  const Value gates =
+      op.Map(kAdd, {cell.Recur(op.input(kH), kWeights), op.input(kGates)});
+  const Value peepholes =
+      Reshape(op, op.input(kExtra), {1, op.input(kExtra).size()});
+  const auto gate = [&](Gate i, const Value& c) {
+    Value x = cell.Gate(gates, i);
+    if (op.has_input(kExtra))
+      x = op.Map(kAdd, {x, op.Map(kMul, {cell.Gate(peepholes, i), c})});
+    return cell.Apply(0, cell.Clipped(x));
+  };
+  const Value& before = op.input(kC);
+  const Value in = gate(kIn, before);
+  const Value forget = op.Int("input_forget") != 0
+                           ? op.Map(kSub, {op.Scalar(in.type, 1), in})
+                           : gate(kForget, before);
+  const Value candidate =
+      cell.Apply(1, cell.Clipped(cell.Gate(gates, kCandidate)));
+  const Value c = op.Map(
+      kAdd, {op.Map(kMul, {forget, before}), op.Map(kMul, {in, candidate})});
+  return cell.SetStates(op.Map(kMul, {gate(kOut, c), cell.Apply(2, c)}), c);
+}
+
+// Checks all of a layer's operands, whose time axis is first. Gives its initial
+// states, and if it has lengths, which steps are within them.
+absl::Status StartLayer(Op& op) {
+  const Value& x = op.input(kX);
+  INLAY_RETURN_IF_ERROR(ExpectRank(x, 3, "X"));
+  INLAY_RETURN_IF_ERROR(ExpectRank(op.input(kR), 3, "R"));
+  const int64_t steps = x.shape[0];
+  const int64_t batch = x.shape[1];
+  const int64_t passes = op.Int("passes");
+  const int64_t hidden = op.input(kR).shape[2];
+  const int64_t width = op.Int("gates") * hidden;
+  if (steps == 0) return Invalid("the sequence is empty");
+  if (op.Int("hidden_size", hidden) != hidden)
+    return Invalid("hidden_size does not match R");
+  const Shape state = {passes, batch, hidden};
+  const std::pair<const char*, Shape> expected[] = {
+      {"X", x.shape},
+      {"W", {passes, width, x.shape[2]}},
+      {"R", {passes, width, hidden}},
+      {"B", {passes, 2 * width}},
+      {"sequence_lens", {batch}},
+      {"initial_h", state},
+      {"initial_c", state},
+      {"P", {passes, 3 * hidden}}};
+  for (size_t i = 0; i < op.inputs().size(); ++i) {
+    if (op.has_input(i))
+      INLAY_RETURN_IF_ERROR(
+          ExpectShape(op.input(i), expected[i].second, expected[i].first));
+  }
+  const auto initial = [&](Input i) {
+    return op.has_input(i) ? op.input(i) : Fill(op, x.type, state, 0);
+  };
+  INLAY_RETURN_IF_ERROR(
+      op.SetOutputs({initial(kInitialH), initial(kInitialC)}));
+  if (!op.has_input(kLengths)) return absl::OkStatus();
+  const auto run = [=](const Buffers& io) {
+    for (int64_t b = 0; b < batch; ++b) {
+      const int64_t length = io.in<int64_t>(0)[b];
+      if (length < 0 || length > steps)
+        return Invalid("expected lengths from 0 to ", steps, ", got ", length);
+      for (int64_t t = 0; t < steps; ++t)
+        io.out<bool>()[t * batch + b] = t < length;
+    }
+    return absl::OkStatus();
+  };
+  return op.SetOutput(op.Call({"step_mask", run}, {Indices(op, kLengths)},
+                              DataType::kBool, {steps, batch, 1}),
+                      2);
+}
+
+absl::Status Widen(Op& op) { return op.SetOutput(op.Widened(op.input(0))); }
+
+class Layer {
+ public:
+  Layer(const Node& node, Graph& graph, int64_t gates)
+      : node_(node),
+        parts_(graph, node),
+        gates_(gates),
+        batch_first_(node.Get<int64_t>("layout", 0) != 0) {}
+
+  absl::Status Expand() {
+    enum Direction : uint8_t { kForward, kReverse, kBoth };
+    INLAY_ASSIGN_OR_RETURN(const int direction,
+                           ChooseWord(node_, "direction",
+                                      {"forward", "reverse", "bidirectional"}));
+    const int64_t passes = direction == kBoth ? 2 : 1;
+    for (size_t i = 0; i <= kP; ++i) {
+      ValueId& input = inputs_.emplace_back(node_.input(i));
+      if (input == kNoValue) continue;
+      input = parts_.Add("inlay.Widen", {input});
+      if (i == kX || i == kInitialH || i == kInitialC)
+        input = InLayout(input, 1);
+    }
+    Attributes attributes = node_.attributes;
+    attributes["passes"] = passes;
+    attributes["gates"] = gates_;
+    start_ = parts_.AddMany(3, "inlay.StartLayer", inputs_, attributes);
+
+    std::vector<Values> results(3);
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const Values outputs = AddPass(pass, direction == kReverse || pass == 1);
+      results[0].push_back(outputs.back());
+      for (size_t i = 1; i < outputs.size(); ++i)
+        results[i].push_back(outputs[i - 1]);
+    }
+    for (int64_t i = 0; i < 3; ++i) {
+      if (node_.output(i) == kNoValue) continue;
+      const int64_t axis = i == 0 ? 1 : 0;
+      const ValueId joined =
+          parts_.Add("inlay.Pack", results[i], {{"axis", axis}});
+      parts_.AddTo({node_.outputs[i]}, "CastLike",
+                   {InLayout(joined, axis + 1), node_.inputs[kX]});
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  bool is_gru() const { return gates_ == 3; }
+  bool is_lstm() const { return gates_ == 4; }
+
+  // Brings an axis to the front, if the node has its batch first.
+  ValueId InLayout(ValueId x, int64_t axis) {
+    return batch_first_ ? parts_.Add("inlay.MoveAxis", {x}, {{"from", axis}})
+                        : x;
+  }
+
+  ValueId Pick(ValueId x, int64_t pass) {
+    return x == kNoValue ? x : parts_.Add("Gather", {x, parts_.Scalar(pass)});
+  }
+
+  // Returns the last states, and then the output of every step.
+  Values AddPass(int64_t pass, bool backwards) {
+    Values step(kExtra + 1, kNoValue);
+    step[kH] = Pick(start_[0], pass);
+    if (is_lstm()) step[kC] = Pick(start_[1], pass);
+    if (inputs_[kLengths] != kNoValue) step[kMask] = start_[2];
+    step[kWeights] = Pick(inputs_[kR], pass);
+    step[kExtra] = Pick(inputs_[kP], pass);
+    ValueId bias = Pick(inputs_[kB], pass);
+    if (bias != kNoValue) {
+      Values halves = parts_.AddMany(2, "Split", {bias});
+      if (is_gru()) {
+        const Values thirds = parts_.AddMany(3, "Split", {halves[1]});
+        step[kExtra] = thirds[2];
+        halves[1] = Join(
+            {thirds[0], thirds[1], parts_.Add("inlay.ZerosLike", {thirds[2]})});
+      }
+      bias = parts_.Add("Add", halves);
+    }
+    if (is_gru()) {
+      const Values thirds = parts_.AddMany(3, "Split", {step[kWeights]});
+      step[kWeights] = Join({thirds[0], thirds[1]});
+      step[kCandidateWeights] = thirds[2];
+    }
+    step[kGates] =
+        parts_.Add("Gemm", {inputs_[kX], Pick(inputs_[kW], pass), bias},
+                   {{"transB", int64_t{1}}});
+    return AddScan(step, pass, backwards);
+  }
+
+  ValueId Join(Values parts) {
+    return parts_.Add("Concat", std::move(parts), {{"axis", int64_t{0}}});
+  }
+
+  // `step` has the values around the Scan for each of a step's inputs.
+  Values AddScan(Values step, int64_t pass, bool backwards) {
+    const auto body = std::make_shared<Graph>();
+    Values inputs;
+    const auto pass_in = [&](std::initializer_list<StepInput> which) {
+      const size_t before = inputs.size();
+      for (const StepInput i : which) {
+        if (step[i] != kNoValue)
+          inputs.push_back(std::exchange(step[i], body->AddInput({})));
+      }
+      return static_cast<int>(inputs.size() - before);
+    };
+    const int states = pass_in({kH, kC});
+    const int scanned = pass_in({kGates, kMask});
+    const int captures = pass_in({kWeights, kCandidateWeights, kExtra});
+    Attributes attributes = node_.attributes;
+    attributes["pass"] = pass;
+    const char* op = is_lstm()  ? "inlay.LstmStep"
+                     : is_gru() ? "inlay.GruStep"
+                                : "inlay.RnnStep";
+    const Values results =
+        Expansion(*body, node_).AddMany(1 + states, op, step, attributes);
+    for (int i = 1; i <= states; ++i) body->outputs.push_back({{}, results[i]});
+    body->outputs.push_back({{}, results[0]});
+
+    const std::vector<int64_t> directions(scanned, backwards ? 1 : 0);
+    Values outputs(1 + states);
+    for (ValueId& output : outputs) output = parts_.NewValue();
+    parts_
+        .AddTo(outputs, "Scan", inputs,
+               {{"body", body},
+                {"num_scan_inputs", int64_t{scanned}},
+                {"scan_input_directions", directions},
+                {"scan_output_directions", directions}})
+        .captures = captures;
+    return outputs;
+  }
+
+  const Node& node_;
+  Expansion parts_;
+  const int64_t gates_;
+  const bool batch_first_;
+  Values inputs_;  // In float32 at least, with time first.
+  Values start_;   // StartLayer's outputs.
+};
+
+template <int kGateCount>
+absl::Status ExpandLayer(const Node& node, Graph& graph) {
+  return Layer(node, graph, kGateCount).Expand();
+}
+
+#define INLAY_RECURRENT_ATTRIBUTES                                      \
+  "activation_alpha:floats activation_beta:floats activations:strings " \
+  "clip:float direction:string hidden_size:int layout:int"
+
+constexpr OpDef kOps[] = {
+    {.name = "GRU",
+     .inputs = "xxx|xxx",
+     .attributes = INLAY_RECURRENT_ATTRIBUTES " linear_before_reset:int",
+     .max_outputs = 2,
+     .expand = ExpandLayer<3>},
+    {.name = "LSTM",
+     .inputs = "xxx|xxxxx",
+     .attributes = INLAY_RECURRENT_ATTRIBUTES " input_forget:int",
+     .max_outputs = 3,
+     .expand = ExpandLayer<4>},
+    {.name = "RNN",
+     .inputs = "xxx|xxx",
+     .attributes = INLAY_RECURRENT_ATTRIBUTES,
+     .max_outputs = 2,
+     .expand = ExpandLayer<1>},
+    {"inlay.GruStep", "xx|xxxxx", "", GruStep, 2},
+    {"inlay.LstmStep", "xx|xxxxx", "", LstmStep, 3},
+    {"inlay.RnnStep", "xx|xxxxx", "", RnnStep, 2},
+    {"inlay.StartLayer", "sss|sxxxs", "", StartLayer, 3},
+    {"inlay.Widen", "x", "", Widen},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> RecurrentOps() { return kOps; }
+
+}  // namespace inlay

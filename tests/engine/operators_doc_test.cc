@@ -1,0 +1,45 @@
+// Keeps the table in docs/operators.md equal to the registry.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
+
+#include "engine/ops/registry.h"
+
+namespace inlay {
+namespace {
+
+constexpr std::string_view kHead = "| Family | Operators |\n| --- | --- |\n";
+
+std::string Rows() {
+  std::string rows;
+  for (const auto& [title, ops] : OpFamilies()) {
+    absl::StrAppend(&rows, "| ", title, " |");
+    for (const OpDef& def : ops()) {
+      if (std::string_view(def.name).starts_with("inlay.")) continue;
+      absl::StrAppend(&rows, " `", def.name, "`");
+    }
+    rows += " |\n";
+  }
+  return rows;
+}
+
+TEST(Docs, ListTheRegistrysOperators) {
+  std::stringstream file;
+  file << std::ifstream(INLAY_OPERATORS_DOC).rdbuf();
+  std::string text = file.str();
+  ASSERT_NE(text.find(kHead), std::string::npos);
+  const size_t start = text.find(kHead) + kHead.size();
+  const size_t length = text.find("\n\n", start - 1) + 1 - start;
+  EXPECT_EQ(text.substr(start, length), Rows())
+      << "run this test with INLAY_REWRITE_DOCS=1 to rewrite the table";
+  if (std::getenv("INLAY_REWRITE_DOCS") != nullptr) {
+    std::ofstream(INLAY_OPERATORS_DOC) << text.replace(start, length, Rows());
+  }
+}
+
+}  // namespace
+
+}  // namespace inlay
