@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/types/span.h"
 #include "engine/tensor/status.h"
 #include "server/names.h"
 
@@ -46,15 +47,45 @@ std::optional<int64_t> VersionOf(const std::string& name) {
   return valid ? std::optional(version) : std::nullopt;
 }
 
-void Add(const fs::path& root, fs::path file, int64_t version,
-         ModelFiles& files) {
+FileStamp StampOf(const std::string& path) {
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return {};
+  return {static_cast<int64_t>(info.st_ino),
+          info.st_size,
+          info.st_mtim.tv_sec,
+          info.st_mtim.tv_nsec,
+          info.st_ctim.tv_sec,
+          info.st_ctim.tv_nsec};
+}
+
+// `beside` lists the file's own folder.
+ModelFile Describe(const fs::path& root, const fs::path& file,
+                   absl::Span<const fs::path> beside) {
+  const fs::path path = root / file;
+  ModelFile found{
+      .path = path, .shown = ValidUtf8(file.string()), .stamps = {{path, {}}}};
+  const std::string prefix =
+      file.filename() == kFileName && file.has_parent_path()
+          ? ""
+          : file.stem().string() + ".";
+  for (auto entry = std::ranges::lower_bound(beside, fs::path(prefix));
+       entry != beside.end() && entry->native().starts_with(prefix); ++entry) {
+    const fs::path other = path.parent_path() / *entry;
+    if (entry->extension() != ".onnx" && !IsFolder(other))
+      found.stamps[other] = {};
+  }
+  return found.Restamped();
+}
+
+ModelFile Describe(const fs::path& root, fs::path file) {
   if (IsFolder(root / file)) file /= kFileName;
-  const std::string shown = ValidUtf8(file.string());
-  const auto [entry, added] =
-      files.emplace(version, ModelFile{.path = root / file,
-                                       .shown = shown,
-                                       .stamp = StampOf(root / file)});
-  if (!added) entry->second.rival = shown;
+  const auto beside = VisibleEntries(fs::absolute(root / file).parent_path());
+  return Describe(root, file, beside.value_or(std::vector<fs::path>()));
+}
+
+void Add(const ModelFile& file, int64_t version, ModelFiles& files) {
+  const auto [entry, added] = files.emplace(version, file);
+  if (!added) entry->second.rival = file.shown;
 }
 
 bool IsBrokenLink(const fs::path& path) {
@@ -68,11 +99,11 @@ bool AddVersions(const fs::path& root, const fs::path& model,
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
   for (const fs::path& entry : *entries) {
-    if (entry == kFileName) Add(root, model / entry, 1, files);
+    if (entry == kFileName) Add(Describe(root, model / entry), 1, files);
     const std::optional<int64_t> version = VersionOf(entry);
     const fs::path folder = root / model / entry;
     if (version && (IsFolder(folder) || IsBrokenLink(folder))) {
-      Add(root, model / entry / kFileName, *version, files);
+      Add(Describe(root, model / entry / kFileName), *version, files);
     }
   }
   return true;
@@ -80,15 +111,10 @@ bool AddVersions(const fs::path& root, const fs::path& model,
 
 }  // namespace
 
-FileStamp StampOf(const std::string& path) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) return {};
-  return {static_cast<int64_t>(info.st_ino),
-          info.st_size,
-          info.st_mtim.tv_sec,
-          info.st_mtim.tv_nsec,
-          info.st_ctim.tv_sec,
-          info.st_ctim.tv_nsec};
+ModelFile ModelFile::Restamped() const {
+  ModelFile now = *this;
+  for (auto& [name, stamp] : now.stamps) stamp = StampOf(name);
+  return now;
 }
 
 absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
@@ -99,7 +125,7 @@ absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
   const fs::file_status status = fs::status(root, error);
   if (error) return absl::ErrnoToStatus(error.value(), path);
   if (!fs::is_directory(status)) {
-    Add(root.parent_path(), root.filename(), 1,
+    Add(Describe(root.parent_path(), root.filename()), 1,
         models[ValidUtf8(root.stem().string())]);
     return models;
   }
@@ -107,14 +133,14 @@ absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
   for (const fs::path& entry : entries) {
     if (entry.extension() == ".onnx" && !IsFolder(root / entry)) {
-      Add(root, entry, 1, models[ValidUtf8(entry.stem().string())]);
+      Add(Describe(root, entry, entries), 1,
+          models[ValidUtf8(entry.stem().string())]);
     } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {
       const std::string name = ValidUtf8(entry.string());
       if (AddVersions(root, entry, models[name]) || !before.contains(name))
         continue;
       models[name] = before.at(name);
-      for (auto& [version, file] : models[name])
-        file.stamp = StampOf(file.path);
+      for (auto& [version, file] : models[name]) file = file.Restamped();
     }
   }
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });

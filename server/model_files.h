@@ -15,15 +15,19 @@ namespace inlay {
 // Changes whenever a file is written, replaced, or made readable. It is all
 // zeros for a file that does not exist.
 using FileStamp = std::array<int64_t, 6>;
-FileStamp StampOf(const std::string& path);
 
 struct ModelFile {
+  bool operator==(const ModelFile&) const = default;
+
+  // With its stamps as they are now.
+  ModelFile Restamped() const;
+
   std::string path;
   std::string shown;  // The path within the folder, which clients may see.
   std::string rival;  // Likewise, of another file for this version; or empty.
-  FileStamp stamp;
-
-  bool operator==(const ModelFile&) const = default;
+  // By path: its own, and those of the files that may hold its weights. These
+  // are NAME.* beside NAME.onnx, and all the files beside model.onnx.
+  std::map<std::string, FileStamp> stamps;
 };
 
 // By version, newest first.

@@ -119,7 +119,7 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number,
   }
   const ReturnFreedMemory scope;
   auto session = Session::Load(file.path, runtime_);
-  if (StampOf(file.path) != file.stamp) return StillChanging(file);
+  if (file.Restamped() != file) return StillChanging(file);
   if (session.ok()) {
     return ModelHandle(new Model{.name = name_,
                                  .version = absl::StrCat(number),
