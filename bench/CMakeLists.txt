@@ -1,4 +1,4 @@
-foreach(name cache_bench raster_bench)
+foreach(name cache_bench decode_bench raster_bench)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cc)
   target_link_libraries(${name} PRIVATE inlay_engine)
 endforeach()

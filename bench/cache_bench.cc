@@ -62,17 +62,19 @@ void NewLengths(const std::string& path, int threads) {
 
 void Lookup(const std::string& path) {
   constexpr int64_t kNoLimit = int64_t{1} << 40;
-  Graph graph = ReadOnnx(path).value();
+  MemoryBudget memory(kNoLimit);
+  Graph graph = ReadOnnx(path, memory).value();
   if (!Rewrite(graph, kNoLimit).ok()) std::abort();
   Cache cache(kNoLimit);
-  MemoryBudget memory(kNoLimit);
   Planner planner(std::move(graph), cache, memory);
   if (!planner.Prepare().ok()) std::abort();
   const Shape shape = {1, 16};
-  const std::vector inputs(planner.stages().segments[0].inputs.size(),
+  const std::vector inputs(planner.main().stages.segments[0].inputs.size(),
                            Op::Argument{DataType::kInt64, &shape, nullptr});
   std::string key;
-  const auto look_up = [&] { return planner.PlanFor(0, inputs, key).value(); };
+  const auto look_up = [&] {
+    return planner.PlanFor(planner.main(), 0, inputs, key).value();
+  };
   look_up();
   std::printf("\nA plan lookup takes %.0f ns.\n",
               Seconds(look_up, 1'000'000) * 1e9);

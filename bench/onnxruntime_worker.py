@@ -1,6 +1,6 @@
 """Prints ONNX Runtime's median milliseconds for one model.
 
-usage: onnxruntime_worker.py MODEL FOLDER THREADS SECONDS
+usage: onnxruntime_worker.py MODEL FOLDER THREADS SECONDS TOLERANCE
 
 The inputs are FOLDER/in/*.npy. Fails unless the outputs match FOLDER/out/*.npy.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
-from timing import TOLERANCE, Arrays, median_ms
+from timing import Arrays, median_ms
 
 
 def measure(
@@ -45,14 +45,14 @@ def call_overhead_ms() -> float:
 
 
 def main() -> None:
-    model, folder, threads, seconds = sys.argv[1:]
+    model, folder, threads, seconds, tolerance = sys.argv[1:]
     onnxruntime.disable_telemetry_events()
     inputs = {path.stem: np.load(path) for path in Path(folder, "in").iterdir()}
     overhead = call_overhead_ms()
     ms, outputs = measure(model, inputs, int(threads), float(seconds))
     for name, expected in outputs.items():
         actual = np.load(Path(folder, "out", f"{name}.npy"))
-        limit = TOLERANCE * np.abs(expected).max()
+        limit = float(tolerance) * np.abs(expected).max()
         if (
             actual.shape != expected.shape
             or not np.abs(actual - expected).max() <= limit

@@ -39,3 +39,9 @@ def text(tokens: int, typed: bool = False) -> Arrays:
 
 def shape_flags(inputs: Arrays) -> list[str]:
     return [f"--shape={k}={'x'.join(map(str, v.shape))}" for k, v in inputs.items()]
+
+
+def cpu() -> str:
+    lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    info = {k.strip(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
+    return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"

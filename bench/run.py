@@ -13,7 +13,7 @@ from pathlib import Path
 import onnxruntime
 import serving
 from movement_graphs import movement_graphs
-from report import Settings, image, row, shape_flags, table, text
+from report import Settings, cpu, image, row, shape_flags, table, text
 from timing import BUILD, Arrays, against_onnxruntime, output_of
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
@@ -110,12 +110,6 @@ def native(settings: Settings) -> None:
             output_of(BUILD / "bench/cache_bench", settings.folder / f"{stem}.onnx"),
             end="",
         )
-
-
-def cpu() -> str:
-    lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
-    info = {k.strip(): v.strip() for k, _, v in (line.partition(":") for line in lines)}
-    return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
 
 
 SUITES: dict[str, Callable[[Settings], None]] = {

@@ -71,6 +71,11 @@ def triton_inputs(arrays: Arrays) -> list[Any]:
     ]
 
 
+def infer(client: Any, model: str, arrays: Arrays) -> Arrays:
+    result = client.infer(model, triton_inputs(arrays))
+    return {o.name: result.as_numpy(o.name) for o in result.get_response().outputs}
+
+
 @contextlib.contextmanager
 def echo_of(server: Server, model: str, inputs: Arrays) -> Iterator[Server]:
     """A bare gRPC server that repeats what `server` says to these inputs."""

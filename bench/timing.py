@@ -80,7 +80,12 @@ def save_inputs(inputs: Arrays, folder: Path) -> list[str]:
 
 
 def against_onnxruntime(
-    model: Path, inputs: Arrays, threads: int, rounds: int, seconds: float
+    model: Path,
+    inputs: Arrays,
+    threads: int,
+    rounds: int,
+    seconds: float,
+    tolerance: float = TOLERANCE,
 ) -> Comparison:
     """Also fails unless the two engines' outputs agree."""
     with tempfile.TemporaryDirectory() as name:
@@ -98,7 +103,9 @@ def against_onnxruntime(
         def theirs() -> float:
             worker = Path(__file__).with_name("onnxruntime_worker.py")
             return float(
-                output_of(sys.executable, worker, model, folder, threads, seconds)
+                output_of(
+                    sys.executable, worker, model, folder, threads, seconds, tolerance
+                )
             )
 
         return alternate(ours, theirs, rounds)

@@ -1,0 +1,150 @@
+"""Serves each model of the zoo, and compares it with ONNX Runtime.
+
+It first has bench/zoo/fill.py fetch or export whatever the folder lacks.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import tritonclient.grpc as triton
+from decoding import next_step
+from report import cpu, row, table
+from servers import infer, served
+from timing import BUILD, TOLERANCE, Arrays, against_onnxruntime, output_of
+
+Engine = Callable[[Arrays], Arrays]
+SLOWEST = 1.3  # Times ONNX Runtime's time, for a float model.
+# The models whose answers may differ by more than TOLERANCE, and why.
+WIDER = {
+    # A last bit's difference moves an activation by a whole step of 8 bits, and each
+    # layer spreads that. ONNX Runtime differs from itself as much when not optimising.
+    "minilm_quantised": 0.1,
+}
+
+
+def each_case(engine: Engine, cases: list[Arrays]) -> Iterator[Arrays]:
+    return map(engine, cases)
+
+
+def generation(engine: Engine, cases: list[Arrays]) -> Iterator[Arrays]:
+    """Each engine writes 32 tokens, from its own keys and values."""
+    yield engine(cases[0])
+    inputs = cases[1]
+    for _ in range(32):
+        yield (outputs := engine(inputs))
+        inputs = next_step(inputs, outputs)
+
+
+def recording(engine: Engine, cases: list[Arrays]) -> Iterator[Arrays]:
+    """Each engine hears 512 samples at a time, and the 64 before them."""
+    inputs, sound = dict(cases[0]), cases[0]["input"]
+    chunks = []
+    for start in range(0, sound.size - 576, 512):
+        chunks.append(engine(inputs | {"input": sound[:, start : start + 576]}))
+        inputs["state"] = chunks[-1]["stateN"]
+    yield {name: np.stack([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    yield from map(engine, cases[1:])
+
+
+DRIVERS = {"distilgpt2": generation, "silero_vad": recording}
+
+
+def error_between(actual: Any, expected: Any) -> float:
+    """As a share of the largest magnitude."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return np.inf
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def largest_error(path: Path, name: str, cases: list[Arrays]) -> float:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(path, options)
+    names = [output.name for output in session.get_outputs()]
+    drive = DRIVERS.get(name, each_case)
+    with served(path) as server, triton.InferenceServerClient(server.address) as client:
+        ours = drive(lambda inputs: infer(client, path.stem, inputs), cases)
+        theirs = drive(
+            lambda inputs: dict(zip(names, session.run(names, inputs), strict=True)),
+            cases,
+        )
+        errors = [
+            error_between(a[n], b[n])
+            for a, b in zip(ours, theirs, strict=True)
+            for n in names
+        ]
+    return float(np.max(errors))
+
+
+def check(path: Path, rounds: int) -> bool:
+    name = path.stem.removesuffix("_dynamo")
+    cases = [
+        dict(np.load(p)) for p in sorted((path.parent / "inputs" / name).iterdir())
+    ]
+    error = largest_error(path, name, cases)
+    bound = WIDER.get(name, TOLERANCE)
+    passed, times = error <= bound, [""] * 4
+    if passed and rounds:
+        result = against_onnxruntime(path, cases[-1], 2, rounds, 0.5, bound)
+        passed, times = (
+            "quantised" in name or result.ratio * SLOWEST >= 1,
+            result.cells(),
+        )
+    row(path.stem if passed else f"{path.stem} FAILS", f"{error:.0e}", *times)
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "--exporter", default=sys.executable, help="a Python that has PyTorch"
+    )
+    parser.add_argument("--face", help="the RFB-320 face detector's file")
+    parser.add_argument(
+        "--only", default="", help="only the models with this in their name"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="0 times nothing")
+    args = parser.parse_args()
+    fill = [
+        args.exporter,
+        Path(__file__).parent / "zoo/fill.py",
+        args.folder,
+        f"--only={args.only}",
+    ]
+    subprocess.run(fill + ([f"--face={args.face}"] if args.face else []), check=True)
+    onnxruntime.disable_telemetry_events()
+    print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
+    table(
+        "The zoo, two threads",
+        "Model",
+        "Error",
+        "Inlay ms",
+        "ONNX Runtime ms",
+        "Speed-up",
+        "Spread",
+    )
+    results = [
+        check(path, args.rounds)
+        for path in sorted(args.folder.glob(f"*{args.only}*.onnx"))
+    ]
+    if args.rounds and not args.only:
+        output_of("cmake", "--build", BUILD, "--target", "decode_bench")
+        for decoder in sorted(args.folder.glob("distilgpt2*.onnx")):
+            print(
+                output_of(
+                    BUILD / "bench/decode_bench", decoder, args.folder / "minilm.onnx"
+                )
+            )
+    sys.exit(0 if results and all(results) else 1)
+
+
+if __name__ == "__main__":
+    main()
