@@ -5,3 +5,6 @@ endforeach()
 
 add_executable(echo_server EXCLUDE_FROM_ALL echo_server.cc)
 target_link_libraries(echo_server PRIVATE inlay_proto)
+
+add_executable(engine_worker EXCLUDE_FROM_ALL engine_worker.cc)
+target_link_libraries(engine_worker PRIVATE inlay_cli)

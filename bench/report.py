@@ -6,6 +6,14 @@ from pathlib import Path
 import numpy as np
 from timing import Arrays
 
+# Skewed like sentences' lengths: the median is 21, and the mean 25.
+LENGTHS = [
+    *(21, 18, 29, 21, 14, 24, 43, 35, 13, 9, 13, 20, 4, 17, 9, 12, 14, 16, 25, 37, 18),
+    *(45, 13, 24, 34, 21, 12, 11, 15, 22, 10, 17, 18, 27, 22, 24, 13, 18, 32, 49, 9),
+    *(49, 45, 32, 23, 16, 48, 65, 59, 44, 24, 9, 20, 29, 9, 25, 25, 30, 9, 13, 15, 9),
+    *(57, 14),
+]
+
 
 @dataclass
 class Settings:

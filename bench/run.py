@@ -11,48 +11,28 @@ from collections.abc import Callable
 from pathlib import Path
 
 import onnxruntime
+import peers
 import serving
-from movement_graphs import movement_graphs
-from report import Settings, cpu, image, row, shape_flags, table, text
-from timing import BUILD, Arrays, against_onnxruntime, output_of
+from movement_graphs import Graph, movement_graphs
+from report import Settings, cpu, row, shape_flags, table
+from timing import BUILD, against_onnxruntime, build, output_of, worker
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
 
 
-def workloads(settings: Settings) -> list[tuple[str, Path, Arrays]]:
-    rows = [
-        ("ResNet-50", "resnet50", image()),
-        ("MobileNetV2", "mobilenet_v2", image()),
-        ("ShuffleNetV2 1.0", "shufflenet_v2_x1_0", image()),
-        ("Swin-T", "swin_t", image()),
-    ]
-    for name, stem in [
-        ("MiniLM-L6", "minilm"),
-        ("all-MiniLM-L6-v2", "minilm_pretrained"),
-        ("BERT-base", "bert_base"),
-    ]:
-        typed = stem == "minilm_pretrained"
-        rows += [(f"{name}, {n} tokens", stem, text(n, typed)) for n in (16, 128)]
-    return [
-        (name, settings.folder / f"{stem}.onnx", inputs)
-        for name, stem, inputs in rows
-        if settings.only in name
-    ]
-
-
-def models(settings: Settings) -> None:
-    table("Models", "Model", "Threads", *VERSUS)
-    for name, model, inputs in workloads(settings):
-        for threads in (1, 2):
-            result = against_onnxruntime(
-                model, inputs, threads, settings.rounds, settings.seconds
-            )
-            row(name, threads, *result.cells())
+def call_overhead_ms() -> float:
+    """ONNX Runtime's time for a model that does nothing: mostly Python's share."""
+    graph = Graph()
+    graph.add("Identity", graph.input(1))
+    with tempfile.TemporaryDirectory() as folder:
+        graph.save(model := Path(folder, "graph.onnx"))
+        with worker("ONNX Runtime", model, [graph.inputs], 1) as theirs:
+            return theirs.time(0.1)
 
 
 def movement(settings: Settings) -> None:
     table("Moving data, two threads", "Graph", "Size", *VERSUS)
-    speedups = []
+    speedups, overhead = [], call_overhead_ms()
     for label, size in [("256 KB", 256 << 10), ("32 MB", 32 << 20)]:
         for name, graph in movement_graphs(size).items():
             if settings.only not in name:
@@ -61,8 +41,9 @@ def movement(settings: Settings) -> None:
                 model = Path(folder, "graph.onnx")
                 graph.save(model)
                 result = against_onnxruntime(
-                    model, graph.inputs, 2, settings.rounds, settings.seconds / 4
+                    model, graph.inputs, settings.rounds, settings.seconds / 4
                 )
+            result.second = [ms - overhead for ms in result.second]
             speedups.append(result.ratio)
             row(name, label, *result.cells())
     row(
@@ -84,8 +65,8 @@ def plans(settings: Settings) -> None:
         "Time in copies",
         "Arena / live",
     )
-    for name, model, inputs in workloads(settings):
-        flags = shape_flags(inputs)
+    for name, model, cases in peers.workloads(settings):
+        flags = shape_flags(cases[0])
         plan = json.loads(
             output_of(BUILD / "inlay", "explain", model, *flags, "--json")
         )
@@ -103,7 +84,6 @@ def plans(settings: Settings) -> None:
 
 
 def native(settings: Settings) -> None:
-    output_of("cmake", "--build", BUILD, "--target", "raster_bench", "cache_bench")
     print(output_of(BUILD / "bench/raster_bench"), end="")
     for stem in ("minilm", "minilm_pretrained"):
         print(
@@ -114,7 +94,7 @@ def native(settings: Settings) -> None:
 
 SUITES: dict[str, Callable[[Settings], None]] = {
     suite.__name__: suite
-    for suite in (models, movement, plans, native, *serving.SUITES)
+    for suite in (*peers.SUITES, movement, plans, native, *serving.SUITES)
 }
 
 
@@ -131,6 +111,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
+    build("inlay", "engine_worker", "echo_server", "raster_bench", "cache_bench")
     for suite in args.suite or SUITES:
         SUITES[suite](Settings(args.folder, args.rounds, args.seconds, args.only))
 

@@ -14,18 +14,11 @@ import numpy as np
 import tritonclient.grpc as triton
 from movement_graphs import Graph
 from onnx import numpy_helper
-from report import Settings, image, row, shape_flags, table, text
+from report import LENGTHS, Settings, image, row, shape_flags, table, text
 from servers import Server, echo_of, served, triton_inputs
-from timing import BUILD, Arrays, Comparison, alternate, median_ms, output_of
+from timing import Arrays, Comparison, alternate, median_ms, output_of
 
 CLIENTS = "--concurrency=16"
-# Skewed like sentences' lengths: the median is 21, and the mean 25.
-LENGTHS = [
-    *(21, 18, 29, 21, 14, 24, 43, 35, 13, 9, 13, 20, 4, 17, 9, 12, 14, 16, 25, 37, 18),
-    *(45, 13, 24, 34, 21, 12, 11, 15, 22, 10, 17, 18, 27, 22, 24, 13, 18, 32, 49, 9),
-    *(49, 45, 32, 23, 16, 48, 65, 59, 44, 24, 9, 20, 29, 9, 25, 25, 30, 9, 13, 15, 9),
-    *(57, 14),
-]
 MIXED = "--shape=input_ids=1x" + ",".join(map(str, LENGTHS))
 # ONNX Runtime's callers and threads. It is judged by the best in each round.
 ARRANGEMENTS = [(1, 2), (2, 1), (2, 2), (16, 1)]
@@ -117,7 +110,6 @@ def delay_beside_echo(
 
 
 def overhead(settings: Settings) -> None:
-    output_of("cmake", "--build", BUILD, "--target", "echo_server")
     table(
         "A trivial model's requests a second",
         "Clients",

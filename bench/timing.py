@@ -1,12 +1,18 @@
-"""Times Inlay and ONNX Runtime in turn, each in its own process."""
+"""Times engines in turn, each in its own process.
 
-import json
+A worker is given a model, and a folder whose subfolders 0, 1, ... each hold one
+case's inputs. It saves the first case's outputs there as out0.npy, out1.npy, ...
+and prints "ms" and its time to load. Then, for each number of seconds that it
+reads, it runs the cases for that long and prints "ms" and their time.
+"""
+
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +23,8 @@ BUILD = Path(__file__).parents[1] / "build"
 Arrays = dict[str, Any]
 # ONNX Runtime's own error is well inside this share of the largest output.
 TOLERANCE = 1e-4
+# The same, for a model with convolutions that Winograd's method computes.
+WINOGRAD_TOLERANCE = 1e-3
 
 
 def output_of(*command: object) -> str:
@@ -30,7 +38,7 @@ def median_ms(call: Callable[[], object], seconds: float) -> float:
     for budget in (seconds / 10, seconds):
         samples = []
         end = time.perf_counter() + budget
-        while len(samples) < 3 or time.perf_counter() < end:
+        while not samples or time.perf_counter() < end:
             start = time.perf_counter()
             call()
             samples.append(time.perf_counter() - start)
@@ -69,43 +77,78 @@ def alternate(
     return Comparison([a for a, _ in pairs], [b for _, b in pairs])
 
 
-def save_inputs(inputs: Arrays, folder: Path) -> list[str]:
-    """Returns the flags that give the saved inputs to `inlay`."""
-    folder.mkdir()
-    flags = []
-    for name, array in inputs.items():
-        np.save(folder / name, array)
-        flags += ["--input", f"{name}={folder / name}.npy"]
-    return flags
+class Worker:
+    def __init__(self, process: "subprocess.Popen[str]", folder: Path) -> None:
+        self.process = process
+        self.load_ms = self._read()
+        self.outputs = [np.load(path) for path in sorted(folder.glob("out*.npy"))]
+
+    def _read(self) -> float:
+        for line in self.process.stdout or []:
+            if line.startswith("ms "):
+                return float(line[3:])
+        raise RuntimeError(f"{self.process.args!r} failed")
+
+    def time(self, seconds: float) -> float:
+        time.sleep(0.06)  # The last engine's threads spin for up to 50 ms.
+        print(seconds, file=self.process.stdin, flush=True)
+        return self._read()
+
+    def peak_mib(self) -> float:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if "VmHWM" in line) / 1024
+
+    def error_from(self, other: "Worker") -> float:
+        pairs = zip(self.outputs, other.outputs, strict=True)
+        return float(np.max([error_between(ours, theirs) for ours, theirs in pairs]))
+
+
+def error_between(actual: Any, expected: Any) -> float:
+    """As a share of the largest magnitude."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return np.inf
+    return float(np.abs(actual - expected).max() / (np.abs(expected).max() or 1))
+
+
+@contextlib.contextmanager
+def worker(
+    engine: str, model: Path, cases: list[Arrays], threads: int, variant: str = ""
+) -> Iterator[Worker]:
+    with tempfile.TemporaryDirectory() as folder:
+        for number, inputs in enumerate(cases):
+            Path(folder, str(number)).mkdir()
+            for name, array in inputs.items():
+                np.save(Path(folder, str(number), f"{name}.npy"), array)
+        command = [
+            sys.executable,
+            str(Path(__file__).with_name("peer_worker.py")),
+            engine,
+        ]
+        if engine == "Inlay":
+            command = [str(BUILD / "bench/engine_worker")]
+        command += [str(model), folder, str(threads), variant]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+            yield Worker(process, Path(folder))
+
+
+def build(*targets: str) -> None:
+    output_of("cmake", "--build", BUILD, "--target", *targets)
 
 
 def against_onnxruntime(
     model: Path,
     inputs: Arrays,
-    threads: int,
     rounds: int,
     seconds: float,
     tolerance: float = TOLERANCE,
 ) -> Comparison:
-    """Also fails unless the two engines' outputs agree."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        flags = [*save_inputs(inputs, folder / "in"), "--threads", str(threads)]
-        inlay = BUILD / "inlay"
-        output_of(inlay, "run", model, *flags, "--output-dir", folder / "out")
-
-        def ours() -> float:
-            text = output_of(
-                inlay, "bench", model, *flags, "--json", "--seconds", seconds
-            )
-            return float(json.loads(text)["p50_ms"])
-
-        def theirs() -> float:
-            worker = Path(__file__).with_name("onnxruntime_worker.py")
-            return float(
-                output_of(
-                    sys.executable, worker, model, folder, threads, seconds, tolerance
-                )
-            )
-
-        return alternate(ours, theirs, rounds)
+    """On two threads. Fails unless the two engines' outputs agree."""
+    with (
+        worker("Inlay", model, [inputs], 2) as ours,
+        worker("ONNX Runtime", model, [inputs], 2) as theirs,
+    ):
+        assert ours.error_from(theirs) <= tolerance, f"the engines disagree on {model}"
+        return alternate(
+            lambda: ours.time(seconds), lambda: theirs.time(seconds), rounds
+        )

@@ -8,15 +8,23 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import tritonclient.grpc as triton
 from decoding import next_step
 from report import cpu, row, table
 from servers import infer, served
-from timing import BUILD, TOLERANCE, Arrays, against_onnxruntime, output_of
+from timing import (
+    BUILD,
+    TOLERANCE,
+    Arrays,
+    against_onnxruntime,
+    build,
+    error_between,
+    output_of,
+)
 
 Engine = Callable[[Arrays], Arrays]
 SLOWEST = 1.3  # Times ONNX Runtime's time, for a float model.
@@ -55,13 +63,6 @@ def recording(engine: Engine, cases: list[Arrays]) -> Iterator[Arrays]:
 DRIVERS = {"distilgpt2": generation, "silero_vad": recording}
 
 
-def error_between(actual: Any, expected: Any) -> float:
-    """As a share of the largest magnitude."""
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return np.inf
-    return float(np.abs(actual - expected).max() / np.abs(expected).max())
-
-
 def largest_error(path: Path, name: str, cases: list[Arrays]) -> float:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
@@ -88,11 +89,14 @@ def check(path: Path, rounds: int) -> bool:
     cases = [
         dict(np.load(p)) for p in sorted((path.parent / "inputs" / name).iterdir())
     ]
+    # The older exporter drops the inputs that a model ignores.
+    taken = {port.name for port in onnx.load(path, load_external_data=False).graph.input}
+    cases = [{k: v for k, v in case.items() if k in taken} for case in cases]
     error = largest_error(path, name, cases)
     bound = WIDER.get(name, TOLERANCE)
     passed, times = error <= bound, [""] * 4
     if passed and rounds:
-        result = against_onnxruntime(path, cases[-1], 2, rounds, 0.5, bound)
+        result = against_onnxruntime(path, cases[-1], rounds, 0.5, bound)
         passed, times = (
             "quantised" in name or result.ratio * SLOWEST >= 1,
             result.cells(),
@@ -120,6 +124,7 @@ def main() -> None:
         f"--only={args.only}",
     ]
     subprocess.run(fill + ([f"--face={args.face}"] if args.face else []), check=True)
+    build("inlay", "engine_worker", "decode_bench")
     onnxruntime.disable_telemetry_events()
     print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
     table(
@@ -133,10 +138,9 @@ def main() -> None:
     )
     results = [
         check(path, args.rounds)
-        for path in sorted(args.folder.glob(f"*{args.only}*.onnx"))
+        for path in sorted(args.folder.glob("*.onnx")) if args.only in path.stem
     ]
     if args.rounds and not args.only:
-        output_of("cmake", "--build", BUILD, "--target", "decode_bench")
         for decoder in sorted(args.folder.glob("distilgpt2*.onnx")):
             print(
                 output_of(

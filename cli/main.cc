@@ -151,10 +151,21 @@ CLI::Option* AddFile(CLI::App& command, const char* name, std::string& path,
       ->type_name("FILE");
 }
 
-void AddThreads(CLI::App& command, int& threads) {
+void AddProcessors(CLI::App& command, int& threads) {
   constexpr int kMaxThreads = 1024;  // Catches a slip before it starts them.
   AddNumber(command, "--threads", threads, 0, kMaxThreads,
             "Threads that compute; 0 is one per CPU that the process may use");
+  const auto limit = [](const std::string& name) {
+    const absl::Status status = Runtime::LimitInstructionSet(name);
+    if (!status.ok())
+      throw CLI::ValidationError("--instruction-set",
+                                 std::string(status.message()));
+  };
+  command
+      .add_option_function<std::string>(
+          "--instruction-set", limit,
+          "The best that the kernels may use, such as AVX2")
+      ->type_name("NAME");
 }
 
 CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
@@ -195,7 +206,7 @@ void AddOutputDir(CLI::App& command, std::string& dir) {
 void AddLocal(CLI::App& command, LocalFlags& flags) {
   command.add_option("file", flags.file, "An ONNX model")->required();
   AddInputs(command, flags.inputs);
-  AddThreads(command, flags.threads);
+  AddProcessors(command, flags.threads);
 }
 
 void AddModelFlags(CLI::App& command, ModelOptions& models) {
@@ -244,7 +255,7 @@ void AddNetworkFlags(CLI::App& command, ServerOptions& options) {
 void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
                       RequestOptions& requests) {
   command.option_defaults()->group("Capacity");
-  AddThreads(command, runtime.threads);
+  AddProcessors(command, runtime.threads);
   AddChoice(command, "--batching", runtime.batching,
             {{"on", true}, {"off", false}},
             "Whether waiting requests may run together");

@@ -235,3 +235,22 @@ def test_an_initializer_that_is_also_an_input_is_not_asked_for(tmp_path):
     with serve(save(tmp_path, text, opset=7)) as server:
         assert [i.name for i in server.client.get_model_metadata("m").inputs] == ["x"]
         assert list(server.infer("m", {"x": np.ones(2, "f")})["y"]) == [2, 3]
+
+
+def test_a_seeded_draw_is_new_on_each_turn(tmp_path):
+    path = save(tmp_path, """
+        g (int64 turns) => (float[?, 1] y) {
+          y = Loop(turns, "") <body = b (int64 i, bool c) => (bool same, float[1] r) {
+            same = Identity(c)
+            r = RandomUniform<seed = 3.0, shape = [1]>()
+          }>
+        }""")
+    with serve(path) as server:
+        first, second = (server.infer("m", {"turns": np.array(9)})["y"] for _ in "12")
+    assert len(np.unique(first)) == 9
+    assert np.array_equal(first, second)
+
+
+def test_a_required_input_after_an_optional_one(tmp_path):
+    text = "g (uint8[2] x, float s) => (uint8[2] y) { y = com.microsoft.QLinearSigmoid(x, s) }"
+    assert "input 3 is required" in error_of("explain", save(tmp_path, text))
