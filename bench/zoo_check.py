@@ -14,11 +14,12 @@ import onnx
 import onnxruntime
 import tritonclient.grpc as triton
 from decoding import next_step
-from report import cpu, row, table
+from report import cpu, row, shape_flags, table
 from servers import infer, served
 from timing import (
     BUILD,
     TOLERANCE,
+    WINOGRAD_TOLERANCE,
     Arrays,
     against_onnxruntime,
     build,
@@ -31,7 +32,7 @@ SLOWEST = 1.3  # Times ONNX Runtime's time, for a float model.
 # The models whose answers may differ by more than TOLERANCE, and why.
 WIDER = {
     # A last bit's difference moves an activation by a whole step of 8 bits, and each
-    # layer spreads that. ONNX Runtime differs from itself as much when not optimising.
+    # layer spreads that. ONNX Runtime differs from itself by 0.04 when not optimising.
     "minilm_quantised": 0.1,
 }
 
@@ -84,16 +85,26 @@ def largest_error(path: Path, name: str, cases: list[Arrays]) -> float:
     return float(np.max(errors))
 
 
+def uses_winograd(path: Path, inputs: Arrays) -> bool:
+    return "Winograd" in output_of(
+        BUILD / "inlay", "explain", path, *shape_flags(inputs)
+    )
+
+
 def check(path: Path, rounds: int) -> bool:
     name = path.stem.removesuffix("_dynamo")
     cases = [
         dict(np.load(p)) for p in sorted((path.parent / "inputs" / name).iterdir())
     ]
     # The older exporter drops the inputs that a model ignores.
-    taken = {port.name for port in onnx.load(path, load_external_data=False).graph.input}
+    taken = {
+        port.name for port in onnx.load(path, load_external_data=False).graph.input
+    }
     cases = [{k: v for k, v in case.items() if k in taken} for case in cases]
     error = largest_error(path, name, cases)
     bound = WIDER.get(name, TOLERANCE)
+    if error > bound and uses_winograd(path, cases[-1]):
+        bound = WINOGRAD_TOLERANCE
     passed, times = error <= bound, [""] * 4
     if passed and rounds:
         result = against_onnxruntime(path, cases[-1], rounds, 0.5, bound)
@@ -138,7 +149,8 @@ def main() -> None:
     )
     results = [
         check(path, args.rounds)
-        for path in sorted(args.folder.glob("*.onnx")) if args.only in path.stem
+        for path in sorted(args.folder.glob("*.onnx"))
+        if args.only in path.stem
     ]
     if args.rounds and not args.only:
         for decoder in sorted(args.folder.glob("distilgpt2*.onnx")):

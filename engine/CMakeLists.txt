@@ -16,6 +16,7 @@ add_library(inlay_kernels
   geometry/nest.cc
   geometry/region.cc
   geometry/view.cc
+  kernels/attention.cc
   kernels/blend.cc
   kernels/copy.cc
   kernels/depthwise.cc
@@ -26,7 +27,8 @@ add_library(inlay_kernels
   kernels/gemm.cc
   kernels/normalize.cc
   kernels/reduce.cc
-  kernels/target.cc)
+  kernels/target.cc
+  kernels/winograd.cc)
 target_link_libraries(inlay_kernels PUBLIC inlay_tensor hwy::hwy)
 # SSSE3 has too few users to compile for, and SVE's vectors have no fixed size.
 target_compile_definitions(inlay_kernels PUBLIC
@@ -36,6 +38,7 @@ set_source_files_properties(kernels/elementwise_plain.cc PROPERTIES
   COMPILE_OPTIONS -O3)
 
 add_library(inlay_engine
+  exec/attention.cc
   exec/command.cc
   exec/machine.cc
   exec/map.cc
@@ -44,13 +47,16 @@ add_library(inlay_engine
   exec/packing.cc
   exec/raster.cc
   exec/rowwise.cc
+  exec/strips.cc
   exec/thread_pool.cc
   exec/tiling.cc
   exec/weight_store.cc
+  exec/winograd.cc
   formats/onnx/graph_reader.cc
   formats/onnx/reader.cc
   formats/onnx/tensor_reader.cc
   fuse/activations.cc
+  fuse/attention.cc
   fuse/chains.cc
   fuse/dataflow.cc
   fuse/epilogues.cc
@@ -107,6 +113,7 @@ add_library(inlay_engine
   plan/emit.cc
   plan/evaluate.cc
   plan/fit.cc
+  plan/images.cc
   plan/link.cc
   plan/placement.cc
   plan/plan.cc

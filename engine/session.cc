@@ -60,6 +60,10 @@ int64_t Runtime::memory_used() const { return state_->resources.memory.used(); }
 
 std::string Runtime::InstructionSet() { return TargetName(); }
 
+absl::Status Runtime::LimitInstructionSet(const std::string& name) {
+  return LimitTarget(name);
+}
+
 struct Session::State {
   State(Graph graph, Runtime::State& shared)
       : runtime(shared),

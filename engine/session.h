@@ -49,6 +49,9 @@ class Runtime {
 
   // The SIMD target in use: "AVX-512", "AVX2", ...
   static std::string InstructionSet();
+  // Uses none better than this one, in the whole process. Call it before any
+  // model is loaded.
+  static absl::Status LimitInstructionSet(const std::string& name);
 
  private:
   friend class Session;

@@ -57,6 +57,9 @@ int64_t HeapBytes(const Command& command) {
     bytes += 2 * map->streams.size() * sizeof(Tiling::Stream);
   } else if (const auto* window = std::get_if<WindowCommand>(&command)) {
     bytes += window->taps.size() * sizeof(int64_t);
+  } else if (const auto* strips = std::get_if<StripsHandle>(&command)) {
+    bytes += 2 * sizeof(StripsCommand) +
+             (*strips)->window.taps.size() * sizeof(int64_t);
   } else if (const auto* matmul = std::get_if<MatMulCommand>(&command)) {
     bytes += 2 * (matmul->groups.size() - 1) * sizeof(RowGroup);
     for (const DepthBlock& block : matmul->blocks) {

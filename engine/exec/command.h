@@ -12,11 +12,14 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "engine/exec/attention.h"
 #include "engine/exec/frame.h"
 #include "engine/exec/map.h"
 #include "engine/exec/matmul.h"
 #include "engine/exec/raster.h"
 #include "engine/exec/rowwise.h"
+#include "engine/exec/strips.h"
+#include "engine/exec/winograd.h"
 
 namespace inlay {
 
@@ -64,7 +67,8 @@ struct CallCommand {
 
 using Command =
     std::variant<RasterCommand, MapCommand, ReduceCommand, NormalizeCommand,
-                 MatMulCommand, WindowCommand, IndexCommand, CallCommand>;
+                 MatMulCommand, WindowCommand, IndexCommand, AttentionCommand,
+                 WinogradCommand, StripsHandle, CallCommand>;
 
 // Fails only for a request's bad values, such as an index out of range.
 absl::Status Execute(const Command& command, const Frame& frame);

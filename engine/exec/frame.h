@@ -18,6 +18,9 @@ namespace inlay {
 using BufferId = int;
 inline constexpr BufferId kNoBuffer = -1;
 
+// On one core, roughly.
+inline constexpr int64_t kMultipliesPerNanosecond = 48;
+
 struct Access {
   BufferId buffer = kNoBuffer;
   View view;
@@ -26,14 +29,25 @@ struct Access {
 class Frame {
  public:
   // With no pool, everything runs on the calling thread.
-  Frame(absl::Span<std::byte* const> buffers, ThreadPool* pool)
-      : buffers_(buffers), pool_(pool) {}
+  Frame(absl::Span<std::byte* const> buffers, ThreadPool* pool,
+        int64_t turn = 0)
+      : buffers_(buffers), pool_(pool), turn_(turn) {}
+
+  // How many turns the request's loops have begun.
+  int64_t turn() const { return turn_; }
 
   // Null for kNoBuffer.
   template <typename T = std::byte>
   T* data(BufferId buffer) const {
     return buffer == kNoBuffer ? nullptr
                                : reinterpret_cast<T*>(buffers_[buffer]);
+  }
+
+  // The first element of a float32 operand, or null if it is absent.
+  const float* First(const Access& access) const {
+    return access.buffer == kNoBuffer
+               ? nullptr
+               : data<float>(access.buffer) + access.view.offset();
   }
 
   int threads() const { return pool_ != nullptr ? pool_->threads() : 1; }
@@ -60,6 +74,7 @@ class Frame {
  private:
   absl::Span<std::byte* const> buffers_;
   ThreadPool* pool_;
+  int64_t turn_;
 };
 
 }  // namespace inlay

@@ -24,8 +24,6 @@ constexpr int64_t kMaxBlockRows = 252;
 constexpr int64_t kCachedWeightBytes = 256 << 10;
 constexpr int64_t kShortBlockRows = 48;
 
-constexpr int64_t kMultipliesPerNanosecond = 48;  // On one core, roughly.
-
 // So that threads can end together, a cell divides into up to this many slices,
 // of at least this many tiles each.
 constexpr int64_t kMaxSlices = 8;
@@ -41,9 +39,9 @@ struct Grid {
       : layout(GetGemmLayout()),
         rows(rows),
         tiles(CeilDiv(rows, layout.tile_rows)),
-        panels(CeilDiv(command.columns, layout.panel_width)) {
-    const bool cached = command.packed && command.depth * command.columns * 4 <=
-                                              kCachedWeightBytes;
+        panels(CeilDiv(command.columns, layout.panel_width)),
+        cached(command.packed &&
+               command.depth * command.columns * 4 <= kCachedWeightBytes) {
     row_blocks = CeilDiv(rows, cached ? kShortBlockRows : kMaxBlockRows);
     slices =
         std::clamp<int64_t>(tiles / row_blocks / kTilesPerSlice, 1, kMaxSlices);
@@ -60,6 +58,7 @@ struct Grid {
   int64_t rows;
   int64_t tiles;
   int64_t panels;
+  bool cached;
   int64_t row_blocks;
   int64_t slices;
 };
@@ -88,14 +87,29 @@ class Worker {
     }
   }
 
+  void RunRows(int64_t count, RowRange in, RowRange residual, RowRange out) {
+    for (int64_t block = 0; block < grid_.row_blocks; ++block) {
+      const int64_t first = grid_.FirstRow(block, 0);
+      rows_ = std::min(count, grid_.FirstRow(block, grid_.slices)) - first;
+      FindStarts(in, first, rows_, in_.data());
+      FindStarts(residual, first, rows_, residual_.data());
+      FindStarts(out, first, rows_, out_.data());
+      for (int64_t panel = 0; panel < grid_.panels; ++panel)
+        Multiply(0, panel * grid_.layout.panel_width);
+    }
+  }
+
  private:
   template <typename Pointer>
-  static void FindStarts(const Frame& frame, const Access& access,
-                         int64_t first, int64_t count, Pointer* starts) {
-    auto* base = frame.data<float>(access.buffer);
-    Cursor cursor(access.view, first);
-    for (int64_t i = 0; i < count; ++i, cursor.Next()) {
-      starts[i] = base + cursor.offset();
+  static void FindStarts(RowRange range, int64_t skipped, int64_t count,
+                         Pointer* starts) {
+    if (range.base == nullptr) return;
+    const Axis line = range.starts->inner();
+    for (int64_t row = range.first + skipped, end = row + count; row < end;) {
+      float* start = range.base + range.starts->At(row);
+      const int64_t run = std::min(end - row, line.extent - row % line.extent);
+      for (int64_t i = 0; i < run; ++i) *starts++ = start + i * line.stride;
+      row += run;
     }
   }
 
@@ -111,11 +125,14 @@ class Worker {
         end -= size;
         if (count <= 0) continue;
         const int64_t start = matrix * size + first;
-        FindStarts(frame, group.in, start, count, &in_[rows_]);
-        FindStarts(frame, group.out, start, count, &out_[rows_]);
-        if (group.residual.buffer != kNoBuffer) {
-          FindStarts(frame, group.residual, start, count, &residual_[rows_]);
-        }
+        const auto find = [&, &frame = frame](const Access& access,
+                                              auto& starts) {
+          FindStarts({frame.data<float>(access.buffer), &access.view}, start,
+                     count, &starts[rows_]);
+        };
+        find(group.in, in_);
+        find(group.residual, residual_);
+        find(group.out, out_);
         rows_ += count;
       }
     }
@@ -149,8 +166,9 @@ class Worker {
         const int64_t total =
             command_.depth * RoundUp(command_.columns, layout.lanes);
         gemm.panel = weights + at;
-        gemm.upcoming = {gemm.panel + size, static_cast<size_t>(std::min(
-                                                size, total - at - size))};
+        if (!grid_.cached || !warm_)
+          gemm.upcoming = {gemm.panel + size, static_cast<size_t>(std::min(
+                                                  size, total - at - size))};
       } else {
         const BlockStrides strides = command_.matrix_strides;
         CopyBlock(sizeof(float), block.depth, columns,
@@ -164,11 +182,13 @@ class Worker {
       gemm.epilogue = depth == command_.depth ? &command_.epilogue : nullptr;
       Gemm(gemm);
     }
+    warm_ |= column + columns == command_.columns && command_.batch == 1;
   }
 
   absl::Span<const Product> products_;
   const MatMulCommand& command_;  // The first; they differ only in their rows.
   const Grid& grid_;
+  bool warm_ = false;  // Whether it has been through the weights once.
   int64_t rows_ = 0;
   std::array<const float*, kMaxBlockRows> in_;
   std::array<const float*, kMaxBlockRows> residual_;
@@ -208,6 +228,13 @@ int64_t MatMulCommand::rows() const {
 
 void Execute(const MatMulCommand& command, const Frame& frame) {
   ExecuteTogether({{&command, frame}});
+}
+
+void MultiplyRows(const MatMulCommand& command, const Frame& frame,
+                  int64_t count, RowRange in, RowRange residual, RowRange out) {
+  const Product product{&command, frame};
+  const Grid grid(command, count);
+  Worker({&product, 1}, grid).RunRows(count, in, residual, out);
 }
 
 bool CanShare(const Product& a, const Product& b) {

@@ -53,6 +53,18 @@ struct MatMulCommand {
 
 void Execute(const MatMulCommand& command, const Frame& frame);
 
+// Rows that start where `starts` says, from number `first` on.
+struct RowRange {
+  float* base = nullptr;
+  const View* starts = nullptr;
+  int64_t first = 0;
+};
+
+// Computes `count` rows of a command that has one matrix, on the calling
+// thread. These ranges stand in for its row group.
+void MultiplyRows(const MatMulCommand& command, const Frame& frame,
+                  int64_t count, RowRange in, RowRange residual, RowRange out);
+
 // A command, as one request runs it.
 struct Product {
   const void* weights() const { return frame.data(command->matrices.buffer); }

@@ -8,6 +8,7 @@
 
 #include "engine/exec/raster.h"
 #include "engine/kernels/gemm.h"
+#include "engine/kernels/winograd.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
@@ -15,7 +16,7 @@ namespace {
 
 // From the source, as buffer 0, to the packed tensor.
 std::vector<Region> RegionsOf(const Packing& packing) {
-  const auto& [view, depth, columns] = packing;
+  const auto& [view, depth, columns, winograd] = packing;
   if (columns == 0) return {{0, view, View::Dense(view.size())}};
 
   const GemmLayout layout = GetGemmLayout();
@@ -52,8 +53,9 @@ int64_t PackedMatrixSize(int64_t depth, int64_t columns) {
 }
 
 int64_t PackedSize(const Packing& packing) {
-  const auto& [view, depth, columns] = packing;
+  const auto& [view, depth, columns, winograd] = packing;
   if (columns == 0) return view.size();
+  if (winograd) return PackedMatrixSize(depth / 9 * kWinogradPoints, columns);
   return view.size() / (depth * columns) * PackedMatrixSize(depth, columns);
 }
 
@@ -61,6 +63,18 @@ absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
   const int64_t size = PackedSize(packing);
   INLAY_ASSIGN_OR_RETURN(Tensor packed,
                          Tensor::Allocate(source.type(), {size}));
+  if (packing.winograd) {
+    INLAY_ASSIGN_OR_RETURN(
+        const Tensor taps,
+        Pack(source, {packing.view, packing.depth, packing.columns}));
+    const int64_t panel = packing.depth / 9 * GetGemmLayout().panel_width;
+    for (int64_t done = 0, all = taps.size() / 9; done < all; done += panel) {
+      TransformKernels(taps.data<float>() + 9 * done,
+                       std::min(panel, all - done),
+                       packed.mutable_data<float>() + kWinogradPoints * done);
+    }
+    return packed;
+  }
   if (size != packing.view.size()) {
     std::memset(packed.mutable_data(), 0, packed.byte_size());
   }

@@ -18,6 +18,9 @@ struct Packing {
   View view;
   int64_t depth = 0;
   int64_t columns = 0;
+  // Whether the one matrix is 9 taps deep, which in each panel become the
+  // points of Winograd's transform. Such a packing cannot be undone.
+  bool winograd = false;
 
   bool operator==(const Packing&) const = default;
 };

@@ -45,12 +45,6 @@ void DivideLines(const Frame& frame, const Access& in, const Access& out,
   frame.Divide(out.view.size(), nanoseconds, visit_rows);
 }
 
-// The first element of an optional operand, or null.
-const float* First(const Frame& frame, const Access& access) {
-  if (access.buffer == kNoBuffer) return nullptr;
-  return frame.data<float>(access.buffer) + access.view.offset();
-}
-
 }  // namespace
 
 void Execute(const ReduceCommand& command, const Frame& frame) {
@@ -75,7 +69,7 @@ void Execute(const NormalizeCommand& command, const Frame& frame) {
       [&](const Line& line) {
         Normalize({command.op, line.count, command.length, in + line.in,
                    line.in_step, out + line.out, line.out_step, command.epsilon,
-                   First(frame, command.scale), First(frame, command.bias)});
+                   frame.First(command.scale), frame.First(command.bias)});
       });
 }
 
@@ -88,8 +82,8 @@ void Execute(const WindowCommand& command, const Frame& frame) {
               [&](const Line& line) {
                 Depthwise(
                     {line.count, command.channels, in + line.in, line.in_step,
-                     command.taps, First(frame, command.weights),
-                     First(frame, command.bias), out + line.out, line.out_step},
+                     command.taps, frame.First(command.weights),
+                     frame.First(command.bias), out + line.out, line.out_step},
                     command.epilogue);
               });
 }

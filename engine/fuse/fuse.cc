@@ -9,11 +9,12 @@ namespace {
 
 using Fusion = void (*)(const Dataflow& flow, Step& step);
 
+template <typename Kind = MapStep>
 void Apply(Program& program, const Dataflow& flow,
            std::initializer_list<Fusion> fusions) {
   for (Step& step : program.steps) {
     for (const Fusion fusion : fusions) {
-      if (step.As<MapStep>() != nullptr) fusion(flow, step);
+      if (step.As<Kind>() != nullptr) fusion(flow, step);
     }
   }
 }
@@ -22,8 +23,10 @@ void Apply(Program& program, const Dataflow& flow,
 
 // Chains come last, since the others look for Maps of one instruction.
 void Fuse(Program& program) {
-  Apply(program, Dataflow(program),
-        {RecogniseLayerNorm, RecogniseGelu, RecogniseSilu});
+  const Dataflow written(program);
+  Apply<MatMulStep>(program, written, {RecogniseAttention});
+  Apply(program, written,
+        {RecogniseLayerNorm, RecogniseRmsNorm, RecogniseGelu, RecogniseSilu});
   program.RemoveDeadSteps();
   const Dataflow flow(program);
   Apply(program, flow, {FuseIntoEpilogue, FuseIntoLayerNorm});

@@ -1,4 +1,5 @@
 // The fusions. Each is offered every Map step in turn, and may rewrite it.
+// Attention is offered the products instead.
 #ifndef ENGINE_FUSE_FUSIONS_H_
 #define ENGINE_FUSE_FUSIONS_H_
 
@@ -8,6 +9,8 @@ namespace inlay {
 
 // These recognise a function by the step that ends it. They replace that step
 // alone, and the rest die if nothing else reads them.
+void RecogniseAttention(const Dataflow& flow, Step& step);
+void RecogniseRmsNorm(const Dataflow& flow, Step& step);
 void RecogniseLayerNorm(const Dataflow& flow, Step& step);
 void RecogniseGelu(const Dataflow& flow, Step& step);
 void RecogniseSilu(const Dataflow& flow, Step& step);

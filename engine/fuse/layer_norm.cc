@@ -33,35 +33,63 @@ const Operand* MeanOf(const Dataflow& flow, const Step* mean, int64_t length) {
   return &sum->inputs[0];
 }
 
-}  // namespace
-
-// d / sqrt(mean(d * d) + epsilon), where d = x - mean(x).
-void RecogniseLayerNorm(const Dataflow& flow, Step& step) {
-  if (SoleOp(step) != kDiv) return;
-  const Operand& centred = step.inputs[0];
-  const Step* difference = flow.Computing(centred, kSub);
-  if (difference == nullptr) return;
-  const int64_t length = centred.view.size() / flow.size(step.inputs[1].tensor);
-  const Operand* x =
-      MeanOf(flow, PerRow(flow, difference->inputs[1], length, kDiv), length);
-  if (x == nullptr || *x != difference->inputs[0]) return;
-
-  const Step* root = PerRow(flow, step.inputs[1], length, kSqrt);
+// If `root` is sqrt(mean(x * x) + epsilon) over rows of `length`, the epsilon.
+std::optional<float> RootMeanSquare(const Dataflow& flow, const Step* root,
+                                    const Operand& x, int64_t length) {
   const Step* add =
       root != nullptr ? flow.Computing(root->inputs[0], kAdd) : nullptr;
   for (int side = 0; add != nullptr && side < 2; ++side) {
-    const std::optional<float> epsilon = flow.Scalar(add->inputs[side]);
     const Operand* squares =
         MeanOf(flow, flow.Computing(add->inputs[1 - side], kDiv), length);
     const Step* square =
         squares != nullptr ? flow.Computing(*squares, kMul) : nullptr;
-    if (epsilon && square != nullptr && square->inputs[0] == centred &&
-        square->inputs[1] == centred) {
-      step.op = NormalizeStep{NormalizeOp::kLayerNorm, length, *epsilon};
-      step.inputs = {*x, {}, {}};
-      return;
-    }
+    if (square != nullptr && square->inputs[0] == x && square->inputs[1] == x)
+      return flow.Scalar(add->inputs[side]);
   }
+  return std::nullopt;
+}
+
+// If `step` divides its first input by its root mean square, or multiplies it
+// by one over that, the norm that it is.
+std::optional<NormalizeStep> AsRmsNorm(const Dataflow& flow, const Step& step) {
+  const std::optional<MapOp> op = SoleOp(step);
+  if (op != kDiv && op != kMul) return std::nullopt;
+  const int64_t length =
+      step.inputs[0].view.size() / flow.size(step.inputs[1].tensor);
+  const Step* root =
+      PerRow(flow, step.inputs[1], length, op == kDiv ? kSqrt : kDiv);
+  if (op == kMul && root != nullptr) {
+    root = flow.Scalar(root->inputs[0]) == 1.0F
+               ? flow.Computing(root->inputs[1], kSqrt)
+               : nullptr;
+  }
+  const std::optional<float> epsilon =
+      RootMeanSquare(flow, root, step.inputs[0], length);
+  if (!epsilon) return std::nullopt;
+  return NormalizeStep{NormalizeOp::kRmsNorm, length, *epsilon};
+}
+
+}  // namespace
+
+void RecogniseRmsNorm(const Dataflow& flow, Step& step) {
+  if (const std::optional<NormalizeStep> norm = AsRmsNorm(flow, step)) {
+    step.op = *norm;
+    step.inputs = {step.inputs[0], {}, {}};
+  }
+}
+
+// The RMS norm of x - mean(x).
+void RecogniseLayerNorm(const Dataflow& flow, Step& step) {
+  const std::optional<NormalizeStep> norm = AsRmsNorm(flow, step);
+  const Step* difference =
+      norm ? flow.Computing(step.inputs[0], kSub) : nullptr;
+  if (difference == nullptr) return;
+  const Operand* x =
+      MeanOf(flow, PerRow(flow, difference->inputs[1], norm->length, kDiv),
+             norm->length);
+  if (x == nullptr || *x != difference->inputs[0]) return;
+  step.op = NormalizeStep{NormalizeOp::kLayerNorm, norm->length, norm->epsilon};
+  step.inputs = {*x, {}, {}};
 }
 
 void FuseIntoLayerNorm(const Dataflow& flow, Step& step) {

@@ -76,6 +76,16 @@ std::optional<View> ContiguousRows(const View& view, int64_t length) {
   return std::move(split->outer);
 }
 
+std::optional<Matrices> SplitMatrices(const View& view, int64_t rows,
+                                      int64_t columns) {
+  const std::optional<RowSplit> lines = SplitRows(view, columns);
+  if (!lines || lines->inner.axes().size() > 1) return std::nullopt;
+  std::optional<RowSplit> matrices = SplitRows(lines->outer, rows);
+  if (!matrices || matrices->inner.axes().size() > 1) return std::nullopt;
+  return Matrices{std::move(matrices->outer), matrices->inner.inner().stride,
+                  lines->inner.inner().stride};
+}
+
 Ints DenseStrides(IntSpan shape) {
   Ints strides(shape.size());
   int64_t stride = 1;

@@ -103,6 +103,17 @@ std::optional<RowSplit> SplitRows(const View& view, int64_t length);
 // The starts of the rows of `length`, if each row is contiguous.
 std::optional<View> ContiguousRows(const View& view, int64_t length);
 
+// A view seen as matrices, whose elements are these strides apart.
+struct Matrices {
+  View starts;
+  int64_t row;
+  int64_t column;
+};
+
+// Cuts a non-empty view into matrices, if each side of one is a single axis.
+std::optional<Matrices> SplitMatrices(const View& view, int64_t rows,
+                                      int64_t columns);
+
 // The strides of a row-major tensor.
 Ints DenseStrides(IntSpan shape);
 

@@ -1,6 +1,7 @@
 #include "engine/kernels/copy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #undef HWY_TARGET_INCLUDE
@@ -178,6 +179,42 @@ void Deinterleave(const Block<T> block) {
   }
 }
 
+// From contiguous rows to every few places, as in a shuffle of channels.
+// Returns false unless masked stores can do it.
+template <typename T>
+bool Spread(const Block<T> block) {
+  const hn::ScalableTag<T> tag;
+  constexpr int64_t kWidth = hn::MaxLanes(tag);
+  const int64_t step = block.out.column;
+  if constexpr (sizeof(T) == 4 && !HWY_MEM_OPS_MIGHT_FAULT) {
+    if (block.in.column != 1 || step < 2 || step >= kWidth ||
+        kWidth % step != 0)
+      return false;
+    const auto lanes = hn::Iota(tag, 0);
+    const auto sources = hn::IndicesFromVec(
+        tag, hn::ShiftRightSame(lanes, std::countr_zero<uint64_t>(step)));
+    const auto places = hn::And(lanes, hn::Set(tag, step - 1)) == hn::Zero(tag);
+    const int64_t most = kWidth / step;
+    const int64_t last = (block.columns - 1) / most * most;
+    const auto whole = hn::FirstN(tag, most);
+    const auto rest = hn::FirstN(tag, block.columns - last);
+    const auto rest_places =
+        hn::And(places, hn::FirstN(tag, (block.columns - last) * step));
+    for (int64_t r = 0; r < block.rows; ++r) {
+      const auto move = [&](int64_t c, auto read, auto written) HWY_ATTR {
+        const auto values =
+            hn::MaskedLoad(read, tag, block.from + r * block.in.row + c);
+        hn::BlendedStore(hn::TableLookupLanes(values, sources), written, tag,
+                         block.to + r * block.out.row + c * step);
+      };
+      for (int64_t c = 0; c < last; c += most) move(c, whole, places);
+      move(last, rest, rest_places);
+    }
+    return true;
+  }
+  return false;
+}
+
 // Returns false if no vector routine fits.
 template <typename T>
 bool CopyVectors(const Block<T>& block) {
@@ -223,7 +260,7 @@ void Copy(int64_t rows, int64_t columns, const void* from, BlockStrides in,
     return;
   }
 #if HWY_TARGET != HWY_SCALAR
-  if (out.column == 1 && CopyVectors(block)) return;
+  if (out.column == 1 ? CopyVectors(block) : Spread(block)) return;
 #endif
   CopyElements(block);
 }

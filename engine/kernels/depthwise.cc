@@ -1,7 +1,6 @@
 #include "engine/kernels/depthwise.h"
 
 #include <algorithm>
-#include <array>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/depthwise.cc"
@@ -13,68 +12,100 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
 namespace {
 
-// Eight independent sums hide the latency of two multiply-add units.
-constexpr int kMaxPixels = 8;
+// Nearly enough independent sums to hide the latency of two multiply-add units.
+// Seven divides the widths of most networks' images, and leaves registers for
+// a row of weights.
+constexpr int kMaxPixels = 7;
+
+// How the taps are read. A positive number is the taps in each of the kernel's
+// rows, when neighbouring pixels are one tap apart and so share their loads.
+enum Form : int8_t { kLargest = -1, kAnyTaps = 0 };
 
 // One vector of channels, of which `width` exist, for kPixels pixels.
-template <int kPixels>
+template <int kForm, int kPixels>
 HWY_INLINE void Tile(const DepthwiseLine& line, const Epilogue& epilogue,
                      int64_t pixel, int64_t channel, int64_t width) {
+  constexpr int kRow = std::max(kForm, 1);
   const int64_t in_step = line.in_step;
-  const float* in = line.in + pixel * in_step + channel;
-  const float* weights = line.weights + channel;
+  const int64_t channels = line.channels;
   Vector sums[kPixels];
 #pragma GCC unroll 8
-  for (int p = 0; p < kPixels; ++p) sums[p] = Splat(0);
-  for (const int64_t tap : line.taps) {
-    const Vector weight = LoadUpTo(weights, width);
-    weights += line.channels;
+  for (int p = 0; p < kPixels; ++p)
+    sums[p] = Splat(kForm == kLargest ? -Epilogue::kInfinity : 0);
+  for (int64_t tap = 0; tap < std::ssize(line.taps); tap += kRow) {
+    Vector weights[kRow];
 #pragma GCC unroll 8
-    for (int p = 0; p < kPixels; ++p) {
-      sums[p] =
-          hn::MulAdd(LoadUpTo(in + tap + p * in_step, width), weight, sums[p]);
+    for (int t = 0; t < kRow; ++t) {
+      weights[t] =
+          kForm == kLargest
+              ? Splat(0)
+              : LoadUpTo(line.weights + (tap + t) * channels + channel, width);
+    }
+    const float* in = line.in + pixel * in_step + channel + line.taps[tap];
+#pragma GCC unroll 16
+    for (int i = 0; i < kPixels + kRow - 1; ++i, in += in_step) {
+      const Vector x = LoadUpTo(in, width);
+#pragma GCC unroll 8
+      for (int t = 0; t < kRow; ++t) {
+        if (i < t || i - t >= kPixels) continue;
+        sums[i - t] = kForm == kLargest
+                          ? Maximum(sums[i - t], x)
+                          : hn::MulAdd(x, weights[t], sums[i - t]);
+      }
     }
   }
-  const Vector bias =
-      line.bias != nullptr ? LoadUpTo(line.bias + channel, width) : Splat(0);
-  const Vector scale = Splat(epilogue.scale);
-  const float divisor = epilogue.divisor;
-  const Vector low = Splat(epilogue.low);
-  const Vector high = Splat(epilogue.high);
+  // Adding minus zero changes nothing, not even a zero's sign.
+  const Vector bias = line.bias != nullptr
+                          ? LoadUpTo(line.bias + channel, width)
+                          : Splat(-0.0F);
   const int64_t out_step = line.out_step;
   float* out = line.out + pixel * out_step + channel;
 #pragma GCC unroll 8
-  for (int p = 0; p < kPixels; ++p) {
-    Vector scaled = sums[p] * scale;
-    if (divisor != 1) scaled /= Splat(divisor);
-    StoreUpTo(Clamped(scaled + bias, low, high), out + p * out_step, width);
+  for (int p = 0; p < kPixels; ++p, out += out_step)
+    StoreUpTo(Finished(sums[p], bias, epilogue), out, width);
+}
+
+// Its arguments are copies, which no store can change.
+template <int kForm, int kPixels>
+void Pixels(const DepthwiseLine line, const Epilogue epilogue, int64_t pixel) {
+  int64_t c = 0;
+  for (; c + kLanes <= line.channels; c += kLanes)
+    Tile<kForm, kPixels>(line, epilogue, pixel, c, kLanes);
+  if (c < line.channels)
+    Tile<kForm, kPixels>(line, epilogue, pixel, c, line.channels - c);
+}
+
+// The last tile moves back to end at the edge, and computes some pixels again.
+template <int kForm, int kPixels = kMaxPixels>
+void Tiles(const DepthwiseLine& line, const Epilogue& epilogue) {
+  if constexpr (kPixels > 1) {
+    if (line.pixels < kPixels) return Tiles<kForm, kPixels / 2>(line, epilogue);
+  }
+  for (int64_t next = 0; next < line.pixels; next += kPixels) {
+    const int64_t pixel = std::min(next, line.pixels - kPixels);
+    Pixels<kForm, kPixels>(line, epilogue, pixel);
+    if (epilogue.activation == nullptr) continue;
+    const int64_t together = line.out_step == line.channels ? kPixels : 1;
+    for (int64_t p = 0; p < kPixels; p += together) {
+      float* out = line.out + (pixel + p) * line.out_step;
+      epilogue.activation(out, nullptr, nullptr, out, together * line.channels);
+    }
   }
 }
 
-template <int kPixels>
-void Pixels(const DepthwiseLine& line, const Epilogue& epilogue,
-            int64_t pixel) {
-  int64_t c = 0;
-  for (; c + kLanes <= line.channels; c += kLanes) {
-    Tile<kPixels>(line, epilogue, pixel, c, kLanes);
+bool SharesLoads(const DepthwiseLine& line, size_t row) {
+  for (size_t t = 1; t < line.taps.size(); ++t) {
+    if (t % row != 0 && line.taps[t] != line.taps[t - 1] + line.in_step)
+      return false;
   }
-  if (c < line.channels) {
-    Tile<kPixels>(line, epilogue, pixel, c, line.channels - c);
-  }
+  return line.taps.size() % row == 0;
 }
 
 void Line(const DepthwiseLine& line, const Epilogue& epilogue) {
-  static constexpr std::array kByCount = {
-      Pixels<1>, Pixels<2>, Pixels<3>, Pixels<4>,
-      Pixels<5>, Pixels<6>, Pixels<7>, Pixels<kMaxPixels>};
-  for (int64_t pixel = 0; pixel < line.pixels; pixel += kMaxPixels) {
-    const int64_t count = std::min<int64_t>(kMaxPixels, line.pixels - pixel);
-    kByCount[count - 1](line, epilogue, pixel);
-    for (int64_t p = 0; epilogue.activation != nullptr && p < count; ++p) {
-      float* out = line.out + (pixel + p) * line.out_step;
-      epilogue.activation(out, nullptr, nullptr, out, line.channels);
-    }
-  }
+  if (line.weights == nullptr) return Tiles<kLargest>(line, epilogue);
+  if (SharesLoads(line, 3)) return Tiles<3>(line, epilogue);
+  if (SharesLoads(line, 5)) return Tiles<5>(line, epilogue);
+  Tiles<kAnyTaps>(line, epilogue);
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ namespace inlay {
 //   out[p * out_step + c] =
 //       sum over t of in[p * in_step + taps[t] + c] * weights[t * channels + c]
 //
-// summed in order of t, and then put through the epilogue.
+// summed in order of t, and then put through the epilogue. With no weights it
+// is the largest of the taps, or NaN if any is.
 struct DepthwiseLine {
   int64_t pixels;
   int64_t channels;

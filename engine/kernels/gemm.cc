@@ -20,6 +20,13 @@ constexpr int kTileRows = 6;
 constexpr int kTileVectors =
     HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 
+// Narrower panels leave registers for more rows, which spread the loop's
+// upkeep. Past eight, the rows' addresses no longer fit theirs.
+constexpr int kTallRows = 8;
+constexpr int RowsFor(int64_t vectors) {
+  return vectors < kTileVectors ? kTallRows : kTileRows;
+}
+
 constexpr int64_t kLineBytes = 64;
 // Cache lines requested at each depth. Three tiles can then fetch as much as
 // they read, which is what 16 rows need.
@@ -36,7 +43,7 @@ struct Prefetcher {
   _Pragma("GCC unroll 8") for (int r = 0; (r) < kRows; ++(r)) \
       _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kFetches>
 void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
   const int64_t column = block.column;
   // How many columns vector v holds; only the last can be short.
@@ -71,17 +78,18 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
     const float* a[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) a[r] = block.a[row + r] + run.offset;
+#pragma GCC unroll 2
     for (int64_t k = 0; k < run.length; ++k) {
       Vector b[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) b[v] = LoadAll(panel + v * kLanes);
       panel += kVectors * kLanes;
 #pragma GCC unroll 2
-      for (int line = 0; line < kPrefetches; ++line) {
+      for (int line = 0; kFetches && line < kPrefetches; ++line) {
         __builtin_prefetch(prefetch + line * kLineBytes, /*rw=*/0,
                            /*locality=*/2);
       }
-      prefetch += prefetch_step;
+      if (kFetches) prefetch += prefetch_step;
       INLAY_FOR_TILE(r, v) {
         sums[r][v] = hn::MulAdd(Splat(a[r][k]), b[v], sums[r][v]);
       }
@@ -123,17 +131,28 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
 
 using TileFunction = void (*)(const GemmBlock&, int64_t, Prefetcher&);
 
-template <size_t... kIndex>
-constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
-    std::index_sequence<kIndex...> /*indices*/) {
-  return {Tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+constexpr int kShapes = kTallRows * kTileVectors;
+
+template <int kIndex>
+constexpr TileFunction TileAt() {
+  constexpr int kVectors = kIndex % kShapes / kTallRows + 1;
+  return Tile<std::min(kIndex % kTallRows + 1, RowsFor(kVectors)), kVectors,
+              kIndex >= kShapes>;
 }
+
+template <int... kIndex>
+constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
+    std::integer_sequence<int, kIndex...> /*indices*/) {
+  return {TileAt<kIndex>()...};
+}
+
+// By whether it fetches ahead, then by vectors, then by rows.
 constexpr auto kTiles =
-    MakeTiles(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
+    MakeTiles(std::make_integer_sequence<int, 2 * kShapes>());
 
 void MultiplyBlock(const GemmBlock& block) {
   const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
-  const int64_t tiles = (block.rows + kTileRows - 1) / kTileRows;
+  const int64_t tiles = (block.rows + RowsFor(vectors) - 1) / RowsFor(vectors);
 
   int64_t depth = 0;
   for (const GemmRun& run : block.runs) depth += run.length;
@@ -153,7 +172,8 @@ void MultiplyBlock(const GemmBlock& block) {
       block.epilogue != nullptr ? block.epilogue->activation : nullptr;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = least_rows + (tile < taller_tiles ? 1 : 0);
-    kTiles[(vectors - 1) * kTileRows + rows - 1](block, row, prefetcher);
+    kTiles[(block.upcoming.empty() ? 0 : kShapes) + (vectors - 1) * kTallRows +
+           rows - 1](block, row, prefetcher);
     for (int64_t r = row; activation != nullptr && r < row + rows; ++r) {
       float* out = block.out[r] + block.column;
       activation(out, nullptr, nullptr, out, block.columns);

@@ -1,5 +1,10 @@
 #include "engine/kernels/target.h"
 
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "engine/tensor/status.h"
 #include "hwy/targets.h"
 
 #if HWY_ARCH_X86
@@ -19,22 +24,40 @@ uint32_t GetControl() { return __builtin_aarch64_get_fpcr(); }
 void SetControl(uint32_t bits) { __builtin_aarch64_set_fpcr(bits); }
 #endif
 
+struct Target {
+  int64_t bits;
+  const char* name;
+};
+
+// Best first.
+constexpr Target kTargets[] = {{HWY_AVX3, "AVX-512"},
+                               {HWY_AVX2, "AVX2"},
+                               {HWY_SSE4, "SSE4"},
+                               {HWY_NEON, "NEON"},
+                               {HWY_EMU128 | HWY_SCALAR, "portable"}};
+
 }  // namespace
 
 const char* TargetName() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
-  switch (targets & -targets) {  // The lowest bit is the best target.
-    case HWY_AVX3:
-      return "AVX-512";
-    case HWY_AVX2:
-      return "AVX2";
-    case HWY_SSE4:
-      return "SSE4";
-    case HWY_NEON:
-      return "NEON";
-    default:
-      return "portable";
+  return std::ranges::find_if(
+             kTargets,
+             [&](const Target& target) { return (target.bits & targets) != 0; })
+      ->name;
+}
+
+absl::Status LimitTarget(absl::string_view name) {
+  std::string names;
+  for (const auto& [bits, known] : kTargets) {
+    if ((bits & HWY_TARGETS) == 0) continue;
+    if (absl::EqualsIgnoreCase(name, known)) {
+      hwy::DisableTargets((bits & -bits) -
+                          1);  // Better targets have lower bits.
+      return absl::OkStatus();
+    }
+    absl::StrAppend(&names, names.empty() ? "" : ", ", known);
   }
+  return Invalid("expected one of ", names);
 }
 
 // Writing the control register stalls the pipeline, so nested uses skip it.

@@ -4,10 +4,16 @@
 
 #include <cstdint>
 
+#include "absl/status/status.h"
+
 namespace inlay {
 
 // "AVX-512", "AVX2", "SSE4", "NEON" or "portable".
 const char* TargetName();
+
+// Keeps the kernels to the target of this name, in any letter case, or below.
+// Call it before any weights are packed, since the targets' layouts differ.
+absl::Status LimitTarget(absl::string_view name);
 
 // While alive, makes this thread treat denormal floats as zero. They can slow a
 // product thirtyfold, and every thread must agree on them for an answer's bits

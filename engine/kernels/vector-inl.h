@@ -13,6 +13,7 @@
 #include <cstring>
 #include <limits>
 
+#include "engine/kernels/epilogue.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -85,6 +86,14 @@ HWY_INLINE Vector Maximum(Vector a, Vector b) {
 }
 HWY_INLINE Vector Minimum(Vector a, Vector b) {
   return hn::IfThenElse(hn::IsNaN(b), b, AtMost(a, b));
+}
+
+// An epilogue as far as its activation. `addend` is the bias and the residual.
+HWY_INLINE Vector Finished(Vector sum, Vector addend,
+                           const Epilogue& epilogue) {
+  sum *= Splat(epilogue.scale);
+  if (epilogue.divisor != 1) sum /= Splat(epilogue.divisor);
+  return Clamped(sum + addend, Splat(epilogue.low), Splat(epilogue.high));
 }
 
 template <typename... Rest>

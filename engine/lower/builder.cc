@@ -246,10 +246,11 @@ Value Builder::MatMul(const MatMulStep& step, const Reading& rows,
 }
 
 Value Builder::Window(const WindowStep& step, const Reading& rows,
-                      const Reading& weights, Shape shape) {
+                      const std::optional<Reading>& weights, Shape shape) {
   const DataType type = DataType::kFloat32;
   if (!Admit(type, shape)) return Empty(type, std::move(shape));
-  return Emit({step, {Read(rows), Read(weights), {}}}, type, std::move(shape));
+  return Emit({step, {Read(rows), weights ? Read(*weights) : Operand(), {}}},
+              type, std::move(shape));
 }
 
 Value Builder::Index(const Value& data, int axis, const Value& indices,

@@ -84,7 +84,7 @@ class Builder {
                const Reading& weights, Shape shape,
                std::optional<View> placement = std::nullopt);
   Value Window(const WindowStep& step, const Reading& rows,
-               const Reading& weights, Shape shape);
+               const std::optional<Reading>& weights, Shape shape);
 
   // Slices of `data` along `axis`, by int64 `indices`.
   Value Index(const Value& data, int axis, const Value& indices, Shape shape);

@@ -85,6 +85,7 @@ struct MatMulStep {
 
 // Depthwise: rows are [pixels, taps, channels], weights [taps, channels], the
 // bias [channels], and the output [pixels, channels]. There is no residual.
+// With no weights, it takes the largest tap.
 struct WindowStep {
   int64_t taps;
   int64_t channels;
@@ -98,6 +99,26 @@ struct IndexStep {
 
   int64_t extent;
   int64_t slice;
+};
+
+// softmax(q k scale + addends) v, which only fusion makes. Each operand is a
+// matrix for each head, as in AttentionBlock.
+struct AttentionStep {
+  enum Input : uint8_t { kQueries, kKeys, kValues, kAddends };
+
+  // The rows and columns of an input's matrices.
+  std::pair<int64_t, int64_t> SidesOf(size_t input) const {
+    if (input == kKeys) return {depth, keys};
+    if (input == kValues) return {keys, width};
+    return {queries, input == kQueries ? depth : keys};
+  }
+
+  int64_t queries;
+  int64_t depth;
+  int64_t keys;
+  int64_t width;
+  float scale = 1;
+  bool zeroes_nan = false;
 };
 
 struct CallStep {
@@ -118,7 +139,7 @@ struct Step {
   void Remove() { op = std::monostate(); }
 
   std::variant<std::monostate, MoveStep, MapStep, ReduceStep, NormalizeStep,
-               MatMulStep, WindowStep, IndexStep, CallStep>
+               MatMulStep, WindowStep, IndexStep, AttentionStep, CallStep>
       op;
   absl::InlinedVector<Operand, 4> inputs;
   absl::InlinedVector<Operand, 1> outputs;

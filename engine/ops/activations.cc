@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <numbers>
 #include <vector>
 
@@ -13,8 +12,6 @@ namespace inlay {
 namespace {
 
 using enum MapOp;
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // x where it is not negative, and `below` elsewhere.
 Value Rectified(Op& op, const Value& x, const Value& below) {

@@ -1,7 +1,6 @@
 #include "engine/ops/attention.h"
 
 #include <cmath>
-#include <limits>
 
 #include "engine/ops/indexing.h"
 #include "engine/ops/product.h"
@@ -12,8 +11,6 @@ namespace inlay {
 namespace {
 
 using enum MapOp;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A mask may stop short of the last keys, which it then leaves out.
 absl::Status AddMask(Op& op, const Value& mask, ScoreBias& bias) {
@@ -54,6 +51,7 @@ absl::Status AddPositionMasks(Op& op, int64_t past, ScoreBias& bias) {
 absl::Status Attention(Op& op) {
   const DataType types[] = {op.input(0).type, op.input(1).type,
                             op.input(2).type};
+  if (op.Float("scale", 1) == 0) return Invalid("the scale is 0");
   const bool joined = op.input(0).rank() == 3;
   Value qkv[3];
   for (size_t i = 0; i < 3; ++i) {

@@ -118,15 +118,25 @@ absl::Status ExpandBatchedScan(const Node& node, Graph& graph) {
 
 absl::Status ExpandScan(const Node& node, Graph& graph) {
   const int64_t scans = node.Get<int64_t>("num_scan_inputs", 0);
-  if (scans < 1 || scans > OwnInputs(node)) {
-    return Invalid("num_scan_inputs is ", scans, ", but there are ",
-                   OwnInputs(node), " inputs");
+  const int64_t operands = OwnInputs(node) - (node.opset < 9 ? 1 : 0);
+  if (scans < 1 || scans > operands) {
+    return Invalid("num_scan_inputs is ", scans, ", but there are ", operands,
+                   " operands");
   }
   if (node.opset < 9) return ExpandBatchedScan(node, graph);
   if (node.inputs[0] == kNoValue) return Invalid("input 0 is required");
   const int64_t states = OwnInputs(node) - scans;
   INLAY_RETURN_IF_ERROR(CheckPorts(node, BodyOf(node), OwnInputs(node),
                                    std::max(states, std::ssize(node.outputs))));
+  for (const auto& [name, value] : node.attributes) {
+    const auto* list = std::get_if<std::vector<int64_t>>(&value);
+    const int64_t count = name.starts_with("scan_output")
+                              ? std::ssize(BodyOf(node).outputs) - states
+                              : scans;
+    if (list == nullptr || list->empty() || std::ssize(*list) == count)
+      continue;
+    return Invalid("expected ", count, " ", name, ", got ", list->size());
+  }
   const auto setting = [&](const char* name, size_t i) {
     const auto* list = node.Find<std::vector<int64_t>>(name);
     return list != nullptr && i < list->size() ? (*list)[i] : 0;

@@ -8,13 +8,6 @@
 namespace inlay {
 namespace {
 
-// [pixels, taps, channels].
-Reading ReadWindows(const Windows& windows, int64_t channels,
-                    View outer = View()) {
-  outer.Append(windows.pixels).Append(windows.taps).Append(channels, 1);
-  return {windows.source, std::move(outer)};
-}
-
 bool AdmitConvolution(Op& op, DataType type, IntSpan shape, int64_t depth) {
   if (op.Admit(type, shape) &&
       MultiplySizes(ElementCount(shape), depth) > kMaxElements) {
@@ -165,7 +158,7 @@ Value ConvolveWindows(Op& op, const Windows& windows, const Value& weights,
   if (groups > 1 && inputs == 1 && filters == 1 &&
       weights.type == DataType::kFloat32) {
     return op.Window({taps, groups}, ReadWindows(windows, groups),
-                     {weights, View(0, {taps, groups}, {1, taps})},
+                     Reading{weights, View(0, {taps, groups}, {1, taps})},
                      std::move(shape));
   }
   return op.MatMul({groups, depth, filters},

@@ -1,5 +1,4 @@
 // Operators that compute each element from the same element of their inputs.
-#include <limits>
 
 #include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
@@ -8,8 +7,6 @@ namespace inlay {
 namespace {
 
 using enum MapOp;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <MapOp kOp>
 absl::Status Direct(Op& op) {
@@ -88,10 +85,9 @@ absl::Status Reciprocal(Op& op) {
 
 absl::Status Clip(Op& op) {
   const Value& x = op.input(0);
-  constexpr float kOpen = std::numeric_limits<float>::infinity();
   return op.SetOutput(
-      op.Map(kClamp, {x, op.ScalarInput(1, x.type, op.Float("min", -kOpen)),
-                      op.ScalarInput(2, x.type, op.Float("max", kOpen))}));
+      op.Map(kClamp, {x, op.ScalarInput(1, x.type, op.Float("min", -kInfinity)),
+                      op.ScalarInput(2, x.type, op.Float("max", kInfinity))}));
 }
 
 absl::Status IsInf(Op& op) {

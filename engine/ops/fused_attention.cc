@@ -48,6 +48,9 @@ absl::Status SetAttended(Op& op, const Value& q, const Value& k, const Value& v,
   if (op.has_input(mask)) INLAY_RETURN_IF_ERROR(AddKeyMask(op, mask, bias));
   if (op.has_input(5)) bias.Add(op.input(5));
   if (op.Int("unidirectional") != 0 && q.shape[2] > 1) {
+    if (k.shape[2] != past + q.shape[2])
+      return Unsupported(
+          "unidirectional is supported only with a new key for each query");
     const Value lead =
         bias.Lead(op.Scalar(DataType::kInt64, static_cast<double>(past)));
     bias.Allow(op.With(kLessOrEqual, lead, 0),
@@ -101,7 +104,7 @@ absl::Status Attention(Op& op) {
 }
 
 absl::Status MultiHeadAttention(Op& op) {
-  if (op.input(0).rank() != 3 || !op.has_input(2)) {
+  if (op.input(0).rank() != 3 || !op.has_input(1) || !op.has_input(2)) {
     return Unsupported("packed queries, keys and values are not supported");
   }
   Value qkv[3];

@@ -69,7 +69,7 @@ Value Normalized(Op& op, NormalizeOp norm, const Value& x, size_t scale) {
   op.Fail(ExpectShape(op.input(scale), {length}, "gamma"));
   return op.Map(kMul,
                 {op.Normalize(norm, x, length, op.Float("epsilon", 1e-12F)),
-                 op.input(scale)});
+                 op.Widened(op.input(scale))});
 }
 
 template <NormalizeOp kNorm>
@@ -99,11 +99,8 @@ absl::Status EmbedLayerNormalization(Op& op) {
   Value sum =
       op.Map(kAdd, {embedded(2, Indices(op, 0)), embedded(3, positions)});
   if (op.has_input(1)) sum = op.Map(kAdd, {sum, embedded(4, Indices(op, 1))});
-  const Value normal =
-      op.Normalize(NormalizeOp::kLayerNorm, sum, sum.shape.back(),
-                   op.Float("epsilon", 1e-12F));
   const Value result =
-      op.Map(kAdd, {op.Map(kMul, {normal, op.Widened(op.input(5))}),
+      op.Map(kAdd, {Normalized(op, NormalizeOp::kLayerNorm, sum, 5),
                     op.Widened(op.input(6))});
 
   const Value mask =
@@ -120,7 +117,7 @@ absl::Status EmbedLayerNormalization(Op& op) {
 
 constexpr OpDef kOps[] = {
     {"com.microsoft.BiasGelu", "xx", "", Wide<BiasGelu<false>>},
-    {"com.microsoft.EmbedLayerNormalization", "x|xxxxxxxx",
+    {"com.microsoft.EmbedLayerNormalization", "x|xXXxXXxx",
      "epsilon:float mask_index_type:int", EmbedLayerNormalization, 3},
     {"com.microsoft.FastGelu", "x|x", "", Wide<BiasGelu<true>>},
     {"com.microsoft.FusedConv", "xx|xx",

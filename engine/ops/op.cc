@@ -134,7 +134,7 @@ Value Op::ScalarInput(size_t i, DataType type, double otherwise) {
 absl::StatusOr<int> ChooseWord(const Node& node, std::string_view name,
                                std::initializer_list<const char*> words) {
   const auto* word = node.Find<std::string>(name);
-  if (word == nullptr) return 0;
+  if (word == nullptr || word->empty()) return 0;
   const auto* found = std::find(words.begin(), words.end(), *word);
   if (found != words.end()) return static_cast<int>(found - words.begin());
   return Invalid("expected ", std::string(name), " to be one of ",

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@
 #include "engine/tensor/status.h"
 
 namespace inlay {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 class Op;
 struct Interpretation;
@@ -41,7 +44,8 @@ struct OpDef {
 
   // One letter for each input, by its Need: 'x' for kShape, 's' for
   // kShapeAlone, 'v' for kValues, and 'k' for kValuesIfKnown. Those after a '|'
-  // are optional. A final '+' allows any number more of kShape.
+  // are optional, except for an 'X'. A final '+' allows any number more of
+  // kShape.
   std::string_view inputs;
 
   // Every attribute that is implemented, as "name:kind" separated by spaces.

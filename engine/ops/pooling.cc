@@ -1,7 +1,6 @@
 #include "engine/ops/pooling.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 #include <vector>
 
@@ -14,8 +13,6 @@ namespace inlay {
 namespace {
 
 using enum MapOp;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 absl::StatusOr<WindowAxes> ReadPoolAxes(const Op& op, const Value& x) {
   return ReadWindowAxes(op, x.shape, op.IntList("kernel_shape"));
@@ -31,8 +28,18 @@ View ByChannel(const Windows& windows) {
 Value Pool(Op& op, const Value& x, const WindowAxes& axes, ReduceOp reduce,
            double fill) {
   const Windows windows = MakeWindows(op, x, axes, fill);
+  const int64_t channels = x.shape[1];
+  Shape shape = ChannelsLastShape(x.shape[0], axes, channels);
+  // This kernel lists its taps.
+  constexpr int64_t kMaxTaps = 256;
+  if (reduce == ReduceOp::kMax && x.type == DataType::kFloat32 &&
+      windows.taps.size() <= kMaxTaps) {
+    return op.Window({windows.taps.size(), channels},
+                     ReadWindows(windows, channels), std::nullopt,
+                     std::move(shape));
+  }
   return op.Reduce(reduce, {windows.source, ByChannel(windows)},
-                   ChannelsLastShape(x.shape[0], axes, x.shape[1]));
+                   std::move(shape));
 }
 
 // Where in x each window first has its `largest` element.

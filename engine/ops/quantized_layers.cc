@@ -86,6 +86,8 @@ Value Scaled(Op& op, const Value& sums, const Value& a_scale, size_t b_scale) {
 }
 
 absl::Status QGemm(Op& op) {
+  if (op.has_input(7) != op.has_input(8))
+    return Unsupported("y_scale and y_zero_point are supported only together");
   const Value a = Transposed(op, op.input(0), op.Int("transA") != 0);
   const Value b = Transposed(op, op.input(3), op.Int("transB") != 0);
   Value sums =
@@ -122,19 +124,19 @@ constexpr OpDef kOps[] = {
      MatMulIntegerToFloat},
     {"com.microsoft.QGemm", "xxxxxx|xxx", "alpha:float transA:int transB:int",
      QGemm},
-    {"com.microsoft.QLinearAdd", "xx|xxxxxx", "", Binary<kAdd>},
-    {"com.microsoft.QLinearAveragePool", "xx|xxx",
+    {"com.microsoft.QLinearAdd", "xx|xXXxXx", "", Binary<kAdd>},
+    {"com.microsoft.QLinearAveragePool", "xx|xXx",
      "auto_pad:string ceil_mode:int channels_last:int count_include_pad:int "
      "kernel_shape:ints! pads:ints strides:ints",
      Unary<PoolMeans>},
     {"com.microsoft.QLinearConcat", "xxxxx+", "axis:int!", QLinearConcat},
     {"com.microsoft.QLinearGlobalAveragePool", "xxxxx", "channels_last:int",
      Unary<GlobalMeans>},
-    {"com.microsoft.QLinearLeakyRelu", "xx|xxx", "alpha:float",
+    {"com.microsoft.QLinearLeakyRelu", "xx|xXx", "alpha:float",
      Unary<LeakyRelu>},
-    {"com.microsoft.QLinearMul", "xx|xxxxxx", "", Binary<kMul>},
-    {"com.microsoft.QLinearSigmoid", "xx|xxx", "", Unary<Sigmoid>},
-    {"com.microsoft.QLinearSoftmax", "xx|xxx", "axis:int opset:int!",
+    {"com.microsoft.QLinearMul", "xx|xXXxXx", "", Binary<kMul>},
+    {"com.microsoft.QLinearSigmoid", "xx|xXx", "", Unary<Sigmoid>},
+    {"com.microsoft.QLinearSoftmax", "xx|xXx", "axis:int opset:int!",
      Unary<Softmax>},
 };
 

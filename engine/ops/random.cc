@@ -25,7 +25,7 @@ Value Draw(Op& op, const Shape& shape, Distribution distribution) {
   if (const auto* whole = op.Find<int64_t>("seed")) seed = *whole;
   const auto run = [=](const Buffers& io) {
     thread_local Engine seeds{std::random_device()()};
-    Engine engine(seed ? *seed : seeds());
+    Engine engine(seed ? *seed + (io.frame.turn() << 32) : seeds());
     std::generate_n(
         io.out<float>(), ElementCount(shape),
         [&, draw = distribution]() mutable { return draw(engine); });

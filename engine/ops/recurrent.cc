@@ -328,7 +328,7 @@ class Layer {
                {{"body", body},
                 {"num_scan_inputs", int64_t{scanned}},
                 {"scan_input_directions", directions},
-                {"scan_output_directions", directions}})
+                {"scan_output_directions", std::vector{directions[0]}}})
         .captures = captures;
     return outputs;
   }

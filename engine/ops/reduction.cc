@@ -2,15 +2,12 @@
 #include "engine/ops/reduction.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "engine/ops/registry.h"
 
 namespace inlay {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double Identity(ReduceOp reduce, DataType type) {
   switch (reduce) {

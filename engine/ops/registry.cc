@@ -73,9 +73,9 @@ absl::Status CheckInputs(const OpDef& def, const Node& node) {
   if (!open && given > named) {
     return Invalid("expected at most ", named, " inputs, got ", given);
   }
-  for (size_t i = 0; i < std::max(least, given); ++i) {
-    if ((i < least || i >= named) &&
-        (i >= given || node.inputs[i] == kNoValue)) {
+  for (size_t i = 0; i < std::max(named, given); ++i) {
+    const bool required = i < least || i >= named || def.inputs[i + 1] == 'X';
+    if (required && (i >= given || node.inputs[i] == kNoValue)) {
       return Invalid("input ", i, " is required");
     }
   }

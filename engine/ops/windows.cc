@@ -180,6 +180,11 @@ Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
   return windows;
 }
 
+Reading ReadWindows(const Windows& windows, int64_t channels, View outer) {
+  outer.Append(windows.pixels).Append(windows.taps).Append(channels, 1);
+  return {windows.source, std::move(outer)};
+}
+
 Shape ChannelsLastShape(int64_t batch, const WindowAxes& axes,
                         int64_t channels) {
   Shape shape = {batch};

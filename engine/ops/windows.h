@@ -47,6 +47,10 @@ struct Windows {
 Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
                     double fill);
 
+// In the order [outer, pixels, taps, channels].
+Reading ReadWindows(const Windows& windows, int64_t channels,
+                    View outer = View());
+
 // [batch, outputs..., channels].
 Shape ChannelsLastShape(int64_t batch, const WindowAxes& axes,
                         int64_t channels);

@@ -85,6 +85,43 @@ CommandReport Report(const WindowCommand& window) {
           .flops = 2 * pixels * std::ssize(window.taps) * window.channels};
 }
 
+CommandReport Report(const AttentionCommand& attention) {
+  const auto addends = std::ranges::count_if(
+      attention.addends,
+      [](const auto& addend) { return addend.buffer != kNoBuffer; });
+  return {.kind = "Attention",
+          .detail = absl::StrCat(
+              attention.heads(), " heads of ", attention.depth, ", ",
+              attention.queries, " x ", attention.keys,
+              addends > 0 ? " +mask" : "", addends > 1 ? " +mask" : ""),
+          .flops = 2 * attention.heads() * attention.queries * attention.keys *
+                   (attention.depth + attention.width)};
+}
+
+// Its flops are those of the plain product.
+CommandReport Report(const WinogradCommand& winograd) {
+  const int64_t pixels =
+      winograd.out.corners.view.size() * winograd.height * winograd.width;
+  return {.kind = "Winograd",
+          .detail = absl::StrCat(
+              pixels, " x ", 9 * winograd.channels, " x ", winograd.filters,
+              EpilogueWords(winograd.epilogue, winograd.bias,
+                            winograd.residual.corners.buffer != kNoBuffer)),
+          .flops = 18 * pixels * winograd.channels * winograd.filters};
+}
+
+CommandReport Report(const StripsHandle& strips) {
+  CommandReport report = Report(strips->expand);
+  report.kind = "Strips";
+  const auto add = [&](const CommandReport& part) {
+    absl::StrAppend(&report.detail, "; ", part.detail);
+    report.flops += part.flops;
+  };
+  add(Report(strips->window));
+  if (strips->project) add(Report(*strips->project));
+  return report;
+}
+
 CommandReport Report(const IndexCommand& gather) {
   const int64_t slices = gather.out.view.size();
   return {.kind = "Index",

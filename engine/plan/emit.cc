@@ -5,6 +5,7 @@
 #include "engine/exec/packing.h"
 #include "engine/geometry/cursor.h"
 #include "engine/plan/fit.h"
+#include "engine/plan/images.h"
 #include "engine/plan/passes.h"
 #include "engine/plan/placement.h"
 #include "engine/tensor/status.h"
@@ -33,12 +34,22 @@ class Emitter {
         buffers_(program.tensors.size(), kNoBuffer) {}
 
   absl::StatusOr<Plan> Run() && {
-    const auto live = std::ranges::count_if(
-        program_.steps, [](const Step& step) { return !step.removed(); });
-    plan_.commands.reserve(live);
-    plan_.origins.reserve(live);
+    std::vector<const Step*> steps;
     for (const Step& step : program_.steps) {
-      std::visit([&](const auto& op) { Add(op, step); }, step.op);
+      if (!step.removed()) steps.push_back(&step);
+    }
+    const std::vector<int> uses = CountUses(steps);
+    plan_.commands.reserve(steps.size());
+    plan_.origins.reserve(steps.size());
+    for (absl::Span<const Step* const> rest = steps; !rest.empty();) {
+      const std::optional<StripSteps> strips =
+          AsStripSteps(program_, rest, uses);
+      if (strips) {
+        AddStrips(*strips);
+      } else if (!AddWinograd(*rest[0])) {
+        std::visit([&](const auto& op) { Add(op, *rest[0]); }, rest[0]->op);
+      }
+      rest.remove_prefix(strips ? strips->count : 1);
     }
     INLAY_RETURN_IF_ERROR(status_);
 
@@ -54,6 +65,22 @@ class Emitter {
   }
 
  private:
+  // By tensor, the steps that touch it.
+  std::vector<int> CountUses(absl::Span<const Step* const> steps) const {
+    std::vector<int> uses(program_.tensors.size());
+    std::vector<const Step*> last(uses.size());
+    for (const Step* step : steps) {
+      const auto count = [&](const Operand& operand) {
+        if (operand.present() &&
+            std::exchange(last[operand.tensor], step) != step)
+          ++uses[operand.tensor];
+      };
+      std::ranges::for_each(step->inputs, count);
+      std::ranges::for_each(step->outputs, count);
+    }
+    return uses;
+  }
+
   void CountPackedWork() {
     for (const Command& command : plan_.commands) {
       const auto* product = std::get_if<MatMulCommand>(&command);
@@ -102,7 +129,9 @@ class Emitter {
 
   // Also keeps the buffer alive through the current command.
   BufferId Use(const Operand& operand) {
-    if (!operand.present()) return kNoBuffer;
+    if (!operand.present() ||
+        std::ranges::count(unstored_, operand.tensor) != 0)
+      return kNoBuffer;
     BufferId& buffer = buffers_[operand.tensor];
     if (buffer == kNoBuffer)
       buffer = NewBuffer(program_.tensors[operand.tensor]);
@@ -174,25 +203,31 @@ class Emitter {
             RowStarts(step.outputs[0], product.columns)};
   }
 
+  static DepthBlocks BlocksOf(const Step& step) {
+    return MakeDepthBlocks(
+        SplitRows(step.inputs[kRows].view, step.As<MatMulStep>()->depth)
+            ->inner);
+  }
+
   void Add(const MatMulStep& product, const Step& step) {
-    const auto [batch, depth, columns, finish] = product;
-    DepthBlocks blocks =
-        MakeDepthBlocks(SplitRows(step.inputs[kRows].view, depth)->inner);
     // Parts of one product share a command, and so one pass over the weights.
     auto* last = step.continues
                      ? std::get_if<MatMulCommand>(&plan_.commands.back())
                      : nullptr;
-    if (last != nullptr && last->blocks == blocks) {
-      --current_;
-      last->groups.push_back(GroupOf(product, step));
-      ++current_;
-      return;
-    }
+    if (last == nullptr || last->blocks != BlocksOf(step))
+      return Push(MakeProduct(step), step);
+    --current_;
+    last->groups.push_back(GroupOf(product, step));
+    ++current_;
+  }
 
+  MatMulCommand MakeProduct(const Step& step) {
+    const MatMulStep& product = *step.As<MatMulStep>();
+    const auto [batch, depth, columns, finish] = product;
     MatMulCommand command{.batch = batch,
                           .depth = depth,
                           .columns = columns,
-                          .blocks = std::move(blocks),
+                          .blocks = BlocksOf(step),
                           .bias = RowStarts(step.inputs[kBias], columns),
                           .epilogue = EpilogueOf(finish)};
     command.groups.push_back(GroupOf(product, step));
@@ -204,16 +239,80 @@ class Emitter {
                                        {weights.view, depth, columns})),
           View().Append(batch, PackedMatrixSize(depth, columns))};
     } else {
-      const RowSplit rows = *SplitRows(weights.view, columns);
-      RowSplit matrices = *SplitRows(rows.outer, depth);
-      command.matrices = {Use(weights), std::move(matrices.outer)};
-      command.matrix_strides = {matrices.inner.inner().stride,
-                                rows.inner.inner().stride};
+      Matrices matrices = *SplitMatrices(weights.view, depth, columns);
+      command.matrices = {Use(weights), std::move(matrices.starts)};
+      command.matrix_strides = {matrices.row, matrices.column};
     }
-    Push(std::move(command), step);
+    return command;
   }
 
-  void Add(const WindowStep& window, const Step& step) {
+  bool AddWinograd(const Step& step) {
+    const auto* product = step.As<MatMulStep>();
+    const auto windows =
+        product != nullptr ? AsSmallWindows(program_, step) : std::nullopt;
+    if (!windows || !WinogradPays(windows->height, windows->width,
+                                  windows->channels, product->columns))
+      return false;
+    const auto [height, width, channels] = *windows;
+    const RowGroup group = GroupOf(*product, step);
+    const auto out = Images::Of(group.out, height, width);
+    const auto residual = Images::Of(group.residual, height, width);
+    if (!out || !residual) return false;
+    const Operand& weights = step.inputs[kWeights];
+    const BufferId points = AddConstant(weights_->Packed(
+        program_.tensors[weights.tensor].index,
+        {weights.view, product->depth, product->columns, /*winograd=*/true}));
+    Push(WinogradCommand{height, width, channels, product->columns,
+                         *Images::Of(group.in, height, width), *residual, *out,
+                         points, Whole(step.inputs[kBias]),
+                         EpilogueOf(product->finish)},
+         step);
+    return true;
+  }
+
+  void AddStrips(const StripSteps& steps) {
+    unstored_ = {
+        steps.expand->outputs[0].tensor,
+        steps.project != nullptr ? steps.window->outputs[0].tensor : kNoTensor};
+    StripsCommand command{steps.geometry, steps.fill,
+                          MakeProduct(*steps.expand),
+                          MakeWindow(*steps.window)};
+    if (steps.project != nullptr) command.project = MakeProduct(*steps.project);
+    Push(std::make_shared<const StripsCommand>(std::move(command)),
+         *steps.window);
+  }
+
+  void Add(const AttentionStep& attention, const Step& step) {
+    const auto [queries, depth, keys, width, scale, zeroes_nan] = attention;
+    const auto input = [&](size_t i) -> AttentionCommand::Operand {
+      if (i >= step.inputs.size()) return {};
+      const auto [rows, columns] = attention.SidesOf(i);
+      return {Use(step.inputs[i]),
+              *SplitMatrices(step.inputs[i].view, rows, columns)};
+    };
+    using enum AttentionStep::Input;
+    Push(AttentionCommand{queries,
+                          depth,
+                          keys,
+                          width,
+                          scale,
+                          zeroes_nan,
+                          input(kQueries),
+                          input(kKeys),
+                          input(kValues),
+                          {input(kAddends), input(kAddends + 1)},
+                          {Use(step.outputs[0]),
+                           *SplitMatrices(step.outputs[0].view, queries,
+                                          width)}},
+         step);
+  }
+
+  void Add(const WindowStep& /*window*/, const Step& step) {
+    Push(MakeWindow(step), step);
+  }
+
+  WindowCommand MakeWindow(const Step& step) {
+    const WindowStep& window = *step.As<WindowStep>();
     const Access taps = RowStarts(step.inputs[kRows], window.channels);
     RowSplit pixels = *SplitRows(taps.view, window.taps);
     WindowCommand command{window.channels,
@@ -227,7 +326,7 @@ class Emitter {
     do {
       command.taps.push_back(tap.offset());
     } while (tap.Next());
-    Push(std::move(command), step);
+    return command;
   }
 
   void Add(const IndexStep& gather, const Step& step) {
@@ -263,7 +362,9 @@ class Emitter {
   WeightStore* weights_;
   std::vector<BufferId> buffers_;  // By tensor.
   std::vector<Lifetime> lifetimes_;
-  int current_ = 0;  // The command being made.
+  std::array<TensorId, 2> unstored_ = {kNoTensor,
+                                       kNoTensor};  // The latest strips' own.
+  int current_ = 0;                                 // The command being made.
   Plan plan_;
   absl::Status status_;
 };

@@ -69,6 +69,11 @@ struct InputRule {
     return choices && choices->inner.axes().size() <= 1;
   }
 
+  bool operator()(const AttentionStep& attention) const {
+    const auto [rows, columns] = attention.SidesOf(index);
+    return SplitMatrices(view(), rows, columns).has_value();
+  }
+
   bool operator()(const CallStep& /*call*/) const {
     return view().IsContiguous();
   }
@@ -99,6 +104,10 @@ bool OutputsFit(const Step& step) {
   }
   if (const auto* window = step.As<WindowStep>()) {
     return HasRows(view, window->channels);
+  }
+  if (const auto* attention = step.As<AttentionStep>()) {
+    return SplitMatrices(view, attention->queries, attention->width)
+        .has_value();
   }
   if (const auto* gather = step.As<IndexStep>())
     return HasRows(view, gather->slice);

@@ -8,7 +8,7 @@
 namespace inlay {
 namespace {
 
-// For a request with no deadline. A turn takes at least a microsecond.
+// It ends an endless loop within seconds or minutes, even with no deadline.
 constexpr int64_t kMaxTurns = 10'000'000;
 
 template <typename T>

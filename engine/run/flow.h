@@ -28,6 +28,7 @@ class Flow {
   bool ended() const { return depth_ == 1 && !at_segment(); }
   bool at_plan() const { return at_segment() && !segment().interpreted; }
 
+  int64_t turns() const { return turns_; }
   const Body& body() const { return *top().body; }
   int segment_index() const { return top().segment; }
   const Segment& segment() const {

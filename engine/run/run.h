@@ -70,7 +70,9 @@ class Run {
  private:
   enum class Phase : uint8_t { kPlan, kAllocate, kCompute, kEnded };
 
-  Frame frame() const { return {workspace_->addresses, &resources_.pool}; }
+  Frame frame() const {
+    return {workspace_->addresses, &resources_.pool, flow().turns()};
+  }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);
   absl::Status CheckWanted() const;

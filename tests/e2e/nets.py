@@ -80,8 +80,9 @@ class Net:
         ]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def check(self, folder, outputs, error=3e-6):
+    def check(self, folder, outputs, error=3e-6, options=()):
         """Compares the outputs, and returns the commands that computed them."""
+        flags = list(options)
         outputs = [outputs] if isinstance(outputs, str) else outputs
         untyped = self.model([helper.make_empty_tensor_value_info(n) for n in outputs])
         options = onnxruntime.SessionOptions()
@@ -91,7 +92,6 @@ class Net:
 
         path = folder / "net.onnx"
         onnx.save(self.model([declare(*item) for item in expected.items()]), path)
-        flags = []
         for name, array in self.inputs.items():
             np.save(folder / name, array)
             flags += ["--input", f"{name}={folder / name}.npy"]

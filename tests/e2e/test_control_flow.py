@@ -238,13 +238,16 @@ def test_an_initializer_that_is_also_an_input_is_not_asked_for(tmp_path):
 
 
 def test_a_seeded_draw_is_new_on_each_turn(tmp_path):
-    path = save(tmp_path, """
+    path = save(
+        tmp_path,
+        """
         g (int64 turns) => (float[?, 1] y) {
           y = Loop(turns, "") <body = b (int64 i, bool c) => (bool same, float[1] r) {
             same = Identity(c)
             r = RandomUniform<seed = 3.0, shape = [1]>()
           }>
-        }""")
+        }""",
+    )
     with serve(path) as server:
         first, second = (server.infer("m", {"turns": np.array(9)})["y"] for _ in "12")
     assert len(np.unique(first)) == 9

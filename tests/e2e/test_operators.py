@@ -274,7 +274,7 @@ def test_attention_heads_are_never_copied(tmp_path):
     weights = net.Softmax(net.Add(net.Div(scores, real(8**0.5)), f(2, 1, 1, 7)))
     mixed = net.Transpose(net.MatMul(weights, heads([0, 2, 1, 3])), perm=[0, 2, 1, 3])
     kinds = net.check(tmp_path, net.Reshape(mixed, ints(0, 0, -1)))
-    assert kinds == ["MatMul"] * 3 + ["Normalize", "MatMul", "MatMul"]
+    assert kinds == ["MatMul"] * 3 + ["Attention"]
 
 
 def test_convolutions_write_into_their_concat_slots(tmp_path):

@@ -80,7 +80,7 @@ TEST_P(Kernels, Copy) {
                                     {0, 0},           {1, 0},    {-columns, -1},
                                     {2 * columns, 2}};
     const BlockStrides in = choices[Between(0, 6)];
-    const int64_t step = Between(0, 5) == 0 ? 2 : 1;
+    const int64_t step = Between(0, 3) == 0 ? Between(2, 8) : 1;
     const BlockStrides out = {columns * step + Between(0, 1) * 3, step};
     const int64_t start = in.column < 0 ? rows * columns - 1 : 0;
     std::vector<uint8_t> from((std::abs(in.row) * (rows - 1) +

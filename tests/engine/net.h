@@ -51,7 +51,7 @@ class Net {
   Graph graph_;
 };
 
-// Reaches every kind of command, in two segments. It takes [1, 8, h, w].
+// Reaches the common kinds of command, in two segments. It takes [1, 8, h, w].
 Net EveryCommand();
 
 std::vector<NamedTensor> Named(const std::vector<Tensor>& inputs);

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 #include <thread>
 
 #include "engine/rewrite/rewrite.h"
@@ -20,6 +21,39 @@ TEST(Session, AnswersHaveTheSameBitsAtAnyThreadCount) {
     answers.push_back(
         Infer(*EveryCommand().Load(runtime).value(), {image}).value());
     EXPECT_EQ(answers.back(), answers[0]) << threads << " threads";
+  }
+}
+
+TEST(Session, StripsAndWinogradHaveTheSameBitsAtAnyThreadCountAndInAnyBatch) {
+  Net net;
+  const auto conv = [&](ValueId x, const List& shape, int64_t groups = 1) {
+    return net.Add("Conv", {x, net.Constant(Noise(shape))},
+                   {{"pads", List(4, shape[2] / 2)}, {"group", groups}});
+  };
+  const ValueId narrow =
+      conv(conv(conv(net.Input(), {96, 8, 1, 1}), {96, 1, 3, 3}, 96),
+           {32, 96, 1, 1});
+  net.Output(conv(narrow, {130, 32, 3, 3}));
+  const Array image = ToArray(Noise({1, 8, 37, 31}));
+  const auto twice = [](Array x) {
+    x.shape[0] = 2;
+    const std::vector<double> once = x.values;
+    x.values.insert(x.values.end(), once.begin(), once.end());
+    return x;
+  };
+  const auto session = net.Load().value();
+  std::set<std::string> kinds;
+  const auto reports = session->Explain(Named({ToTensor(image)})).value();
+  for (const CommandReport& command : reports[0].commands)
+    kinds.insert(command.kind);
+  ASSERT_TRUE(kinds.contains("Strips") && kinds.contains("Winograd"));
+  const Array alone = Infer(*session, {ToTensor(image)}).value()[0];
+  for (const int threads : {1, 3, 5}) {
+    Runtime runtime({.threads = threads});
+    EXPECT_EQ(
+        Infer(*net.Load(runtime).value(), {ToTensor(twice(image))}).value()[0],
+        twice(alone))
+        << threads << " threads";
   }
 }
 

@@ -1,0 +1,148 @@
+#include "engine/exec/strips.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/exec/scratch.h"
+#include "engine/kernels/depthwise.h"
+
+namespace inlay {
+namespace {
+
+// A smaller image stays in the second-level cache whole.
+constexpr int64_t kLeastImageFloats = 96 << 10;
+constexpr int64_t kStripFloats = 48 << 10;
+
+RowRange RangeOf(const Frame& frame, const Access& access, int64_t first) {
+  return {frame.data<float>(access.buffer), &access.view, first};
+}
+
+// Works down images on one thread.
+class Roller {
+ public:
+  Roller(const StripsCommand& command, const Frame& frame)
+      : command_(command),
+        shape_(command.geometry),
+        frame_(frame),
+        channels_(command.window.channels),
+        pitch_(shape_.padded_width * channels_),
+        most_(StripsCommand::RowsFor(shape_, channels_)),
+        padded_(Scratch()),
+        filtered_(padded_ + RoundUp(Covered(most_) * pitch_, kAlignment)),
+        interior_(shape_.left * channels_, {Covered(most_), shape_.width},
+                  {pitch_, channels_}),
+        pixels_(View().Append(most_ * shape_.out_width, channels_)) {
+    for (int64_t row = 0; row < Covered(most_); ++row) {
+      float* start = padded_ + row * pitch_;
+      std::fill_n(start, shape_.left * channels_, command.fill);
+      std::fill(start + (shape_.left + shape_.width) * channels_,
+                start + pitch_, command.fill);
+    }
+  }
+
+  // Rows of output are counted through all the images.
+  void Run(int64_t begin, int64_t end) const {
+    for (int64_t kept = 0, count = 0; begin < end; begin += count) {
+      const int64_t y = begin % shape_.out_height;
+      // The rows that two strips share are moved up, not computed again.
+      kept = y > 0 && count > 0
+                 ? std::max<int64_t>(shape_.span - shape_.stride, 0)
+                 : 0;
+      std::memmove(padded_, padded_ + count * shape_.stride * pitch_,
+                   kept * pitch_ * sizeof(float));
+      count = std::min({most_, end - begin, shape_.out_height - y});
+      Expand(begin / shape_.out_height, y * shape_.stride - shape_.top, kept,
+             Covered(count));
+      Filter(begin, count);
+    }
+  }
+
+ private:
+  int64_t Covered(int64_t rows) const {
+    return (rows - 1) * shape_.stride + shape_.span;
+  }
+
+  // Fills rows [begin, end) of a strip that starts at row `origin` of the
+  // image.
+  void Expand(int64_t image, int64_t origin, int64_t begin, int64_t end) const {
+    const int64_t first = std::clamp(-origin, begin, end);
+    const int64_t last = std::clamp(shape_.height - origin, first, end);
+    std::fill(padded_ + begin * pitch_, padded_ + first * pitch_,
+              command_.fill);
+    std::fill(padded_ + last * pitch_, padded_ + end * pitch_, command_.fill);
+    if (first == last) return;
+    const RowGroup& group = command_.expand.groups[0];
+    const int64_t pixel =
+        (image * shape_.height + origin + first) * shape_.width;
+    MultiplyRows(command_.expand, frame_, (last - first) * shape_.width,
+                 RangeOf(frame_, group.in, pixel),
+                 RangeOf(frame_, group.residual, pixel),
+                 {padded_, &interior_, first * shape_.width});
+  }
+
+  void Filter(int64_t first_row, int64_t rows) const {
+    const WindowCommand& window = command_.window;
+    const int64_t width = shape_.out_width;
+    for (int64_t row = 0; row < rows; ++row) {
+      DepthwiseLine line{width,
+                         channels_,
+                         padded_ + row * shape_.stride * pitch_,
+                         window.in.view.inner().stride,
+                         window.taps,
+                         frame_.First(window.weights),
+                         frame_.First(window.bias),
+                         filtered_ + row * width * channels_,
+                         channels_};
+      if (!command_.project) {
+        line.out = frame_.data<float>(window.out.buffer) +
+                   window.out.view.At((first_row + row) * width);
+        line.out_step = window.out.view.inner().stride;
+      }
+      Depthwise(line, window.epilogue);
+    }
+    if (!command_.project) return;
+    const RowGroup& group = command_.project->groups[0];
+    MultiplyRows(*command_.project, frame_, rows * width, {filtered_, &pixels_},
+                 RangeOf(frame_, group.residual, first_row * width),
+                 RangeOf(frame_, group.out, first_row * width));
+  }
+
+  const StripsCommand& command_;
+  const StripsCommand::Geometry& shape_;
+  const Frame& frame_;
+  const int64_t channels_;
+  const int64_t pitch_;  // Of the padded rows.
+  const int64_t most_;   // Rows of output in a strip.
+  float* const padded_;
+  float* const filtered_;
+  const View interior_;  // The pixels of each.
+  const View pixels_;
+};
+
+}  // namespace
+
+int64_t StripsCommand::RowsFor(const Geometry& geometry, int64_t channels) {
+  const int64_t pitch = geometry.padded_width * channels;
+  // With its output, the least strip must leave half of the scratch free.
+  if (geometry.height * pitch < kLeastImageFloats ||
+      (geometry.span + 1) * pitch > kScratchFloats / 2)
+    return 0;
+  return std::max<int64_t>(
+      (kStripFloats / pitch - geometry.span) / geometry.stride + 1, 1);
+}
+
+void Execute(const StripsHandle& command, const Frame& frame) {
+  const MatMulCommand& expand = command->expand;
+  const int64_t rows = command->geometry.images * command->geometry.out_height;
+  // Each part computes the rows above its first again, so parts are few.
+  const int64_t parts = std::min(
+      rows, std::max<int64_t>(2 * frame.threads(), command->geometry.images));
+  const int64_t multiplies = 2 * expand.rows() * expand.depth * expand.columns;
+  frame.Divide(
+      parts, multiplies / kMultipliesPerNanosecond,
+      [&](int64_t begin, int64_t end) {
+        Roller(*command, frame).Run(rows * begin / parts, rows * end / parts);
+      });
+}
+
+}  // namespace inlay

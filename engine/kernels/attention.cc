@@ -1,0 +1,247 @@
+#include "engine/kernels/attention.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/kernels/attention.cc"
+#include "hwy/foreach_target.h"
+// The per-target headers come after foreach_target.h.
+#include "engine/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inlay::HWY_NAMESPACE {
+namespace {
+
+// Everything is transposed, with a query in each lane. Keys and values are then
+// read where they lie, and softmax needs no sums across lanes.
+
+constexpr int kMaxVectors =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+
+// The scores of this many keys stay in the first-level cache.
+constexpr int64_t kBlockKeys = 64;
+// A last tile may write this many rows too many.
+constexpr int64_t kSlack = 8;
+
+// A score that has this added, beside one above the second, has a weight of
+// exactly 0.
+constexpr float kMasked = -1e30F;
+constexpr float kUnmasked = -1e20F;
+
+#define INLAY_FOR_TILE(r, v)                                  \
+  _Pragma("GCC unroll 8") for (int r = 0; (r) < kRows; ++(r)) \
+      _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
+
+template <int kVectors>
+class Head {
+ public:
+  Head(const AttentionBlock& block, float* scratch)
+      : block_(block),
+        queries_(scratch),
+        results_(queries_ + block.depth * kPitch),
+        scores_(results_ + (block.width + kSlack) * kPitch),
+        spare_(scores_ + (kBlockKeys + kSlack) * kPitch) {}
+
+  void Run() {
+    Transpose(block_.q, 0, block_.depth, queries_);
+    std::fill_n(largest_, kPitch, -Epilogue::kInfinity);
+    std::fill_n(totals_, kPitch, 0);
+    const int64_t blocks = (block_.keys + kBlockKeys - 1) / kBlockKeys;
+    for (int64_t i = 0; i < blocks; ++i) {
+      const int64_t first = block_.keys * i / blocks;
+      const int64_t count = block_.keys * (i + 1) / blocks - first;
+      if (IsMasked(first, count)) continue;
+      Score(first, count);
+      Weigh(count);
+      const auto [values, strides] = block_.v;
+      Multiply({values + first * strides.row, {strides.column, strides.row}},
+               block_.width, count, scores_, results_,
+               i > 0 ? kRescale : kStore);
+    }
+    Finish();
+  }
+
+ private:
+  static constexpr int64_t kPitch = int64_t{kVectors} * kLanes;
+  static constexpr int kTallRows = kVectors == kMaxVectors ? 6 : 8;
+
+  // How a product meets what is in its place.
+  enum Meeting : uint8_t { kStore, kRescale, kScaled, kScaledAndAdded };
+
+  // Some columns of a matrix that has a row for each query.
+  void Transpose(StridedMatrix<const float> from, int64_t first, int64_t count,
+                 float* to) const {
+    for (int64_t i = 0; block_.queries < kPitch && i < count; ++i)
+      StoreAll(Splat(0), to + (i + 1) * kPitch - kLanes);
+    CopyBlock(sizeof(float), count, block_.queries,
+              from.data + first * from.strides.column,
+              {from.strides.column, from.strides.row}, to, {kPitch, 1});
+  }
+
+  bool IsMasked(int64_t first, int64_t count) const {
+    const auto hides = [&](const StridedMatrix<const float>& addend) {
+      if (addend.data == nullptr || addend.strides.column != 1) return false;
+      for (int64_t q = addend.strides.row == 0 ? 1 : block_.queries; q-- > 0;) {
+        for (int64_t i = 0; i < count; i += kLanes) {
+          const Vector x = LoadUpTo(
+              addend.data + q * addend.strides.row + first + i, count - i);
+          if (!hn::AllTrue(kFloats, KeepFirst(x, count - i, Splat(kMasked)) <=
+                                        Splat(kMasked)))
+            return false;
+        }
+      }
+      return true;
+    };
+    return (hides(block_.addends[0]) || hides(block_.addends[1])) &&
+           *std::min_element(largest_, largest_ + block_.queries) > kUnmasked;
+  }
+
+  template <int kRows>
+  void Tile(const float* a, BlockStrides strides, int64_t rows, int64_t depth,
+            const float* b, float* out, Meeting meeting) const {
+    const float* starts[kRows];
+    Vector sums[kRows][kVectors];
+    INLAY_FOR_TILE(r, v) {
+      starts[r] = a + std::min<int64_t>(r, rows - 1) * strides.row;
+      sums[r][v] = Splat(0);
+    }
+    for (int64_t k = 0, at = 0; k < depth;
+         ++k, at += strides.column, b += kPitch) {
+      INLAY_FOR_TILE(r, v)
+      sums[r][v] =
+          hn::MulAdd(Splat(starts[r][at]), LoadAll(b + v * kLanes), sums[r][v]);
+    }
+    const Vector scale = Splat(block_.scale);
+    const auto old = [&](int r, int v) HWY_ATTR {
+      return LoadAll(out + r * kPitch + v * kLanes);
+    };
+    if (meeting == kScaled) {
+      INLAY_FOR_TILE(r, v) sums[r][v] *= scale;
+    } else if (meeting == kScaledAndAdded) {
+      INLAY_FOR_TILE(r, v)
+      sums[r][v] = hn::MulAdd(sums[r][v], scale, old(r, v));
+    } else if (meeting == kRescale) {
+      INLAY_FOR_TILE(r, v)
+      sums[r][v] =
+          hn::MulAdd(old(r, v), LoadAll(rescales_ + v * kLanes), sums[r][v]);
+    }
+    INLAY_FOR_TILE(r, v) StoreAll(sums[r][v], out + r * kPitch + v * kLanes);
+  }
+
+  void Multiply(StridedMatrix<const float> a, int64_t rows, int64_t depth,
+                const float* b, float* out, Meeting meeting) const {
+    for (int64_t row = 0; row < rows;) {
+      const int64_t left = rows - row;
+      const bool short_tile = left <= 4 || (left > kTallRows && left <= 8);
+      (this->*(short_tile ? &Head::Tile<4> : &Head::Tile<kTallRows>))(
+          a.data + row * a.strides.row, a.strides, left, depth, b,
+          out + row * kPitch, meeting);
+      row += short_tile ? 4 : kTallRows;
+    }
+  }
+
+  void Score(int64_t first, int64_t count) const {
+    const auto& [one, other] = block_.addends;
+    if (one.data != nullptr) Transpose(one, first, count, scores_);
+    if (other.data != nullptr) {
+      Transpose(other, first, count, spare_);
+      for (int64_t i = 0; i < count * kPitch; i += kLanes)
+        StoreAll(LoadAll(scores_ + i) + LoadAll(spare_ + i), scores_ + i);
+    }
+    const auto [keys, strides] = block_.k;
+    Multiply({keys + first * strides.column, {strides.column, strides.row}},
+             count, block_.depth, queries_, scores_,
+             one.data != nullptr ? kScaledAndAdded : kScaled);
+  }
+
+  // Turns scores into weights, relative to the largest score so far.
+  void Weigh(int64_t count) {
+    constexpr int kRows = 1;
+    Vector shifts[kVectors];
+    Vector sums[kVectors];
+    float* const end = scores_ + count * kPitch;
+    INLAY_FOR_TILE(r, v) shifts[v] = LoadAll(largest_ + v * kLanes);
+    for (const float* row = scores_; row < end; row += kPitch) {
+      INLAY_FOR_TILE(r, v)
+      shifts[v] = AtLeast(shifts[v], LoadAll(row + v * kLanes));
+    }
+    INLAY_FOR_TILE(r, v) {
+      const Vector before = LoadAll(largest_ + v * kLanes);
+      StoreAll(shifts[v], largest_ + v * kLanes);
+      shifts[v] = hn::IfThenZeroElse(shifts[v] == Splat(-Epilogue::kInfinity),
+                                     shifts[v]);
+      StoreAll(Exp(before - shifts[v]), rescales_ + v * kLanes);
+      sums[v] = Splat(0);
+    }
+    for (float* row = scores_; row < end; row += kPitch) {
+      INLAY_FOR_TILE(r, v) {
+        const Vector weight = Exp(LoadAll(row + v * kLanes) - shifts[v]);
+        StoreAll(weight, row + v * kLanes);
+        sums[v] += weight;
+      }
+    }
+    for (int v = 0; v < kVectors; ++v) {
+      float* total = totals_ + v * kLanes;
+      StoreAll(
+          hn::MulAdd(LoadAll(total), LoadAll(rescales_ + v * kLanes), sums[v]),
+          total);
+    }
+  }
+
+  void Finish() const {
+    for (int64_t lane = 0; lane < kPitch; lane += kLanes) {
+      const Vector total = LoadAll(totals_ + lane);
+      const auto kept =
+          hn::Or(total > Splat(0),
+                 hn::FirstN(kFloats, block_.zeroes_nan ? 0 : kLanes));
+      const Vector factor = Splat(1) / total;
+      for (float* x = results_ + lane; x < results_ + block_.width * kPitch;
+           x += kPitch) {
+        StoreAll(hn::IfThenElseZero(kept, LoadAll(x) * factor), x);
+      }
+    }
+    CopyBlock(sizeof(float), block_.queries, block_.width, results_,
+              {1, kPitch}, block_.out.data, block_.out.strides);
+  }
+
+  const AttentionBlock& block_;
+  float* const queries_;
+  float* const results_;
+  float* const scores_;
+  float* const spare_;
+  // For each query.
+  float largest_[kPitch];
+  float totals_[kPitch];
+  float rescales_[kPitch];  // What the latest block does to the earlier sums.
+};
+
+#undef INLAY_FOR_TILE
+
+template <int kVectors = kMaxVectors>
+void AttendWith(const AttentionBlock& block, float* scratch) {
+  if constexpr (kVectors > 1) {
+    if (block.queries <= (kVectors - 1) * kLanes)
+      return AttendWith<kVectors - 1>(block, scratch);
+  }
+  Head<kVectors>(block, scratch).Run();
+}
+
+void AttendBlock(const AttentionBlock& block, float* scratch) {
+  AttendWith(block, scratch);
+}
+
+}  // namespace
+}  // namespace inlay::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace inlay {
+
+HWY_EXPORT(AttendBlock);
+
+void AttendQueries(const AttentionBlock& block, float* scratch) {
+  HWY_DYNAMIC_DISPATCH(AttendBlock)(block, scratch);
+}
+
+}  // namespace inlay
+#endif

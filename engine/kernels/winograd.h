@@ -1,0 +1,42 @@
+// The transforms of Winograd's F(4, 3): Lavin and Gray, "Fast Algorithms for
+// Convolutional Neural Networks". A 3 x 3 convolution of a 6 x 6 tile becomes
+// 36 products, one at each point, in place of 144.
+#ifndef ENGINE_KERNELS_WINOGRAD_H_
+#define ENGINE_KERNELS_WINOGRAD_H_
+
+#include <array>
+#include <cstdint>
+
+#include "engine/kernels/epilogue.h"
+
+namespace inlay {
+
+inline constexpr int kWinogradOutputs = 4;  // Along each side of a tile.
+inline constexpr int kWinogradInputs = 6;
+inline constexpr int kWinogradPoints = kWinogradInputs * kWinogradInputs;
+
+// From 9 taps to the points, each of which is `count` floats.
+void TransformKernels(const float* taps, int64_t count, float* points);
+
+// The channels at point i go to points + i * step. The points of
+// pixels and of sums have room for whole vectors.
+using WinogradPixels = std::array<const float*, kWinogradPoints>;
+void TransformPixels(const WinogradPixels& pixels, int64_t channels,
+                     float* points, int64_t step);
+
+// The pixels of one tile, row by row. `out` is null for those off the image.
+struct WinogradTile {
+  std::array<float*, kWinogradOutputs * kWinogradOutputs> out;
+  std::array<const float*, kWinogradOutputs * kWinogradOutputs>
+      residual;  // Or null.
+};
+
+// Gives the tile's channels from `column` on, as does `bias`, which may be
+// null.
+void TransformSums(const float* points, int64_t step, const WinogradTile& tile,
+                   int64_t column, int64_t columns, const float* bias,
+                   const Epilogue& epilogue);
+
+}  // namespace inlay
+
+#endif  // ENGINE_KERNELS_WINOGRAD_H_

@@ -1,0 +1,159 @@
+"""Attention, Winograd and strips: that each is chosen, and right, against ONNX Runtime."""
+
+import platform
+
+import numpy as np
+import pytest
+from nets import Const, Net, f, ints, real
+
+LOWEST = np.finfo(np.float32).min
+
+
+@pytest.fixture(params=["", "AVX2", "portable"])
+def check(request, tmp_path):
+    """Net.check, on the best instruction set and on others."""
+    if request.param == "AVX2" and platform.machine() != "x86_64":
+        pytest.skip("AVX2 is x86's")
+    options = [f"--instruction-set={request.param}"] if request.param else []
+    return lambda net, outputs, **more: net.check(
+        tmp_path, outputs, options=options, **more
+    )
+
+
+def causal(queries, keys, hidden=-np.inf):
+    return np.where(np.tri(queries, keys, keys - queries), 0, hidden).astype("f")
+
+
+def attention(net, q, k, v, *masks, axis=-1):
+    scores = net.Div(net.MatMul(q, net.Transpose(k, perm=[0, 1, 3, 2])), real(3))
+    for mask in masks:
+        scores = net.Add(scores, mask)
+    chances = net.Softmax(scores, axis=axis)
+    return chances, net.MatMul(chances, v)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth", "width"),
+    [(4, 1, 1, 1), (17, 49, 32, 7), (70, 200, 9, 40), (130, 131, 256, 256)],
+)
+@pytest.mark.parametrize("masks", ["none", "keys", "causal", "two"])
+def test_attention(check, queries, keys, depth, width, masks):
+    padding = np.stack([causal(keys, keys, LOWEST)[i] for i in (keys // 3, -1)])
+    masks = {
+        "none": [],
+        "keys": [padding[:, None, None, ::-1].copy()],
+        "causal": [causal(keys, keys)[np.arange(queries) % keys]],
+        "two": [f(3, queries, keys), padding[:, None, None]],
+    }[masks]
+    net = Net()
+    _, y = attention(
+        net, f(2, 3, queries, depth), f(2, 3, keys, depth), f(2, 3, keys, width), *masks
+    )
+    assert check(net, y, error=2e-5) == ["Attention"]
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_query_that_sees_no_key(check, guarded):
+    mask = causal(9, 70)
+    mask[4] = -np.inf
+    net = Net()
+    q, k = net.Mul(f(1, 2, 9, 8), real(0.5)), net.Mul(f(1, 2, 8, 70), real(0.7))
+    chances = net.Softmax(net.Add(net.MatMul(q, k), mask))
+    if guarded:
+        chances = net.Where(net.IsNaN(chances), real(0), chances)
+    assert check(net, net.MatMul(chances, f(1, 2, 70, 5))) == ["Attention"]
+
+
+def test_near_misses_of_attention(check):
+    net = Net()
+    q, k, v = (net.name(f(1, 2, 8, 8)) for _ in range(3))
+    outputs = [
+        *attention(net, q, k, v),  # Its chances are wanted too.
+        attention(net, q, v, k, axis=-2)[1],
+        attention(net, k, q, v, f(8), f(8), f(8))[1],
+        attention(net, v, q, k, f(3, 1, 8, 8))[1],  # The mask widens the scores.
+        net.MatMul(net.Softmax(net.Mul(net.Add(net.MatMul(q, k), f(8)), real(2))), v),
+    ]
+    assert "Attention" not in check(net, outputs)
+
+
+def conv(net, x, channels, filters, size=1, groups=1, **attributes):
+    attributes.setdefault("pads", [size // 2] * 4)
+    weights = (
+        f(filters, channels // groups, size, size)
+        * (size**2 * channels / groups) ** -0.5
+    )
+    return net.Conv(x, Const(weights), Const(f(filters)), group=groups, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "pads"),
+    [
+        ((1, 24, 16, 12), 24, [1] * 4),
+        ((3, 37, 21, 30), 70, [0, 1, 2, 0]),
+        ((1, 512, 14, 14), 130, [1] * 4),
+        ((2, 32, 18, 19), 32, [0] * 4),
+    ],
+)
+def test_winograd(check, shape, filters, pads):
+    net = Net()
+    x = conv(net, f(*shape), shape[1], shape[1])
+    y = conv(net, x, shape[1], filters, 3, pads=pads)
+    other = conv(net, net.Tanh(y), filters, filters, 3)
+    z = net.Sigmoid(net.Add(other, y))
+    assert check(net, z, error=1e-4).count("Winograd") == 2
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"strides": [2, 1]}, {"dilations": [2, 2]}, {"groups": 2}]
+)
+def test_near_misses_of_winograd(check, attributes):
+    net = Net()
+    y = conv(net, f(1, 64, 32, 32), 64, 64, 3, **attributes)
+    assert "Winograd" not in check(net, y)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    ("size", "attributes"),
+    [
+        (3, {}),
+        (5, {"strides": [2, 2]}),
+        (3, {"pads": [0, 0, 1, 1], "strides": [2, 2]}),
+        (3, {"pads": [2, 3, 5, 0], "dilations": [2, 1]}),
+        (2, {"strides": [3, 1]}),
+    ],
+)
+@pytest.mark.parametrize("shared", [False, True])
+def test_strips(check, batch, size, attributes, shared):
+    net = Net()
+    x = conv(net, f(batch, 8, 45, 38), 8, 12)
+    wide = net.Relu(conv(net, x, 12, 70))
+    filtered = net.Tanh(conv(net, wide, 70, 70, size, groups=70, **attributes))
+    y = conv(net, filtered, 70, 12)
+    y = y if attributes else net.Add(y, x)
+    outputs = [y, net.ReduceSum(filtered, ints(1))] if shared else y
+    assert "Strips" in check(net, outputs, error=1e-5)
+
+
+def test_strips_of_a_stem_and_its_pool(check):
+    net = Net()
+    x = conv(net, f(2, 3, 120, 130), 3, 32, 7, strides=[2, 2])
+    y = net.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
+    assert "Strips" in check(net, y)
+
+
+def test_no_strips_where_the_wide_image_is_wanted_too(check):
+    net = Net()
+    wide = conv(net, f(1, 8, 45, 38), 8, 70)
+    y = net.Mul(conv(net, wide, 70, 70, 3, groups=70), wide)
+    assert "Strips" not in check(net, y)
+
+
+@pytest.mark.parametrize("divides", [False, True])
+def test_written_out_rms_norm_is_one_command(check, divides):
+    net = Net()
+    x = net.name(f(2, 5, 40))
+    root = net.Sqrt(net.Add(net.ReduceMean(net.Pow(x, real(2)), ints(-1)), real(0.1)))
+    y = net.Div(x, root) if divides else net.Mul(x, net.Reciprocal(root))
+    assert check(net, net.Mul(Const(f(40)), y)) == ["Normalize"]
