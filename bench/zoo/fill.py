@@ -300,7 +300,8 @@ class Zoo:
         cases = []
         for phonemes in [
             "h\u0259lo\u028a.",
-            "\xf0\u0259 \u0279\u026av\u025a \u0279\u028cnz ist \u03b8\u0279u f\u0251\u0279mz \xe6nd ta\u028anz.",
+            "\xf0\u0259 \u0279\u026av\u025a \u0279\u028cnz ist "
+            "\u03b8\u0279u f\u0251\u0279mz \xe6nd ta\u028anz.",
         ]:
             ids = np.array([[codes[c][0] for c in "_".join(f"^{phonemes}$")]])
             # The scales are of the sound's noise, the pace, and the pace's noise.

@@ -32,7 +32,9 @@ EXCEPTIONS = {
     # It decodes llama.cpp's block formats, which need that project's tables.
     "test_dequantizepacked": "unsupported operators: DequantizePacked",
     # ONNX's reference and ONNX Runtime disagree on the last windows' divisors.
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool .* count_include_pad is not supported",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "AveragePool .* count_include_pad is not supported"
+    ),
 }
 # The cases whose expected values carry more rounding than their own bounds allow.
 LOOSER = {

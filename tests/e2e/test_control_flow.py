@@ -72,7 +72,8 @@ def test_a_loop_may_grow_its_state_and_stop_early(tmp_path):
         """
         g (int64 most, float[2] x) => (float[?] grown, float[?] sums)
         <bool go = {1}, int64 limit = {9}> {
-          grown, sums = Loop(most, go, x) <body = b (int64 i, bool c, float[?] s) => (bool more, float[?] next, float sum) {
+          grown, sums = Loop(most, go, x) <body = b (int64 i, bool c, float[?] s)
+              => (bool more, float[?] next, float sum) {
             next = Concat<axis = 0>(s, x)
             sum = ReduceSum<keepdims = 0>(next)
             n = Size(next)
@@ -89,7 +90,8 @@ def test_10000_slices_and_sums_take_three_plans(tmp_path):
         """
         g (int64 turns, float[n, 4] x) => (float[1, 4] total)
         <int64[1] zero = {0}, int64[1] one = {1}, float[1, 4] start = {0, 0, 0, 0}> {
-          total = Loop(turns, , start) <body = b (int64 i, bool c, float[1, 4] sum) => (bool same, float[1, 4] next) {
+          total = Loop(turns, , start) <body = b (int64 i, bool c, float[1, 4] sum)
+              => (bool same, float[1, 4] next) {
             same = Identity(c)
             first = Unsqueeze(i, zero)
             end = Add(first, one)
@@ -109,7 +111,8 @@ def test_a_loop_builds_a_sequence(tmp_path):
           rows = SplitToSequence(x)
           turns = SequenceLength(rows)
           none = SequenceEmpty()
-          all = Loop(turns, , none) <body = b (int64 i, bool c, seq(float[?, 3]) so_far) => (bool same, seq(float[?, 3]) next) {
+          all = Loop(turns, , none) <body = b (int64 i, bool c, seq(float[?, 3]) so_far)
+              => (bool same, seq(float[?, 3]) next) {
             same = Identity(c)
             row = SequenceAt(rows, i)
             both = Concat<axis = 0>(row, row)
@@ -127,7 +130,8 @@ def test_a_scan_takes_any_axis_in_either_direction(tmp_path):
         tmp_path,
         """
         g (float[2] start, float[2, n] x) => (float[2] last, float[2, n] each) {
-          last, each = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1],
+          last, each = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+            scan_input_directions = [1], scan_output_axes = [-1],
             body = b (float[2] s, float[2] item) => (float[2] next, float[2] out) {
               next = Add(s, item)
               out = Mul(next, start)
@@ -151,7 +155,9 @@ def test_functions_take_attributes_and_call_each_other(tmp_path):
           c = local.Leaky<alpha: float = @slope>(b)
         }
         <domain: "local", opset_import: ["": 18]>
-        Leaky <alpha: float = 0.125> (a) => (b) { b = LeakyRelu<alpha: float = @alpha>(a) }""",
+        Leaky <alpha: float = 0.125> (a) => (b) {
+          b = LeakyRelu<alpha: float = @alpha>(a)
+        }""",
     )
     with serve(path) as server:
         assert list(server.infer("m", {"x": np.float32([-32, 3])})["y"]) == [-1, 3]
@@ -159,7 +165,8 @@ def test_functions_take_attributes_and_call_each_other(tmp_path):
 
 ENDLESS = """
     g (bool go, float[1] x) => (float[1] y) {
-      y = Loop(, go, x) <body = b (int64 i, bool c, float[1] s) => (bool same, float[1] next) {
+      y = Loop(, go, x) <body = b (int64 i, bool c, float[1] s)
+          => (bool same, float[1] next) {
         same = Identity(c)
         next = %s(s)
       }>
@@ -174,7 +181,7 @@ def test_an_endless_loop_obeys_the_deadline(tmp_path, work):
             refusal(server.infer, "m", inputs, client_timeout=0.05)[0]
             == "DEADLINE_EXCEEDED"
         )
-        # Were the loop still running, this would wait behind it, and it would end at its limit.
+        # Were the loop still running, this would wait for it to reach its limit.
         assert server.infer("m", inputs | {"go": np.array(False)})["y"] == inputs["x"]
         assert "INVALID_ARGUMENT" not in server.scrape()
 
@@ -231,7 +238,9 @@ def test_what_is_unsupported_is_found_inside_subgraphs(tmp_path):
 
 
 def test_an_initializer_that_is_also_an_input_is_not_asked_for(tmp_path):
-    text = "g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+    text = """g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> {
+      y = Add(x, w)
+    }"""
     with serve(save(tmp_path, text, opset=7)) as server:
         assert [i.name for i in server.client.get_model_metadata("m").inputs] == ["x"]
         assert list(server.infer("m", {"x": np.ones(2, "f")})["y"]) == [2, 3]
@@ -255,5 +264,7 @@ def test_a_seeded_draw_is_new_on_each_turn(tmp_path):
 
 
 def test_a_required_input_after_an_optional_one(tmp_path):
-    text = "g (uint8[2] x, float s) => (uint8[2] y) { y = com.microsoft.QLinearSigmoid(x, s) }"
+    text = """g (uint8[2] x, float s) => (uint8[2] y) {
+      y = com.microsoft.QLinearSigmoid(x, s)
+    }"""
     assert "input 3 is required" in error_of("explain", save(tmp_path, text))

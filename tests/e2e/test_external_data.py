@@ -49,7 +49,8 @@ def answer(path):
 def test_the_onnx_packages_own_files(tmp_path):
     weights = np.arange(4, dtype="f")
     model = onnx.parser.parse_model(
-        '<ir_version: 9, opset_import: ["": 17]> g (float[4] x) => (float[4] y) { y = Add(x, w) }'
+        '<ir_version: 9, opset_import: ["": 17]> '
+        "g (float[4] x) => (float[4] y) { y = Add(x, w) }"
     )
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(

@@ -1,4 +1,4 @@
-"""Attention, Winograd and strips: that each is chosen, and right, against ONNX Runtime."""
+"""Attention, Winograd and strips: each is chosen, and agrees with ONNX Runtime."""
 
 import platform
 

@@ -1,4 +1,4 @@
-"""The larger operators, in more forms than ONNX's own tests have, against ONNX Runtime."""
+"""The larger operators, in more forms than ONNX's tests have, against ONNX Runtime."""
 
 import itertools
 
