@@ -8,6 +8,8 @@
 namespace inlay {
 namespace {
 
+static_assert(kAttentionScratchFloats <= kScratchFloats);
+
 template <typename T = const float>
 StridedMatrix<T> MatrixOf(const AttentionCommand::Operand& operand,
                           const Frame& frame, int64_t head,

@@ -17,7 +17,7 @@ inline float* Scratch() {
   struct alignas(kAlignment) Block {
     float values[kScratchFloats];
   };
-  thread_local const auto block = std::make_unique_for_overwrite<Block>();
+  thread_local auto block = std::make_unique_for_overwrite<Block>();
   return block->values;
 }
 

@@ -74,6 +74,7 @@ absl::StatusOr<Tensor> WeightStore::Packed(WeightId id,
                          Build(PackedSize(packing) * SizeOf(weight.type),
                                [&] { return Pack(*weight.source, packing); }));
   weight.forms.push_back({packing, packed});
+  // Recovery reads the first form, and Winograd's cannot be undone.
   weight.source_in_use |= weight.forms[0].packing.winograd;
   if (!weight.source_in_use) ReleaseSource(weight);
   return packed;

@@ -21,6 +21,14 @@ constexpr int64_t kMostBlockTiles = 30;
 // A cache line between the points keeps them in different sets of the cache.
 constexpr int64_t kLine = kAlignment / sizeof(float);
 
+// A block's pixels, and then each tile's padding and its sums for one panel.
+constexpr int64_t kWidestPanel = 64;
+static_assert(std::max(kBlockFloats,
+                       kWinogradPoints* kLeastBlockTiles* kMaxChannels) +
+                  kWinogradPoints * kMostBlockTiles *
+                      (4 * kLine + kWidestPanel) <=
+              kScratchFloats);
+
 constexpr std::array<float, kMaxChannels> kZeros = {};
 
 class Block {

@@ -1,5 +1,5 @@
-// Layer normalisation that is written out as arithmetic, and its scale and
-// bias.
+// Layer or RMS normalisation that is written out as arithmetic, and its scale
+// and bias.
 #include <utility>
 
 #include "engine/fuse/fusions.h"

@@ -23,8 +23,8 @@ constexpr int64_t kBlockKeys = 64;
 // A last tile may write this many rows too many.
 constexpr int64_t kSlack = 8;
 
-// A score that has this added, beside one above the second, has a weight of
-// exactly 0.
+// A score of less than 1e29 that has this added, beside one above the second,
+// has a weight of exactly 0.
 constexpr float kMasked = -1e30F;
 constexpr float kUnmasked = -1e20F;
 
@@ -79,20 +79,24 @@ class Head {
   }
 
   bool IsMasked(int64_t first, int64_t count) const {
-    const auto hides = [&](const StridedMatrix<const float>& addend) {
-      if (addend.data == nullptr || addend.strides.column != 1) return false;
+    const auto at_most = [&](const StridedMatrix<const float>& addend,
+                             float bound) {
+      if (addend.data == nullptr) return bound >= 0;
+      if (addend.strides.column != 1) return false;
       for (int64_t q = addend.strides.row == 0 ? 1 : block_.queries; q-- > 0;) {
         for (int64_t i = 0; i < count; i += kLanes) {
           const Vector x = LoadUpTo(
               addend.data + q * addend.strides.row + first + i, count - i);
-          if (!hn::AllTrue(kFloats, KeepFirst(x, count - i, Splat(kMasked)) <=
-                                        Splat(kMasked)))
+          if (!hn::AllTrue(kFloats, KeepFirst(x, count - i, Splat(bound)) <=
+                                        Splat(bound)))
             return false;
         }
       }
       return true;
     };
-    return (hides(block_.addends[0]) || hides(block_.addends[1])) &&
+    const auto& [one, other] = block_.addends;
+    return ((at_most(one, kMasked) && at_most(other, -kUnmasked)) ||
+            (at_most(other, kMasked) && at_most(one, -kUnmasked))) &&
            *std::min_element(largest_, largest_ + block_.queries) > kUnmasked;
   }
 
@@ -132,7 +136,7 @@ class Head {
                 const float* b, float* out, Meeting meeting) const {
     for (int64_t row = 0; row < rows;) {
       const int64_t left = rows - row;
-      const bool short_tile = left <= 4 || (left > kTallRows && left <= 8);
+      const bool short_tile = left <= (left > kTallRows ? 8 : 4);
       (this->*(short_tile ? &Head::Tile<4> : &Head::Tile<kTallRows>))(
           a.data + row * a.strides.row, a.strides, left, depth, b,
           out + row * kPitch, meeting);
@@ -216,6 +220,10 @@ class Head {
 };
 
 #undef INLAY_FOR_TILE
+
+static_assert((2 * (kMaxHeadSize + kBlockKeys + kSlack)) * kMaxVectors *
+                  kLanes <=
+              kAttentionScratchFloats);
 
 template <int kVectors = kMaxVectors>
 void AttendWith(const AttentionBlock& block, float* scratch) {

@@ -19,8 +19,9 @@ struct StridedMatrix {
   BlockStrides strides;
 };
 
-// out = softmax(q k scale + addends) v. A query's bits do not depend on which
-// others are with it.
+// out = softmax(q k scale + addends) v. Blocks of keys that are masked for
+// every query are not read. If those are finite, a query's bits do not depend
+// on which others are with it.
 struct AttentionBlock {
   int64_t queries;  // At most a GEMM panel's width.
   int64_t depth;
@@ -37,7 +38,9 @@ struct AttentionBlock {
   StridedMatrix<float> out;  // [queries, width]
 };
 
-// `scratch` is aligned, and has room for 64,000 floats.
+inline constexpr int64_t kAttentionScratchFloats = 64'000;
+
+// `scratch` is aligned, and has room for that many.
 void AttendQueries(const AttentionBlock& block, float* scratch);
 
 }  // namespace inlay

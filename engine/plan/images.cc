@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/exec/winograd.h"
 #include "engine/plan/fit.h"
 
 namespace inlay {
@@ -98,6 +99,13 @@ std::optional<StripSteps> AsStripSteps(const Program& program,
       steps[1]->As<MoveStep>() == nullptr ||
       steps[2]->As<WindowStep>() == nullptr)
     return std::nullopt;
+  // Whether strips fit can depend on the batch, and their bits are a plain
+  // product's.
+  if (const auto small = AsSmallWindows(program, *steps[0]);
+      small && WinogradPays(small->height, small->width, small->channels,
+                            steps[0]->As<MatMulStep>()->columns)) {
+    return std::nullopt;
+  }
   StripSteps found{steps[0], steps[2], nullptr, 3};
   const auto is_private = [&](TensorId tensor, int users) {
     return program.tensors[tensor].home == Program::Home::kTemporary &&

@@ -157,3 +157,21 @@ def test_written_out_rms_norm_is_one_command(check, divides):
     root = net.Sqrt(net.Add(net.ReduceMean(net.Pow(x, real(2)), ints(-1)), real(0.1)))
     y = net.Div(x, root) if divides else net.Mul(x, net.Reciprocal(root))
     assert check(net, net.Mul(Const(f(40)), y)) == ["Normalize"]
+
+
+def test_a_mask_that_the_other_undoes(check):
+    hidden = np.where(np.arange(200) < 70, 0, -(2.0**100)).astype("f")
+    raised = np.where(np.arange(200) == 150, 2.0**101, 0).astype("f")
+    net = Net()
+    _, y = attention(
+        net, f(1, 2, 9, 8), f(1, 2, 200, 8), f(1, 2, 200, 8), hidden, raised
+    )
+    assert check(net, y) == ["Attention"]
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_winograd_comes_before_strips_in_any_batch(check, batch):
+    net = Net()
+    x = conv(net, f(batch, 24, 40, 40), 24, 96, 3)
+    y = net.MaxPool(x, kernel_shape=[3, 3], pads=[0, 1, 0, 1])
+    assert "Winograd" in check(net, y, error=1e-4)
