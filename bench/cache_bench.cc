@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "bench/timer.h"
-#include "engine/formats/onnx/reader.h"
+#include "engine/formats/formats.h"
 #include "engine/plan/planner.h"
 #include "engine/rewrite/rewrite.h"
 #include "engine/session.h"
@@ -63,7 +63,7 @@ void NewLengths(const std::string& path, int threads) {
 void Lookup(const std::string& path) {
   constexpr int64_t kNoLimit = int64_t{1} << 40;
   MemoryBudget memory(kNoLimit);
-  Graph graph = ReadOnnx(path, memory).value();
+  Graph graph = ReadModel(path, memory).value();
   if (!Rewrite(graph, kNoLimit).ok()) std::abort();
   Cache cache(kNoLimit);
   Planner planner(std::move(graph), cache, memory);

@@ -102,12 +102,37 @@ class Mnn:
         return run
 
 
+class LiteRt:
+    """With XNNPACK, which is its default."""
+
+    def __init__(self) -> None:
+        from ai_edge_litert import interpreter
+
+        self.module = interpreter
+
+    def load(self, model: str, threads: int, variant: str) -> None:
+        self.runtime = self.module.Interpreter(model, num_threads=threads)
+        self.runtime.allocate_tensors()
+
+    def prepare(self, inputs: Arrays) -> Callable[[], list[Any]]:
+        (port,), (array,) = self.runtime.get_input_details(), inputs.values()
+        outputs = [p["index"] for p in self.runtime.get_output_details()]
+
+        def run() -> list[Any]:
+            self.runtime.set_tensor(port["index"], array)
+            self.runtime.invoke()
+            return [self.runtime.get_tensor(index) for index in outputs]
+
+        return run
+
+
 def main() -> None:
     name, model, folder, threads, variant = sys.argv[1:]
     engines: dict[str, Any] = {
         "ONNX Runtime": OnnxRuntime,
         "OpenVINO": OpenVino,
         "MNN": Mnn,
+        "LiteRT": LiteRt,
     }
     engine = engines[name]()
     start = time.perf_counter()

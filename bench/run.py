@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import formats
 import onnxruntime
 import peers
 import serving
@@ -94,7 +95,14 @@ def native(settings: Settings) -> None:
 
 SUITES: dict[str, Callable[[Settings], None]] = {
     suite.__name__: suite
-    for suite in (*peers.SUITES, movement, plans, native, *serving.SUITES)
+    for suite in (
+        *peers.SUITES,
+        *formats.SUITES,
+        movement,
+        plans,
+        native,
+        *serving.SUITES,
+    )
 }
 
 

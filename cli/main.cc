@@ -204,7 +204,8 @@ void AddOutputDir(CLI::App& command, std::string& dir) {
 }
 
 void AddLocal(CLI::App& command, LocalFlags& flags) {
-  command.add_option("file", flags.file, "An ONNX model")->required();
+  command.add_option("file", flags.file, "An ONNX, MNN or TFLite model")
+      ->required();
   AddInputs(command, flags.inputs);
   AddProcessors(command, flags.threads);
 }
@@ -264,6 +265,13 @@ void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
   AddSize(
       command, "--cache-size", runtime.cache_bytes,
       "Bounds the cached plans; by default 1/16 of the memory, up to 256MiB");
+  command
+      .add_option("--cache-dir", runtime.cache_dir,
+                  "Keeps compiled models here, for a quick restart")
+      ->type_name("DIR");
+  AddSize(command, "--cache-dir-size", runtime.cache_dir_bytes,
+          "Bounds that folder")
+      ->default_str(absl::StrCat(runtime.cache_dir_bytes >> 30, "GiB"));
   AddSize(
       command, "--queue-size", requests.queue_bytes,
       "Bounds the requests held; by default 1/8 of the memory, up to 512MiB");
@@ -315,7 +323,8 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
   constexpr double kMaxRate = 999'999;
   AddLocal(command, flags.local);
   command.get_option("file")->description(
-      "An ONNX model; with --server, the name of one that it serves");
+      "An ONNX, MNN or TFLite model; with --server, the name of one that it "
+      "serves");
   AddShapes(command, flags.shapes);
   AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
             "How long to measure");
@@ -354,7 +363,8 @@ int Main(int argc, char** argv) {
   // Debian's Abseil checks the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
-  CLI::App app("Serves ONNX models on CPUs over gRPC.", kServerName);
+  CLI::App app("Serves ONNX, MNN and TFLite models on CPUs over gRPC.",
+               kServerName);
   app.set_version_flag("--version",
                        std::string(kServerName) + " " + ServerVersion());
   app.require_subcommand(0, 1);

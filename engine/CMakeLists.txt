@@ -52,9 +52,24 @@ add_library(inlay_engine
   exec/tiling.cc
   exec/weight_store.cc
   exec/winograd.cc
+  formats/file_stamp.cc
+  formats/formats.cc
+  formats/mnn/arithmetic.cc
+  formats/mnn/call.cc
+  formats/mnn/control.cc
+  formats/mnn/layers.cc
+  formats/mnn/movement.cc
+  formats/mnn/reader.cc
+  formats/mnn/weights.cc
   formats/onnx/graph_reader.cc
   formats/onnx/reader.cc
   formats/onnx/tensor_reader.cc
+  formats/tflite/arithmetic.cc
+  formats/tflite/call.cc
+  formats/tflite/layers.cc
+  formats/tflite/movement.cc
+  formats/tflite/reader.cc
+  formats/tflite/tensors.cc
   fuse/activations.cc
   fuse/attention.cc
   fuse/chains.cc
@@ -62,6 +77,7 @@ add_library(inlay_engine
   fuse/epilogues.cc
   fuse/fuse.cc
   fuse/layer_norm.cc
+  graph/expansion.cc
   graph/graph.cc
   graph/type_codes.cc
   lower/any_type.cc
@@ -77,7 +93,6 @@ add_library(inlay_engine
   ops/cumulative.cc
   ops/einsum.cc
   ops/elementwise.cc
-  ops/expansion.cc
   ops/fused_attention.cc
   ops/fused_layers.cc
   ops/generators.cc
@@ -120,6 +135,7 @@ add_library(inlay_engine
   plan/planner.cc
   plan/resolve.cc
   plan/stages.cc
+  plan/warming.cc
   rewrite/batch_norm.cc
   rewrite/captures.cc
   rewrite/dimensions.cc
@@ -134,6 +150,10 @@ add_library(inlay_engine
   run/scheduler.cc
   run/stack.cc
   run/workspace.cc
+  store/compile_cache.cc
+  store/entry.cc
+  store/folder.cc
+  store/hash.cc
   session.cc)
 protobuf_generate(TARGET inlay_engine PROTOS formats/onnx/onnx.proto)
 target_include_directories(inlay_engine SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
@@ -148,3 +168,16 @@ else()
   target_sources(inlay_engine PRIVATE exec/workers_tbb.cc)
   target_link_libraries(inlay_engine PRIVATE TBB::tbb)
 endif()
+
+find_package(FlatBuffers REQUIRED)
+function(add_schema schema)
+  get_filename_component(folder ${schema} DIRECTORY)
+  add_custom_command(OUTPUT ${schema}_generated.h
+    COMMAND flatbuffers::flatc --cpp --scoped-enums ${ARGN} -o ${folder}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.fbs
+    DEPENDS ${schema}.fbs)
+  target_sources(inlay_engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${schema}_generated.h)
+endfunction()
+add_schema(formats/mnn/mnn)
+add_schema(formats/tflite/tflite)
+add_schema(store/stored --gen-object-api)

@@ -1,15 +1,17 @@
 #include "engine/session.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
-#include "engine/formats/onnx/reader.h"
+#include "engine/formats/formats.h"
 #include "engine/kernels/target.h"
 #include "engine/plan/describe.h"
 #include "engine/plan/planner.h"
 #include "engine/rewrite/rewrite.h"
 #include "engine/run/run.h"
 #include "engine/run/scheduler.h"
+#include "engine/store/compile_cache.h"
 
 namespace inlay {
 namespace {
@@ -35,12 +37,18 @@ struct Runtime::State {
             options.threads > 0 ? options.threads
                                 : static_cast<int>(machine.cpus.amount),
             options.memory_limit.value_or(machine.memory_bytes.amount / 4 * 3)),
-        scheduler(resources, options.batching) {}
+        scheduler(resources, options.batching) {
+    if (options.cache_dir.empty()) return;
+    store.emplace(Folder(options.cache_dir, options.cache_dir_bytes),
+                  absl::StrCat(TargetName(), " ", resources.memory.limit()),
+                  options.warn_of_cache_dir);
+  }
 
   const Machine machine;
   Cache cache;
   RunResources resources;
   Scheduler scheduler;
+  std::optional<CompileCache> store;
 };
 
 Runtime::Runtime(const RuntimeOptions& options)
@@ -65,11 +73,11 @@ absl::Status Runtime::LimitInstructionSet(const std::string& name) {
 }
 
 struct Session::State {
-  State(Graph graph, Runtime::State& shared)
+  State(Compiled compiled, Runtime::State& shared)
       : runtime(shared),
-        inputs(SpecsOf(graph.inputs)),
-        outputs(SpecsOf(graph.outputs)),
-        planner(std::move(graph), shared.cache, shared.resources.memory),
+        inputs(SpecsOf(compiled.graph.inputs)),
+        outputs(SpecsOf(compiled.graph.outputs)),
+        planner(std::move(compiled), shared.cache, shared.resources.memory),
         lane(Scheduler::MakeLane(planner)) {}
 
   // Takes a request to its end, calling `observe` after each step.
@@ -92,27 +100,92 @@ struct Session::State {
   const std::vector<TensorSpec> outputs;
   Planner planner;
   const std::shared_ptr<Scheduler::Lane> lane;
+  std::optional<std::string> key;  // Of its entry in the compile cache.
+  RecentShapes rehearsed;
+  bool precompiled = false;
 };
 
 Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
-// The idle blocks may have been sized for this model alone.
-Session::~Session() { state_->runtime.resources.memory.FreeIdleBlocks(); }
+void Session::KeepShapes() const {
+  const std::optional<CompileCache>& store = state_->runtime.store;
+  if (!state_->key || !store) return;
+  const RecentShapes shapes = state_->planner.recent_shapes();
+  if (shapes != state_->rehearsed) store->KeepShapes(*state_->key, shapes);
+}
+
+Session::~Session() {
+  KeepShapes();
+  // The idle blocks may have been sized for this model alone.
+  state_->runtime.resources.memory.FreeIdleBlocks();
+}
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
                                                        Runtime& runtime) {
-  absl::StatusOr<Graph> graph =
-      ReadOnnx(path, runtime.state_->resources.memory);
-  auto session =
-      graph.ok() ? FromGraph(*std::move(graph), runtime) : graph.status();
+  auto session = runtime.state_->store ? ThroughCache(path, runtime)
+                                       : FromFile(path, runtime);
   if (!session.ok()) return Annotate(session.status(), path);
   return session;
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(
+    const std::string& path, Runtime& runtime) {
+  INLAY_ASSIGN_OR_RETURN(Graph graph,
+                         ReadModel(path, runtime.state_->resources.memory));
+  return FromGraph(std::move(graph), runtime);
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
+    const std::string& path, Runtime& runtime) {
+  const CompileCache& store = *runtime.state_->store;
+  std::error_code error;
+  const std::string absolute = std::filesystem::absolute(path, error);
+  const std::optional<std::string> known = store.KnownKey(absolute);
+  std::optional<std::string> key = known;
+  std::optional<Compiled> compiled = key ? store.Find(*key) : std::nullopt;
+  bool precompiled = true;
+  if (!compiled) {
+    // Only reading a model shows which files hold its weights.
+    FileStamps files;
+    INLAY_ASSIGN_OR_RETURN(
+        Graph graph,
+        ReadModel(absolute, runtime.state_->resources.memory, &files));
+    key = store.KeyOfContent(absolute, files);
+    if (key && key != known) compiled = store.Find(*key);
+    if (!compiled) {
+      precompiled = false;
+      INLAY_ASSIGN_OR_RETURN(auto session,
+                             FromGraph(std::move(graph), runtime));
+      // The first process, too, shares the entry's pages.
+      if (key && store.Keep(*key, session->state_->planner.Snapshot()))
+        compiled = store.Find(*key);
+      if (!compiled) return session;
+    }
+  }
+  INLAY_ASSIGN_OR_RETURN(auto session,
+                         FromCompiled(*std::move(compiled), runtime));
+  State& state = *session->state_;
+  state.planner.Rehearse(store.FindShapes(key.value_or("")));
+  state.rehearsed = state.planner.recent_shapes();
+  state.key = key;
+  state.precompiled = precompiled;
+  return session;
+}
+
+const char* Session::PlatformOf(const std::string& path) {
+  const Format* format = FormatOf(path);
+  return format != nullptr ? format->platform : nullptr;
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(Graph graph,
                                                             Runtime& runtime) {
   INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.memory_limit()));
-  auto state = std::make_unique<State>(std::move(graph), *runtime.state_);
+  return FromCompiled({std::move(graph)}, runtime);
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::FromCompiled(
+    Compiled compiled, Runtime& runtime) {
+  auto state = std::make_unique<State>(std::move(compiled), *runtime.state_);
   INLAY_RETURN_IF_ERROR(state->planner.Prepare());
   return std::unique_ptr<Session>(new Session(std::move(state)));
 }
@@ -147,6 +220,8 @@ absl::StatusOr<std::vector<SegmentReport>> Session::Explain(
       state_->Drive(inputs, {.timings = &timings}, describe).status());
   return reports;
 }
+
+bool Session::precompiled() const { return state_->precompiled; }
 
 CacheStats Session::cache_stats() const {
   return state_->planner.cache_stats();

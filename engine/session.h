@@ -3,6 +3,7 @@
 #define ENGINE_SESSION_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,6 +19,7 @@
 
 namespace inlay {
 
+struct Compiled;
 struct Graph;
 
 // The defaults follow from what ReadMachine finds.
@@ -33,6 +35,12 @@ struct RuntimeOptions {
   std::optional<int64_t> memory_limit;
   // Whether submitted jobs that wait together may run in lockstep.
   bool batching = true;
+  // Where compiled models are kept between processes; nowhere if it is empty.
+  // Whoever can write there decides what the process runs.
+  std::string cache_dir;
+  int64_t cache_dir_bytes = int64_t{16} << 30;
+  // Told why that folder could not be used, on any thread. It may be empty.
+  std::function<void(const absl::Status&)> warn_of_cache_dir;
 };
 
 // What all models share: one pool of threads, the caches and a memory budget.
@@ -71,6 +79,9 @@ class Session {
                                                        Runtime& runtime);
   static absl::StatusOr<std::unique_ptr<Session>> FromGraph(Graph graph,
                                                             Runtime& runtime);
+  // The protocol's name for a file's format, by its extension. Null if it has
+  // none.
+  static const char* PlatformOf(const std::string& path);
   ~Session();
 
   const std::vector<TensorSpec>& inputs() const;
@@ -95,6 +106,12 @@ class Session {
   absl::StatusOr<std::vector<SegmentReport>> Explain(
       absl::Span<const NamedTensor> inputs) const;
 
+  // Whether it was found in the cache folder, and so was not compiled.
+  bool precompiled() const;
+  // Writes the shapes in recent use to the cache folder, as its destructor
+  // does.
+  void KeepShapes() const;
+
   CacheStats cache_stats() const;
   int64_t weight_bytes() const;
 
@@ -102,6 +119,13 @@ class Session {
   struct State;
 
   explicit Session(std::unique_ptr<State> state);
+
+  static absl::StatusOr<std::unique_ptr<Session>> FromCompiled(
+      Compiled compiled, Runtime& runtime);
+  static absl::StatusOr<std::unique_ptr<Session>> FromFile(
+      const std::string& path, Runtime& runtime);
+  static absl::StatusOr<std::unique_ptr<Session>> ThroughCache(
+      const std::string& path, Runtime& runtime);
 
   std::unique_ptr<State> state_;
 };

@@ -47,11 +47,11 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
     return Invalid("--load-model needs --model-control-mode explicit");
   }
   if (options_.control == ModelControl::kNone && listing_.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("the folder ", Quote(options_.path),
-                     " has no .onnx files, and no NAME/VERSION/model.onnx; "
-                     "name a model file, "
-                     "or a folder that holds some"));
+    return absl::NotFoundError(absl::StrCat(
+        "the folder ", Quote(options_.path),
+        " has no .onnx, .mnn or .tflite files, and no NAME/VERSION/model.onnx; "
+        "name a model file, "
+        "or a folder that holds some"));
   }
   for (const std::string& name : options_.load) {
     if (name != "*" && !listing_.contains(name)) {

@@ -1,7 +1,5 @@
 #include "server/model_files.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <optional>
@@ -10,6 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/types/span.h"
+#include "engine/session.h"
 #include "engine/tensor/status.h"
 #include "server/names.h"
 
@@ -18,7 +17,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kFileName[] = "model.onnx";
+constexpr char kStem[] = "model";
+constexpr char kFileName[] = "model.onnx";  // If a version has none.
+
+bool IsModel(const fs::path& name) {
+  return Session::PlatformOf(name) != nullptr;
+}
+
+bool IsStandard(const fs::path& name) {
+  return name.stem() == kStem && IsModel(name);
+}
 
 bool IsFolder(const fs::path& path) {
   std::error_code ignored;
@@ -47,32 +55,19 @@ std::optional<int64_t> VersionOf(const std::string& name) {
   return valid ? std::optional(version) : std::nullopt;
 }
 
-FileStamp StampOf(const std::string& path) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0) return {};
-  return {static_cast<int64_t>(info.st_ino),
-          info.st_size,
-          info.st_mtim.tv_sec,
-          info.st_mtim.tv_nsec,
-          info.st_ctim.tv_sec,
-          info.st_ctim.tv_nsec};
-}
-
 // `beside` lists the file's own folder.
 ModelFile Describe(const fs::path& root, const fs::path& file,
                    absl::Span<const fs::path> beside) {
   const fs::path path = root / file;
   ModelFile found{
       .path = path, .shown = ValidUtf8(file.string()), .stamps = {{path, {}}}};
-  const std::string prefix =
-      file.filename() == kFileName && file.has_parent_path()
-          ? ""
-          : file.stem().string() + ".";
+  const std::string prefix = IsStandard(file) && file.has_parent_path()
+                                 ? ""
+                                 : file.stem().string() + ".";
   for (auto entry = std::ranges::lower_bound(beside, fs::path(prefix));
        entry != beside.end() && entry->native().starts_with(prefix); ++entry) {
     const fs::path other = path.parent_path() / *entry;
-    if (entry->extension() != ".onnx" && !IsFolder(other))
-      found.stamps[other] = {};
+    if (!IsModel(*entry) && !IsFolder(other)) found.stamps[other] = {};
   }
   return found.Restamped();
 }
@@ -99,11 +94,16 @@ bool AddVersions(const fs::path& root, const fs::path& model,
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
   for (const fs::path& entry : *entries) {
-    if (entry == kFileName) Add(Describe(root, model / entry), 1, files);
+    if (IsStandard(entry)) Add(Describe(root, model / entry), 1, files);
     const std::optional<int64_t> version = VersionOf(entry);
     const fs::path folder = root / model / entry;
     if (version && (IsFolder(folder) || IsBrokenLink(folder))) {
-      Add(Describe(root, model / entry / kFileName), *version, files);
+      std::vector<fs::path> names =
+          VisibleEntries(folder).value_or(std::vector<fs::path>());
+      std::erase_if(names, std::not_fn(IsStandard));
+      if (names.empty()) names.emplace_back(kFileName);
+      for (const fs::path& name : names)
+        Add(Describe(root, model / entry / name), *version, files);
     }
   }
   return true;
@@ -132,7 +132,7 @@ absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
 
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
   for (const fs::path& entry : entries) {
-    if (entry.extension() == ".onnx" && !IsFolder(root / entry)) {
+    if (IsModel(entry) && !IsFolder(root / entry)) {
       Add(Describe(root, entry, entries), 1,
           models[ValidUtf8(entry.stem().string())]);
     } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {

@@ -2,19 +2,15 @@
 #ifndef SERVER_MODEL_FILES_H_
 #define SERVER_MODEL_FILES_H_
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "engine/formats/file_stamp.h"
 
 namespace inlay {
-
-// Changes whenever a file is written, replaced, or made readable. It is all
-// zeros for a file that does not exist.
-using FileStamp = std::array<int64_t, 6>;
 
 struct ModelFile {
   bool operator==(const ModelFile&) const = default;
@@ -27,7 +23,7 @@ struct ModelFile {
   std::string rival;  // Likewise, of another file for this version; or empty.
   // By path: its own, and those of the files that may hold its weights. These
   // are NAME.* beside NAME.onnx, and all the files beside model.onnx.
-  std::map<std::string, FileStamp> stamps;
+  FileStamps stamps;
 };
 
 // By version, newest first.
@@ -39,8 +35,9 @@ using ModelFiles = std::map<int64_t, ModelFile, std::greater<>>;
 //   NAME/model.onnx           version 1
 //   NAME/VERSION/model.onnx   or a folder of that name, with such a file in it
 //
-// A version's folder counts even if its file is missing. Hidden entries are
-// skipped, and links are followed. Fails only if `path` itself cannot be read.
+// Any format's extension may stand for .onnx. A version's folder counts even if
+// its file is missing. Hidden entries are skipped, and links are followed.
+// Fails only if `path` itself cannot be read.
 //
 // A model whose folder is there but cannot be read, as behind a link to a mount
 // that has dropped, keeps the files that it had `before`.

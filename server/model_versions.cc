@@ -121,9 +121,12 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number,
   auto session = Session::Load(file.path, runtime_);
   if (file.Restamped() != file) return StillChanging(file);
   if (session.ok()) {
+    if ((*session)->precompiled())
+      Log(LogLevel::kInfo, "found a model in the compile cache",
+          {{"model", name_}});
     return ModelHandle(new Model{.name = name_,
                                  .version = absl::StrCat(number),
-                                 .platform = "onnx_onnxv1",
+                                 .platform = Session::PlatformOf(file.path),
                                  .session = *std::move(session)},
                        DeleteModel);
   }

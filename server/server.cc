@@ -122,6 +122,12 @@ void Server::Stop() {
         "cancelling what is unfinished (--exit-timeout-secs)",
         {{"requests", absl::StrCat(left)}});
   }
+  // The process may end without destroying its models.
+  for (const auto& [name, model] : state_->service.repository().Index()) {
+    for (const auto& [number, version] : model.versions) {
+      if (version.model) version.model->session->KeepShapes();
+    }
+  }
   state_->grpc_server.reset();
 }
 

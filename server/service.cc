@@ -5,6 +5,7 @@
 
 #include "engine/tensor/status.h"
 #include "server/credentials.h"
+#include "server/log.h"
 #include "server/metrics.h"
 #include "server/request.h"
 
@@ -19,12 +20,20 @@ QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
               std::min(kAmpleBytes, machine.memory_bytes.amount / 8))};
 }
 
+RuntimeOptions WithLog(RuntimeOptions options) {
+  options.warn_of_cache_dir = [](const absl::Status& problem) {
+    Log(LogLevel::kWarning, "doing without the compile cache",
+        {{"reason", problem.message()}});
+  };
+  return options;
+}
+
 }  // namespace
 
 Service::Service(const ServerOptions& options, std::string token)
     : token_(std::move(token)),
       max_message_bytes_(options.requests.max_message_bytes),
-      runtime_(options.runtime),
+      runtime_(WithLog(options.runtime)),
       loader_(options.models, runtime_, repository_),
       admission_(LimitsOf(options.requests, runtime_.machine())) {
   metrics_ = std::make_shared<Metrics>(runtime_, repository_, admission_);

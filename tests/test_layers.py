@@ -21,11 +21,13 @@ ENGINE = [
     "engine/plan/",
     "engine/run/",
     "engine/rewrite/",
+    "engine/store/",
     "engine/session.",
 ]
 ENGINE_FACE = [
     "engine/tensor/",
     "engine/exec/machine.h",
+    "engine/formats/file_stamp.h",
     "engine/plan/report.h",
     "engine/run/job.h",
     "engine/run/run_options.h",
@@ -39,7 +41,7 @@ SERVER = [*ENGINE_FACE, "server/"]
 # prefix of a file's path applies.
 ALLOWED = {layer: ENGINE[: i + 1] for i, layer in enumerate(ENGINE)}
 ALLOWED["engine/kernels/"] += ["hwy/"]
-ALLOWED["engine/formats/"] += PROTOBUF
+ALLOWED["engine/formats/"] += [*PROTOBUF, "flatbuffers/"]
 ALLOWED |= {
     "engine/exec/workers_tbb.cc": [*ALLOWED["engine/exec/"], "oneapi/", "tbb/"],
     "proto/": ["engine/tensor/", "proto/"],

@@ -6,6 +6,11 @@
 
 namespace inlay {
 
+std::vector<WeightStore::Weight> WeightStore::Snapshot() {
+  const std::lock_guard lock(mutex_);
+  return weights_;
+}
+
 WeightId WeightStore::Add(Tensor constant) {
   const auto [entry, added] = added_.emplace(
       std::tuple(constant.data(), constant.type(), constant.size()),
@@ -20,7 +25,10 @@ WeightId WeightStore::Add(Tensor constant) {
 absl::Status WeightStore::ChargeSources() {
   added_.clear();
   int64_t bytes = 0;
-  for (const Weight& weight : weights_) bytes += weight.source->byte_size();
+  for (const Weight& weight : weights_) {
+    bytes += weight.source ? weight.source->byte_size() : 0;
+    for (const Form& form : weight.forms) bytes += form.data.byte_size();
+  }
   INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
   bytes_ = bytes;
   return absl::OkStatus();

@@ -30,9 +30,26 @@ using WeightId = int;
 // Thread-safe, except for Add and ChargeSources.
 class WeightStore {
  public:
-  // `budget` must outlive the store.
-  explicit WeightStore(MemoryBudget& budget)
-      : charge_(budget, MemoryBudget::Use::kWeights) {}
+  struct Form {
+    Packing packing;
+    Tensor data;
+  };
+  struct Weight {
+    DataType type;
+    Shape shape;
+    std::optional<Tensor> source;
+    bool source_in_use = false;
+    std::vector<Form> forms;
+  };
+
+  // `budget` must outlive the store. `weights` are another store's Snapshot,
+  // and keep their ids.
+  explicit WeightStore(MemoryBudget& budget, std::vector<Weight> weights = {})
+      : charge_(budget, MemoryBudget::Use::kWeights),
+        weights_(std::move(weights)) {}
+
+  // By id. It shares the store's tensors.
+  std::vector<Weight> Snapshot();
 
   // Constants that share their elements, as two branches' may, get one id.
   WeightId Add(Tensor constant);
@@ -51,18 +68,6 @@ class WeightStore {
   absl::StatusOr<Tensor> Packed(WeightId id, const Packing& packing);
 
  private:
-  struct Form {
-    Packing packing;
-    Tensor data;
-  };
-  struct Weight {
-    DataType type;
-    Shape shape;
-    std::optional<Tensor> source;
-    bool source_in_use = false;
-    std::vector<Form> forms;
-  };
-
   // Calls `make` with `bytes` charged, and keeps them charged if it succeeds.
   absl::StatusOr<Tensor> Build(
       int64_t bytes, absl::FunctionRef<absl::StatusOr<Tensor>()> make);

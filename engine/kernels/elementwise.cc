@@ -27,6 +27,7 @@ HWY_INLINE Vector Apply(Vector a, [[maybe_unused]] Vector b,
   if constexpr (kOp == MapOp::kFloor) return hn::Floor(a);
   if constexpr (kOp == MapOp::kRound) return hn::Round(a);
   if constexpr (kOp == MapOp::kGelu) return Gelu(a);
+  if constexpr (kOp == MapOp::kGeluTanh) return GeluTanh(a);
   if constexpr (kOp == MapOp::kNeg) return hn::Neg(a);
   if constexpr (kOp == MapOp::kSigmoid) return Sigmoid(a);
   if constexpr (kOp == MapOp::kSilu) return Silu(a);
@@ -79,9 +80,9 @@ ElementKernel FindVectorKernel(MapOp op) {
     if (const auto kernel = FindAmong<kCeil, kFloor, kRound, kSqrt>(op))
       return kernel;
   }
-  return FindAmong<kAbs, kErf, kExp, kExpm1, kGelu, kLog, kLog1p, kNeg,
-                   kSigmoid, kSilu, kTanh, kAdd, kSub, kMul, kDiv, kMin, kMax,
-                   kClamp>(op);
+  return FindAmong<kAbs, kErf, kExp, kExpm1, kGelu, kGeluTanh, kLog, kLog1p,
+                   kNeg, kSigmoid, kSilu, kTanh, kAdd, kSub, kMul, kDiv, kMin,
+                   kMax, kClamp>(op);
 }
 
 }  // namespace
@@ -102,16 +103,16 @@ ElementKernel FindElementKernel(MapOp op, DataType type, DataType result) {
 
 const char* MapOpName(MapOp op) {
   static constexpr std::array kNames = {
-      "cast",          "abs",        "acos",        "acosh", "asin",
-      "asinh",         "atan",       "atanh",       "ceil",  "cos",
-      "cosh",          "erf",        "exp",         "expm1", "floor",
-      "gelu",          "is_nan",     "log",         "log1p", "neg",
-      "round",         "sigmoid",    "sign",        "silu",  "sin",
-      "sinh",          "sqrt",       "tan",         "tanh",  "add",
-      "sub",           "mul",        "div",         "pow",   "remainder",
-      "modulo",        "min",        "max",         "and",   "or",
-      "xor",           "shift_left", "shift_right", "equal", "less",
-      "less_or_equal", "clamp",      "select"};
+      "cast",      "abs",           "acos",       "acosh",       "asin",
+      "asinh",     "atan",          "atanh",      "ceil",        "cos",
+      "cosh",      "erf",           "exp",        "expm1",       "floor",
+      "gelu",      "gelu_tanh",     "is_nan",     "log",         "log1p",
+      "neg",       "round",         "sigmoid",    "sign",        "silu",
+      "sin",       "sinh",          "sqrt",       "tan",         "tanh",
+      "add",       "sub",           "mul",        "div",         "pow",
+      "remainder", "modulo",        "min",        "max",         "and",
+      "or",        "xor",           "shift_left", "shift_right", "equal",
+      "less",      "less_or_equal", "clamp",      "select"};
   static_assert(kNames.size() == static_cast<size_t>(MapOp::kSelect) + 1);
   return kNames[static_cast<size_t>(op)];
 }

@@ -29,6 +29,7 @@ enum class MapOp : uint8_t {
   kExpm1,
   kFloor,
   kGelu,
+  kGeluTanh,
   kIsNan,
   kLog,
   kLog1p,
@@ -64,6 +65,11 @@ enum class MapOp : uint8_t {
   kClamp,   // x, low, high. If low > high, gives high.
   kSelect,  // if_true, if_false, and a bool condition.
 };
+
+// kGeluTanh is x (1 + tanh u) / 2, with u = sqrt(2 / pi) (x + 0.044715 x^3).
+// That is x sigmoid(kGeluSlope (x + kGeluCube x^3)).
+inline constexpr double kGeluSlope = 1.5957691216057308;
+inline constexpr double kGeluCube = 0.044715;
 
 constexpr int OperandCount(MapOp op) {
   if (op < MapOp::kAdd) return 1;

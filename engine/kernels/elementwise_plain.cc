@@ -147,6 +147,10 @@ ElementKernel ForFloats(MapOp op) {
     case MapOp::kGelu:
       return Unary<T>(
           [](T x) { return x * std::erfc(-x / std::numbers::sqrt2_v<T>) / 2; });
+    case MapOp::kGeluTanh:
+      return Unary<T>([](T x) -> T {
+        return x / (1 + std::exp(-kGeluSlope * (x + kGeluCube * x * x * x)));
+      });
     case MapOp::kIsNan:
       return Unary<T>([](T x) { return std::isnan(x); });
     case MapOp::kLog:

@@ -214,6 +214,14 @@ HWY_INLINE Vector Sigmoid(Vector x) {
   return Splat(1) / (Splat(1) + Exp(hn::Neg(x)));
 }
 
+// Error 3e-7, relative to the larger of the result and 1.
+HWY_INLINE Vector GeluTanh(Vector x) {
+  return x /
+         (Splat(1) +
+          Exp(x * Polynomial(x * x, static_cast<float>(-kGeluSlope * kGeluCube),
+                             static_cast<float>(-kGeluSlope))));
+}
+
 HWY_INLINE Vector Silu(Vector x) { return x / (Splat(1) + Exp(hn::Neg(x))); }
 
 }  // namespace inlay::HWY_NAMESPACE

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numbers>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -209,12 +208,7 @@ Value Activate(Op& op, const std::string& name, const Value& x,
 }
 
 Value Gelu(Op& op, const Value& x, bool by_tanh) {
-  if (!by_tanh) return op.Map(kGelu, {x});
-  // (1 + tanh u) / 2 is sigmoid 2u, with u = sqrt(2 / pi) (x + 0.044715 x^3).
-  const double twice_root = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Value factor =
-      Affine(op, op.Map(kMul, {x, x}), twice_root * 0.044715, twice_root);
-  return op.Map(kMul, {x, op.Map(kSigmoid, {op.Map(kMul, {x, factor})})});
+  return op.Map(by_tanh ? kGeluTanh : kGelu, {x});
 }
 
 absl::Span<const OpDef> ActivationOps() { return kOps; }

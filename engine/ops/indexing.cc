@@ -51,8 +51,11 @@ std::optional<std::vector<Stretch>> AsStretches(IntSpan indices,
 
 absl::Status Gather(Op& op) {
   const Value& data = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const int axis,
-                         ResolveAxis(op.Int("axis"), data.rank()));
+  INLAY_ASSIGN_OR_RETURN(const Ints given, op.IntInput(2));
+  if (op.has_input(2) && given.size() != 1) return Invalid("expected one axis");
+  INLAY_ASSIGN_OR_RETURN(
+      const int axis,
+      ResolveAxis(given.empty() ? op.Int("axis") : given[0], data.rank()));
   if (op.known(1) != nullptr && op.input(1).size() > 0) {
     INLAY_ASSIGN_OR_RETURN(const Ints indices, op.IntInput(1));
     for (const int64_t index : indices) {
@@ -171,6 +174,7 @@ constexpr OpDef kOps[] = {
     {"OneHot", "xvx", "axis:int", OneHot},
     {"ReverseSequence", "xx", "batch_axis:int time_axis:int", ReverseSequence},
     {"Trilu", "x|x", "upper:int", Trilu},
+    {"inlay.GatherAlong", "xkv", "", Gather},  // The axis is an input.
 };
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/graph/expansion.h"
 #include "engine/lower/any_type.h"
-#include "engine/ops/expansion.h"
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/expansion.h"
 #include "engine/ops/activations.h"
-#include "engine/ops/expansion.h"
 #include "engine/ops/indexing.h"
 #include "engine/ops/product.h"
 #include "engine/ops/registry.h"

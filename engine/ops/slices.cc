@@ -147,6 +147,55 @@ absl::Status SliceBySize(Op& op) {
   return op.SetOutput(std::move(x));
 }
 
+// NumPy's indexing, as TensorFlow writes it: entry i of the lists, and bit i of
+// each mask, are for the i-th item between the brackets.
+absl::Status StridedSlice(Op& op) {
+  Value x = op.input(0);
+  INLAY_ASSIGN_OR_RETURN(const Ints begins, op.IntInput(1));
+  INLAY_ASSIGN_OR_RETURN(const Ints ends, op.IntInput(2));
+  INLAY_ASSIGN_OR_RETURN(const Ints steps, op.IntInput(3));
+  const int64_t count = std::ssize(begins);
+  if (ends.size() != begins.size() || steps.size() != begins.size() ||
+      count > 32 || std::ranges::count(steps, 0) != 0) {
+    return Invalid(
+        "expected at most 32 begins, and as many ends and steps, none of those "
+        "0");
+  }
+  const auto has = [&](const char* mask, int64_t i) {
+    return (op.Int(mask) >> i & 1) != 0;
+  };
+  int64_t spare = x.rank();
+  for (int64_t i = 0; i < count; ++i)
+    spare -= has("ellipsis_mask", i) || has("new_axis_mask", i) ? 0 : 1;
+  if (spare < 0)
+    return Invalid("too many indices for shape ", ShapeString(x.shape));
+  Shape shape;
+  int axis = 0;
+  for (int64_t i = 0; i <= count; ++i) {
+    if (i == count || has("ellipsis_mask", i)) {
+      for (; spare > 0; --spare) shape.push_back(x.shape[axis++]);
+    } else if (has("new_axis_mask", i)) {
+      shape.push_back(1);
+    } else if (has("shrink_mask", i)) {
+      const int64_t index = has("begin_mask", i) ? 0 : begins[i];
+      INLAY_RETURN_IF_ERROR(CheckIndex(index, x.shape[axis]));
+      x = Slice(op, x, axis, {index < 0 ? index + x.shape[axis] : index, 1});
+      ++axis;
+    } else {
+      const int64_t far = steps[i] > 0 ? kMaxElements : -2 * kMaxElements;
+      const int64_t begin = has("begin_mask", i) ? -far : begins[i];
+      // ONNX would take the first element.
+      const bool before = steps[i] < 0 && begin < -x.shape[axis];
+      x = Slice(op, x, axis,
+                before ? Stretch{0, 0}
+                       : ClampSlice(begin, has("end_mask", i) ? far : ends[i],
+                                    steps[i], x.shape[axis]));
+      shape.push_back(x.shape[axis++]);
+    }
+  }
+  return op.SetOutput(Reshape(op, x, shape));
+}
+
 absl::Status Reverse(Op& op) {
   Value x = op.input(0);
   INLAY_ASSIGN_OR_RETURN(const Ints given, op.IntListOrInput("axes", 1));
@@ -164,6 +213,10 @@ constexpr OpDef kOps[] = {
     {"inlay.SliceBySize", "xvv", "", SliceBySize},
     {"inlay.SliceCounts", "sxx|vv", "", SliceCounts},
     {"inlay.SliceFrom", "xxv|vv", "", SliceFrom},
+    {"inlay.StridedSlice", "xvvv",
+     "begin_mask:int ellipsis_mask:int end_mask:int new_axis_mask:int "
+     "shrink_mask:int",
+     StridedSlice},
 };
 
 }  // namespace

@@ -270,13 +270,17 @@ class Planner::SegmentPlanner {
   std::vector<const Tensor*> values_;
 };
 
-Planner::Planner(Graph graph, Cache& cache, MemoryBudget& memory)
-    : store_(memory), account_(cache), memory_limit_(memory.limit()) {
+Planner::Planner(Compiled compiled, Cache& cache, MemoryBudget& memory)
+    : store_(memory, std::move(compiled.weights)),
+      account_(cache),
+      memory_limit_(memory.limit()) {
   Signatures signatures;
-  AddBody(std::move(graph), signatures);
+  absl::Span<const WeightId> ids = compiled.ids;
+  AddBody(std::move(compiled.graph), signatures, ids);
 }
 
-const Body& Planner::AddBody(Graph graph, Signatures& signatures) {
+const Body& Planner::AddBody(Graph graph, Signatures& signatures,
+                             absl::Span<const WeightId>& ids) {
   const auto number = static_cast<int>(bodies_.size());
   Stages stages = AssignStages(graph, /*is_subgraph=*/number > 0, signatures);
   bodies_.push_back({number, std::move(graph), std::move(stages)});
@@ -289,7 +293,8 @@ const Body& Planner::AddBody(Graph graph, Signatures& signatures) {
     const Shape& shape = *constant_shapes_.insert(constant->shape()).first;
     state = {.argument = {constant->type(), &shape, &*constant},
              .serial = next_serial_++,
-             .weight = store_.Add(*constant)};
+             .weight = ids.empty() ? store_.Add(*constant) : ids[0]};
+    ids.remove_prefix(ids.empty() ? 0 : 1);
     if (constant->byte_size() > kMaxPlanningConstantBytes &&
         !body.stages.needed[value]) {
       state.argument.values = nullptr;
@@ -300,7 +305,7 @@ const Body& Planner::AddBody(Graph graph, Signatures& signatures) {
     const Node& node = body.graph.nodes[n];
     has_loops_ |= node.op == kLoop;
     for (Graph* inner : node.Subgraphs()) {
-      body.inner[n].push_back(&AddBody(std::move(*inner), signatures));
+      body.inner[n].push_back(&AddBody(std::move(*inner), signatures, ids));
     }
   }
   return body;
@@ -335,6 +340,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
     INLAY_ASSIGN_OR_RETURN(
         Plan plan, SegmentPlanner(*this, body, body.stages.segments[segment])
                        .Build(lasting));
+    if (body.number == 0 && segment == 0) Remember(inputs);
     const int64_t bytes = plan.Bytes();
     return Cache::Account::Built{std::make_shared<Plan>(std::move(plan)),
                                  bytes};
@@ -343,38 +349,15 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
   return std::static_pointer_cast<const Plan>(std::move(plan));
 }
 
-absl::Status Planner::Prepare() {
-  INLAY_RETURN_IF_ERROR(store_.ChargeSources());
-  const Segment& first = main().stages.segments[0];
-  if (first.interpreted) return absl::OkStatus();
-  bool fixed = true;
-  for (const Segment::Input& input : first.inputs) {
-    const TensorSpec& spec = main().graph.inputs[input.slot].spec;
-    if (input.keyed || !spec.dims) return absl::OkStatus();
-    fixed &= std::ranges::count(*spec.dims, Dim::kAny, &Dim::size) == 0;
-  }
-  if (fixed) return PlanDeclared(0, /*keep=*/true);
-  // A plan for any size packs the weights. These are guesses at one that the
-  // model accepts: a short sequence, a common image, the least of all.
-  for (const int64_t size : {32, 224, 1}) {
-    const absl::Status planned = PlanDeclared(size, /*keep=*/false);
-    if (planned.ok() || store_.was_refused()) return planned;
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Planner::PlanDeclared(int64_t open_size, bool keep) {
+absl::Status Planner::PlanStart(const InputShapes& shapes, bool keep) {
   const Segment& segment = main().stages.segments[0];
-  std::vector<Shape> shapes(segment.inputs.size());
+  if (shapes.size() != segment.inputs.size())
+    return Invalid("expected a shape for each input");
   std::vector<Op::Argument> arguments;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const TensorSpec& spec = main().graph.inputs[segment.inputs[i].slot].spec;
-    for (const Dim& dim : *spec.dims) {
-      const int64_t guess = shapes[i].empty() ? 1 : open_size;
-      shapes[i].push_back(dim.size == Dim::kAny ? guess : dim.size);
-    }
-    INLAY_RETURN_IF_ERROR(CheckedByteSize(spec.type, shapes[i]).status());
-    arguments.push_back({spec.type, &shapes[i], nullptr});
+    const DataType type = main().graph.inputs[segment.inputs[i].slot].spec.type;
+    INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shapes[i]).status());
+    arguments.push_back({type, &shapes[i], nullptr});
   }
   std::string key;
   return keep

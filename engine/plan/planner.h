@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@
 #include "engine/exec/weight_store.h"
 #include "engine/graph/graph.h"
 #include "engine/plan/cache.h"
+#include "engine/plan/compiled.h"
 #include "engine/plan/plan.h"
 #include "engine/plan/stages.h"
 
@@ -35,11 +37,21 @@ class Planner {
  public:
   // The graph has been through Rewrite. Its large constants move to the weight
   // store. `cache` and `memory` must outlive the planner.
-  Planner(Graph graph, Cache& cache, MemoryBudget& memory);
+  Planner(Graph graph, Cache& cache, MemoryBudget& memory)
+      : Planner(Compiled{std::move(graph)}, cache, memory) {}
+  Planner(Compiled compiled, Cache& cache, MemoryBudget& memory);
 
   // Call it once, first. It charges the weights to the budget, and packs them
   // where it can tell how, so that the first request need not.
   absl::Status Prepare();
+
+  // It shares the planner's tensors.
+  Compiled Snapshot();
+
+  // The last few inputs for which the first segment had to be planned.
+  RecentShapes recent_shapes() const;
+  // Plans the first segment for these, skipping those that fail.
+  void Rehearse(const RecentShapes& shapes);
 
   const Body& main() const { return bodies_.front(); }
   bool has_loops() const { return has_loops_; }
@@ -65,7 +77,15 @@ class Planner {
     int place = -1;        // Where the program has it, if it does yet.
   };
 
-  const Body& AddBody(Graph graph, Signatures& signatures);
+  // Takes its constants' ids from the front of `ids`, if that has any.
+  const Body& AddBody(Graph graph, Signatures& signatures,
+                      absl::Span<const WeightId>& ids);
+  Graph SnapshotOf(const Body& body, std::vector<WeightId>& ids) const;
+
+  // Whether the first segment's plan follows from the inputs' shapes alone.
+  bool StartsFromShapes() const;
+  absl::Status PlanStart(const InputShapes& shapes, bool keep);
+  void Remember(absl::Span<const Op::Argument> inputs);
 
   // Plans the first segment from the sizes that the model declares. An open
   // first axis is 1, and any other is `open_size`.
@@ -80,6 +100,8 @@ class Planner {
   Cache::Account account_;
   int64_t memory_limit_;
   std::atomic<int64_t> next_serial_ = 1;
+  mutable std::mutex recent_mutex_;
+  RecentShapes recent_;
 };
 
 }  // namespace inlay

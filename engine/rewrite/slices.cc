@@ -1,7 +1,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/ops/expansion.h"
+#include "engine/graph/expansion.h"
 #include "engine/ops/registry.h"
 #include "engine/rewrite/rewrite.h"
 

@@ -296,6 +296,14 @@ TEST_P(Kernels, FunctionsKeepToTheirStatedErrors) {
       {MapOp::kGelu,
        [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; }, 3e-7,
        1},
+      {MapOp::kGeluTanh,
+       [](double x) {
+         return x *
+                (1 +
+                 std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) /
+                2;
+       },
+       3e-7, 1},
       {MapOp::kExpm1, [](double x) { return std::expm1(x); }, 1e-6},
       {MapOp::kLog, [](double x) { return std::log(x); }, 3e-7},
       {MapOp::kLog1p, [](double x) { return std::log1p(x); }, 5e-7},

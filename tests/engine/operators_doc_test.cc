@@ -6,6 +6,8 @@
 #include <sstream>
 #include <string>
 
+#include "engine/formats/mnn/call.h"
+#include "engine/formats/tflite/call.h"
 #include "engine/ops/registry.h"
 
 namespace inlay {
@@ -23,7 +25,24 @@ std::string Rows() {
     }
     rows += " |\n";
   }
-  return rows;
+  const std::pair<const char*, absl::Span<const tflite::Translation>>
+      families[] = {{"arithmetic", tflite::ArithmeticTranslations()},
+                    {"layers", tflite::LayerTranslations()},
+                    {"movement", tflite::MovementTranslations()}};
+  for (const auto& [title, translations] : families) {
+    absl::StrAppend(&rows, "| TFLite's ", title, " |");
+    for (const auto& [name, write] : translations)
+      absl::StrAppend(&rows, " `", name, "`");
+    rows += " |\n";
+  }
+  rows += "| TFLite's control flow | `IF` `WHILE` |\n| MNN |";
+  for (const auto family :
+       {mnn::ArithmeticTranslations(), mnn::LayerTranslations(),
+        mnn::MovementTranslations()}) {
+    for (const auto& [kind, write] : family)
+      absl::StrAppend(&rows, " `", EnumNameKind(kind), "`");
+  }
+  return rows + " |\n";
 }
 
 TEST(Docs, ListTheRegistrysOperators) {

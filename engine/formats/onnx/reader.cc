@@ -4,11 +4,8 @@
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <cerrno>
 #include <climits>
-#include <filesystem>
 #include <fstream>
-#include <system_error>
 
-#include "absl/strings/match.h"
 #include "engine/formats/onnx/graph_reader.h"
 #include "engine/tensor/status.h"
 
@@ -25,42 +22,22 @@ bool Parse(std::ifstream& file, onnx::Model& model) {
   return model.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 
-// Says why a file that does not parse is not a model.
-absl::Status Diagnose(std::ifstream& file) {
-  std::string start(32, '\0');
-  file.clear();
-  file.seekg(0).read(start.data(), std::ssize(start));
-  if (absl::StartsWith(start, "version https://git-lfs")) {
-    return Invalid(
-        "this is a Git LFS pointer, not the model; run `git lfs pull`");
-  }
-  return Invalid("not an ONNX model, or truncated");
-}
-
 }  // namespace
 
-absl::StatusOr<Graph> ReadOnnx(const std::string& path, MemoryBudget& memory) {
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) return absl::NotFoundError(error.message());
-  if (size == 0) return Invalid("the file is empty");
-  if (size > INT_MAX) {
+absl::StatusOr<Graph> ReadOnnx(ModelSource& source) {
+  if (source.size > INT_MAX) {
     return Invalid(
         "the file is over ONNX's limit of 2 GiB; save its weights "
         "as external data");
   }
-  MemoryBudget::Charge charge(memory, MemoryBudget::Use::kWeights);
-  INLAY_RETURN_IF_ERROR(charge.Add(static_cast<int64_t>(size)));
-  std::ifstream file(path, std::ios::binary);
-  if (!file) {
-    return absl::PermissionDeniedError(std::generic_category().message(errno));
-  }
+  std::ifstream file(source.path, std::ios::binary);
   onnx::Model model;
-  if (!Parse(file, model) || !model.has_graph()) return Diagnose(file);
+  if (!Parse(file, model) || !model.has_graph())
+    return Invalid("not an ONNX model, or truncated");
   if (model.graph().outputs().empty()) {
     return Invalid("the model has no outputs");
   }
-  TensorReader tensors(path, charge);
+  TensorReader tensors(source);
   return ReadGraph(model, tensors);
 }
 

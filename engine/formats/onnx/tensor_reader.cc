@@ -127,7 +127,7 @@ absl::StatusOr<Tensor> TensorReader::ReadExternal(const onnx::TensorData& data,
     return Invalid(label, " is truncated: it has ", size, " bytes, but ", bytes,
                    " are wanted from offset ", extent.offset);
   }
-  INLAY_RETURN_IF_ERROR(charge_.Add(bytes));
+  INLAY_RETURN_IF_ERROR(source_.charge.Add(bytes));
   INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, shape));
   std::ifstream file(*path, std::ios::binary);
   if (!file) return absl::ErrnoToStatus(errno, label);
@@ -146,8 +146,10 @@ absl::StatusOr<fs::path> TensorReader::Locate(const std::string& name) const {
       relative.is_absolute() || *relative.begin() == "..") {
     return outside;
   }
-  const fs::path folder = model_.has_parent_path() ? model_.parent_path() : ".";
-  std::array paths = {folder / relative, folder, model_};
+  const fs::path model = source_.path;
+  const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+  source_.Note(folder / relative);
+  std::array paths = {folder / relative, folder, model};
   for (fs::path& path : paths) {
     std::error_code error;
     path = fs::canonical(path, error);

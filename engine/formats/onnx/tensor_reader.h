@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/exec/memory_budget.h"
+#include "engine/formats/model_source.h"
 #include "engine/formats/onnx/onnx.pb.h"
 #include "engine/tensor/tensor.h"
 
@@ -14,12 +14,10 @@ namespace inlay {
 
 class TensorReader {
  public:
-  // Bytes from other files are added to `charge` before they are read.
-  TensorReader(std::filesystem::path model, MemoryBudget::Charge& charge)
-      : model_(std::move(model)), charge_(charge) {}
+  explicit TensorReader(ModelSource& source) : source_(source) {}
 
-  // Takes the raw bytes out of `data`, to spare a copy. Reading it again, as
-  // each call of a function does, gives the same tensor.
+  // Takes the raw bytes out of `data`, to spare a copy. Reading it again,
+  // as each call of a function does, gives the same tensor.
   absl::StatusOr<Tensor> Read(onnx::TensorData& data);
 
  private:
@@ -27,8 +25,7 @@ class TensorReader {
                                       DataType type, const Shape& shape);
   absl::StatusOr<std::filesystem::path> Locate(const std::string& name) const;
 
-  const std::filesystem::path model_;
-  MemoryBudget::Charge& charge_;
+  ModelSource& source_;
   absl::flat_hash_map<const onnx::TensorData*, Tensor> tensors_;
 };
 

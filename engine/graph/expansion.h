@@ -1,6 +1,6 @@
-// Writes the nodes that stand in for one that expands.
-#ifndef ENGINE_OPS_EXPANSION_H_
-#define ENGINE_OPS_EXPANSION_H_
+// Writes the nodes that stand in for one operator.
+#ifndef ENGINE_GRAPH_EXPANSION_H_
+#define ENGINE_GRAPH_EXPANSION_H_
 
 #include <cstdint>
 #include <string>
@@ -37,6 +37,8 @@ class Expansion {
         Tensor::Of<int64_t>({std::ssize(numbers)}, numbers));
   }
 
+  Graph& graph() { return graph_; }
+
  private:
   Graph& graph_;
   const Node& whole_;
@@ -44,4 +46,4 @@ class Expansion {
 
 }  // namespace inlay
 
-#endif  // ENGINE_OPS_EXPANSION_H_
+#endif  // ENGINE_GRAPH_EXPANSION_H_

@@ -1,4 +1,4 @@
-#include "engine/ops/expansion.h"
+#include "engine/graph/expansion.h"
 
 #include <limits>
 #include <utility>

@@ -1,0 +1,30 @@
+// The file formats, which are known by their extensions.
+#ifndef ENGINE_FORMATS_FORMATS_H_
+#define ENGINE_FORMATS_FORMATS_H_
+
+#include <string>
+
+#include "engine/formats/model_source.h"
+#include "engine/graph/graph.h"
+
+namespace inlay {
+
+struct Format {
+  const char* extension;
+  const char* platform;  // As the Open Inference Protocol reports it.
+  absl::StatusOr<Graph> (*read)(ModelSource& source);
+};
+
+// In any letter case. Null if the extension is no format's.
+const Format* FormatOf(const std::string& path);
+
+// The graph owns all its data. Its structure is checked, but not its operators.
+// Messages do not name the file. Weights that do not fit in `memory` are
+// refused before they are read, but nothing stays charged. `files` gets each
+// file that was read, as it was just before.
+absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
+                                FileStamps* files = nullptr);
+
+}  // namespace inlay
+
+#endif  // ENGINE_FORMATS_FORMATS_H_

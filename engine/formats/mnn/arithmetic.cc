@@ -1,0 +1,192 @@
+// MNN's element-wise operators and reductions. Its truth values are int32.
+#include "engine/formats/mnn/call.h"
+
+namespace inlay::mnn {
+namespace {
+
+// The operators' names by MNN's codes. Null where the engine has no one
+// operator.
+template <size_t kCount>
+const char* NameAt(Call& call, const char* const (&names)[kCount], int code) {
+  if (code >= 0 && code < std::ssize(names) && names[code] != nullptr)
+    return names[code];
+  call.Fail(Unsupported("its operation ", code, " is not supported"));
+  return "Identity";
+}
+
+ValueId Squared(Call& call, ValueId x) { return call.Add("Mul", {x, x}); }
+
+void UnaryOp(Call& call) {
+  enum Operation : uint8_t { kSquare = 4, kRsqrt = 6, kTanhGelu = 32 };
+  constexpr const char* kNames[] = {
+      "Abs",   "Neg",        "Floor", "Ceil",      nullptr, "Sqrt",  nullptr,
+      "Exp",   "Log",        "Sin",   "Cos",       "Tan",   "Asin",  "Acos",
+      "Atan",  "Reciprocal", "Log1p", "Softplus",  "Acosh", "Sinh",  "Asinh",
+      "Atanh", "Sign",       "Round", "Cosh",      "Erf",   nullptr, nullptr,
+      "Expm1", "Sigmoid",    "Tanh",  "HardSwish", nullptr, "Gelu",  "Swish"};
+  switch (const int code = call.options<Unary>().operation()) {
+    case kSquare:
+      return call.Set(Squared(call, call.in(0)));
+    case kRsqrt:
+      return call.Set(call.Add("Reciprocal", {call.Add("Sqrt", call.all())}));
+    case kTanhGelu:
+      return call.Set(call.Add("Gelu", call.all(), {{"approximate", "tanh"}}));
+    default:
+      return call.Set(call.Add(NameAt(call, kNames, code), call.all()));
+  }
+}
+
+ValueId Combined(Call& call, int code) {
+  enum Operation : uint8_t {
+    kFloorDiv = 13,
+    kSquaredDifference = 14,
+    kMod = 19,
+    kOr = 21,
+    kNotEqual = 22
+  };
+  constexpr const char* kNames[] = {
+      "Add",         "Sub",       "Mul",     "Div",
+      nullptr,       nullptr,     "Pow",     "Div",
+      "Min",         "Max",       "Greater", "GreaterOrEqual",
+      "Less",        nullptr,     nullptr,   "Equal",
+      "LessOrEqual", "Mod",       nullptr,   nullptr,
+      nullptr,       nullptr,     nullptr,   "BitwiseAnd",
+      "BitwiseOr",   "BitwiseXor"};
+  const bool whole = IsInteger(call.operand(0).type);
+  const auto truth = [&](size_t i) {
+    return call.Cast(call.in(i), DataType::kBool);
+  };
+  switch (code) {
+    case kFloorDiv:
+      return call.Add(
+          "Floor",
+          {call.Add("Div",
+                    {whole ? call.Add("Sub",
+                                      {call.in(0), call.Add("Mod", call.all())})
+                           : call.in(0),
+                     call.in(1)})});
+    case kSquaredDifference:
+      return Squared(call, call.Add("Sub", call.all()));
+    case kMod:
+      return call.Add("Mod", call.all(), {{"fmod", int64_t{!whole}}});
+    case kOr:
+      return call.Add("Or", {truth(0), truth(1)});
+    case kNotEqual:
+      return call.Add("Not", {call.Add("Equal", call.all())});
+    default:
+      return call.Add(NameAt(call, kNames, code), call.all());
+  }
+}
+
+void BinaryOp(Call& call) {
+  constexpr int kComparisons[] = {10, 11, 12, 15, 16, 21, 22};
+  const auto& options = call.options<Binary>();
+  // A constant that broadcasts has no say in the layout.
+  Operand result =
+      call.operand(call.graph().constant(call.in(0)) != nullptr ? 1 : 0);
+  if (call.operand(1).layout == Layout::Packed) result.layout = Layout::Packed;
+  result.type = call.operand(0).type;
+  result.value = Combined(call, options.operation());
+  if (std::ranges::count(kComparisons, options.operation()) != 0) {
+    result.type = DataType::kInt32;
+    result.value = call.Cast(result.value, result.type);
+  }
+  if (options.activation() == 1)
+    result.value = call.Add("Relu", {result.value});
+  call.Define(result);
+}
+
+void EltwiseOp(Call& call) {
+  constexpr const char* kNames[] = {"Mul", "Sum", "Max", "Sub"};
+  const auto* factors = call.options<Eltwise>().factors();
+  if (factors != nullptr &&
+      std::count(factors->begin(), factors->end(), 1.0F) != CountOf(factors))
+    call.Fail(Unsupported("coefficients are not supported"));
+  call.Set(call.Add(NameAt(call, kNames, call.options<Eltwise>().operation()),
+                    call.all()));
+}
+
+void ReluOp(Call& call) {
+  const float slope = call.options<Relu>().slope();
+  slope == 0 ? As<"Relu">(call)
+             : call.Set(call.Add("LeakyRelu", call.all(), {{"alpha", slope}}));
+}
+
+void Clip(Call& call) {
+  const auto& options = call.options<Relu6>();
+  call.Set(call.Add("Clip", call.all(),
+                    {{"min", options.low()}, {"max", options.high()}}));
+}
+
+void EluOp(Call& call) {
+  call.Set(
+      call.Add("Elu", call.all(), {{"alpha", call.options<Elu>().alpha()}}));
+}
+
+void CastOp(Call& call) {
+  constexpr int kBoolCode = 10;
+  const int code = call.options<Cast>().to();
+  call.Fail(TypeFrom(code).status());
+  call.SetAs(
+      code == kBoolCode ? call.Cast(call.in(0), DataType::kBool) : call.in(0),
+      TypeFrom(code).value_or(DataType::kFloat32));
+}
+
+void Select(Call& call) {
+  Operand result = call.operand(1);
+  result.value = call.Add("Where", {call.Cast(call.in(0), DataType::kBool),
+                                    call.in(1), call.in(2)});
+  call.Define(result);
+}
+
+void Softmax(Call& call) {
+  call.Set(call.Add("Softmax", call.all(),
+                    {{"axis", int64_t{call.options<Axis>().axis()}}}));
+}
+
+void ReductionOp(Call& call) {
+  constexpr const char* kNames[] = {
+      "ReduceSum", "ReduceL1",   "ReduceSumSquare", "ReduceMean", "ReduceMax",
+      "ReduceMin", "ReduceProd", "ReduceMax",       "ReduceMin"};
+  const auto& options = call.options<Reduction>();
+  const ValueId axes = options.axes() != nullptr
+                           ? call.List(Listed(options.axes()))
+                           : call.in(1);
+  call.Set(call.Add(NameAt(call, kNames, options.operation()),
+                    {call.in(0), axes},
+                    {{"keepdims", int64_t{options.keeps_rank()}},
+                     {"noop_with_empty_axes", int64_t{axes != kNoValue}}}));
+}
+
+template <Word kOp>
+void Arg(Call& call) {
+  if (call.operand(0).layout == Layout::Packed)
+    call.Fail(Unsupported("Caffe's form is not supported"));
+  call.SetAs(call.Add(kOp.text, {call.in(0)},
+                      {{"axis", int64_t{call.options<ArgMax>().axis()}},
+                       {"keepdims", int64_t{0}}}),
+             DataType::kInt32);
+}
+
+constexpr Translation kTranslations[] = {
+    {Kind::ArgMax, Arg<"ArgMax">},
+    {Kind::ArgMin, Arg<"ArgMin">},
+    {Kind::BinaryOp, BinaryOp},
+    {Kind::Cast, CastOp},
+    {Kind::ELU, EluOp},
+    {Kind::Eltwise, EltwiseOp},
+    {Kind::ReLU, ReluOp},
+    {Kind::ReLU6, Clip},
+    {Kind::Reduction, ReductionOp},
+    {Kind::Select, Select},
+    {Kind::Sigmoid, As<"Sigmoid">},
+    {Kind::Softmax, Softmax},
+    {Kind::TanH, As<"Tanh">},
+    {Kind::UnaryOp, UnaryOp},
+};
+
+}  // namespace
+
+absl::Span<const Translation> ArithmeticTranslations() { return kTranslations; }
+
+}  // namespace inlay::mnn

@@ -1,0 +1,302 @@
+// MNN's products, norms and operators on images.
+#include "engine/formats/mnn/call.h"
+
+namespace inlay::mnn {
+namespace {
+
+using List = std::vector<int64_t>;
+
+// The four pads of a convolution or a pool, or its rule for them.
+template <typename Options>
+Attributes WindowOf(const Options& options) {
+  Attributes attributes = {
+      {"strides", List{options.stride_y(), options.stride_x()}},
+      {"kernel_shape", List{options.kernel_y(), options.kernel_x()}}};
+  if (options.pad_mode() != PadMode::Listed) {
+    attributes["auto_pad"] =
+        options.pad_mode() == PadMode::Same ? "SAME_UPPER" : "VALID";
+    return attributes;
+  }
+  List pads = Listed(options.pads());
+  if (pads.size() == 2) pads = {pads[0], 0, pads[1], 0};
+  attributes["pads"] = pads.empty() ? List{options.pad_y(), options.pad_x(),
+                                           options.pad_y(), options.pad_x()}
+                                    : pads;
+  return attributes;
+}
+
+// `weights` and `bias` are lists.
+ValueId Convolved(Call& call, ValueId image, ValueId weights, ValueId bias) {
+  const Window& window = TableOr<Window>(call.options<Convolution>().window());
+  const Kind kind = call.source().kind();
+  const bool transposed =
+      kind == Kind::Deconvolution || kind == Kind::DeconvolutionDepthwise;
+  const bool depthwise = kind == Kind::ConvolutionDepthwise ||
+                         kind == Kind::DeconvolutionDepthwise ||
+                         kind == Kind::DepthwiseConvInt8;
+  if (call.input_count() > 1 || window.has_output_shape())
+    call.Fail(
+        Unsupported("weights and shapes that are inputs are not supported"));
+  const int64_t groups =
+      std::max(depthwise ? window.filters() : window.groups(), 1);
+  Attributes attributes = WindowOf(window);
+  attributes["group"] = groups;
+  attributes["dilations"] = List{window.dilation_y(), window.dilation_x()};
+  if (transposed && CountOf(window.output_pads()) > 0)
+    attributes["output_padding"] = Listed(window.output_pads());
+  const ValueId shape = call.List({transposed ? -1 : window.filters(),
+                                   transposed ? window.filters() / groups : -1,
+                                   window.kernel_y(), window.kernel_x()});
+  return call.Add(transposed ? "ConvTranspose" : "Conv",
+                  {image, call.Add("Reshape", {weights, shape}), bias},
+                  attributes);
+}
+
+void ConvolutionOp(Call& call) {
+  const auto& options = call.options<Convolution>();
+  Weights& weights = call.weights();
+  ValueId result =
+      Convolved(call, call.Image(), call.Constant(weights.Filters(options)),
+                call.Constant(weights.Bias(options)));
+  const Window& window = TableOr<Window>(options.window());
+  if (window.relu6())
+    result = call.Add("Clip", {result}, {{"min", 0.0F}, {"max", 6.0F}});
+  call.SetImage(window.relu() ? call.Add("Relu", {result}) : result);
+}
+
+// An int8 image as NCHW floats, times each channel's scale if `form` has those.
+ValueId Widened(Call& call, size_t i, const Int8& form) {
+  if (form.zero_point() != 0 || form.output_zero_point() != 0)
+    call.Fail(Unsupported("zero points are not supported"));
+  const ValueId x = call.Cast(call.Image(i), DataType::kFloat32);
+  if (form.weights() != nullptr) return x;
+  return call.Add(
+      "Mul", {x, call.PerChannel(call.weights().List(form.tensor_scales()))});
+}
+
+void SetRounded(Call& call, ValueId x, const Int8& form,
+                bool rectified = false) {
+  if (call.operand(0).layout == Layout::Nhwc)
+    call.Fail(Unsupported("int8 is not supported in NHWC"));
+  const auto low = static_cast<float>(rectified ? 0 : form.least());
+  call.SetAs(
+      call.Add("Round",
+               {call.Add("Clip", {x},
+                         {{"min", low},
+                          {"max", static_cast<float>(form.greatest())}})}),
+      DataType::kInt8);
+}
+
+void FloatToInt8(Call& call) {
+  SetRounded(call, Widened(call, 0, call.options<Int8>()),
+             call.options<Int8>());
+}
+
+void Int8ToFloat(Call& call) {
+  call.Define({Widened(call, 0, call.options<Int8>()), DataType::kFloat32,
+               Layout::Packed});
+}
+
+void ConvInt8(Call& call) {
+  const auto& options = call.options<Convolution>();
+  const Int8& form = TableOr<Int8>(options.integers());
+  if (form.weights() == nullptr)
+    return call.Fail(Unsupported("compressed weights are not supported here"));
+  Weights& weights = call.weights();
+  const auto real = [&](const auto* list) {
+    return call.Cast(call.Constant(weights.List(list)), DataType::kFloat32);
+  };
+  const ValueId sums = Convolved(call, Widened(call, 0, form),
+                                 real(form.weights()), real(form.bias()));
+  const Window& window = TableOr<Window>(options.window());
+  SetRounded(
+      call,
+      call.Add("Mul", {sums, call.PerChannel(weights.List(form.scales()))}),
+      form, window.relu() || window.relu6());
+}
+
+void EltwiseInt8Op(Call& call) {
+  const auto& options = call.options<EltwiseInt8>();
+  const Int8& form = TableOr<Int8>(options.result());
+  // MNN adds, whatever the operation says.
+  const ValueId sum =
+      call.Add("Add", {Widened(call, 0, TableOr<Int8>(options.a())),
+                       Widened(call, 1, TableOr<Int8>(options.b()))});
+  SetRounded(call,
+             call.Add("Mul", {sum, call.PerChannel(call.weights().List(
+                                       form.tensor_scales()))}),
+             form);
+}
+
+void SetGlobal(Call& call, bool averages) {
+  call.SetImage(call.Add(averages ? "GlobalAveragePool" : "GlobalMaxPool",
+                         {call.Image()}));
+}
+
+void Pooling(Call& call) {
+  const auto& options = call.options<Pool>();
+  if (options.global()) return SetGlobal(call, options.averages());
+  const bool listed = options.pad_mode() == PadMode::Listed;
+  Attributes attributes = WindowOf(options);
+  attributes["ceil_mode"] = int64_t{listed && options.ceil()};
+  if (options.averages())
+    attributes["count_include_pad"] =
+        int64_t{options.counting() == 1 || (options.counting() == 0 && listed &&
+                                            options.pads() == nullptr)};
+  call.SetImage(call.Add(options.averages() ? "AveragePool" : "MaxPool",
+                         {call.Image()}, attributes));
+}
+
+void Pooling3D(Call& call) {
+  if (!call.options<Pool3D>().global())
+    call.Fail(Unsupported("only its global form is supported"));
+  SetGlobal(call, call.options<Pool3D>().averages());
+}
+
+void InterpOp(Call& call) {
+  enum Method : uint8_t { kNearest = 1, kLinear = 2 };
+  const auto& options = call.options<Interp>();
+  const char* const transforms[] = {options.align_corners() ? "align_corners"
+                                    : options.half_pixel()  ? "half_pixel"
+                                                            : "asymmetric",
+                                    "align_corners", "half_pixel",
+                                    "pytorch_half_pixel", "asymmetric"};
+  const std::string transform =
+      options.transform() >= 0 && options.transform() < std::ssize(transforms)
+          ? transforms[options.transform()]
+          : "";
+  if (transform.empty() ||
+      (options.method() != kLinear &&
+       (options.method() != kNearest || transform != "asymmetric"))) {
+    return call.Fail(
+        Unsupported("only linear and plain nearest resizing are supported"));
+  }
+  Attributes attributes = {
+      {"mode", options.method() == kLinear ? "linear" : "nearest"},
+      {"nearest_mode", "floor"},
+      {"coordinate_transformation_mode", transform}};
+  const bool from_onnx =
+      call.scope().file.net.source() == Source::Onnx && call.input_count() > 1;
+  if (!from_onnx) attributes["axes"] = List{2, 3};
+  ValueId scales = kNoValue;
+  ValueId sizes = call.in(1);
+  if (from_onnx && IsFloat(call.operand(1).type)) {
+    std::swap(scales, sizes);
+  } else if (sizes == kNoValue && options.width() != 0 &&
+             options.height() != 0) {
+    sizes = call.List({options.height(), options.width()});
+  } else if (sizes == kNoValue) {
+    const ValueId lengths =
+        call.Cast(call.Add("Shape", {call.Image()}, {{"start", int64_t{2}}}),
+                  DataType::kFloat32);
+    sizes = call.Cast(
+        call.Add("Mul",
+                 {lengths, call.Constant(Tensor::Of<float>(
+                               {2}, {options.scale_y(), options.scale_x()}))}),
+        DataType::kInt64);
+  }
+  call.SetImage(
+      call.Add("Resize", {call.Image(), kNoValue, scales, sizes}, attributes));
+}
+
+// Applies `op` with a number for each channel, at any rank.
+ValueId ByChannel(Call& call, const char* op, ValueId x,
+                  const absl::StatusOr<Tensor>& list) {
+  const ValueId last = call.Add("inlay.MoveAxis", {x},
+                                {{"from", int64_t{1}}, {"to", int64_t{-1}}});
+  return call.Add("inlay.MoveAxis", {call.Add(op, {last, call.Constant(list)})},
+                  {{"from", int64_t{-1}}, {"to", int64_t{1}}});
+}
+
+void ScaleOp(Call& call) {
+  const auto& options = call.options<Scale>();
+  Weights& weights = call.weights();
+  const ValueId scaled =
+      ByChannel(call, "Mul", call.Image(),
+                weights.List(options.scale(), options.external()));
+  const absl::StatusOr<Tensor> bias =
+      weights.List(options.bias(), options.external(), 1);
+  call.SetImage(bias.ok() && bias->size() == 0
+                    ? scaled
+                    : ByChannel(call, "Add", scaled, bias));
+}
+
+void PReluOp(Call& call) {
+  call.SetImage(ByChannel(call, "PRelu", call.Image(),
+                          call.weights().List(call.options<PRelu>().slopes())));
+}
+
+void LayerNormOp(Call& call) {
+  const auto& options = call.options<LayerNorm>();
+  const int64_t axes = CountOf(options.axes());
+  if (options.groups() != 1 || axes == 0 ||
+      call.operand(0).layout == Layout::Packed)
+    call.Fail(Unsupported("it is supported only over the last axes"));
+  Weights& weights = call.weights();
+  const absl::StatusOr<Tensor> scale =
+      weights.List(options.scale(), options.external());
+  const absl::StatusOr<Tensor> bias =
+      weights.List(options.bias(), options.external(), 1);
+  // MNN applies neither unless it has both.
+  const bool affine =
+      !scale.ok() || !bias.ok() || (scale->size() > 0 && bias->size() > 0);
+  const auto shaped = [&](const absl::StatusOr<Tensor>& list) {
+    return axes == 1 ? call.Constant(list)
+                     : call.Add("Reshape", {call.Constant(list),
+                                            call.Add("Shape", {call.in(0)},
+                                                     {{"start", -axes}})});
+  };
+  const ValueId result =
+      call.Add(options.rms() ? "RMSNormalization" : "LayerNormalization",
+               {call.in(0), affine ? shaped(scale)
+                                   : call.Constant(Tensor::Of<float>({}, {1}))},
+               {{"axis", -axes}, {"epsilon", options.epsilon()}});
+  call.Set(affine ? call.Add("Add", {result, shaped(bias)}) : result);
+}
+
+template <typename Options>
+void MatMul(Call& call) {
+  const auto& options = call.options<Options>();
+  const ValueId product =
+      call.Add("com.microsoft.FusedMatMul", {call.in(0), call.in(1)},
+               {{"transA", int64_t{options.transposes_a()}},
+                {"transB", int64_t{options.transposes_b()}}});
+  call.Set(call.input_count() > 2 ? call.Add("Add", {product, call.in(2)})
+                                  : product);
+}
+
+template <Word kOp>
+void Blocks(Call& call) {
+  const auto& options = call.options<DepthSpace>();
+  call.SetImage(call.Add(kOp.text, {call.Image()},
+                         {{"blocksize", int64_t{options.block()}},
+                          {"mode", options.channel_major() ? "CRD" : "DCR"}}));
+}
+
+constexpr Translation kTranslations[] = {
+    {Kind::BatchMatMul, MatMul<BatchProduct>},
+    {Kind::ConvInt8, ConvInt8},
+    {Kind::Convolution, ConvolutionOp},
+    {Kind::ConvolutionDepthwise, ConvolutionOp},
+    {Kind::Deconvolution, ConvolutionOp},
+    {Kind::DeconvolutionDepthwise, ConvolutionOp},
+    {Kind::DepthToSpace, Blocks<"DepthToSpace">},
+    {Kind::DepthwiseConvInt8, ConvInt8},
+    {Kind::EltwiseInt8, EltwiseInt8Op},
+    {Kind::FloatToInt8, FloatToInt8},
+    {Kind::Int8ToFloat, Int8ToFloat},
+    {Kind::Interp, InterpOp},
+    {Kind::LayerNorm, LayerNormOp},
+    {Kind::MatMul, MatMul<Product>},
+    {Kind::PReLU, PReluOp},
+    {Kind::Pooling, Pooling},
+    {Kind::Pooling3D, Pooling3D},
+    {Kind::Scale, ScaleOp},
+    {Kind::SpaceToDepth, Blocks<"SpaceToDepth">},
+};
+
+}  // namespace
+
+absl::Span<const Translation> LayerTranslations() { return kTranslations; }
+
+}  // namespace inlay::mnn

@@ -1,0 +1,63 @@
+// A TFLite file's bytes, and its tensors.
+#ifndef ENGINE_FORMATS_TFLITE_TENSORS_H_
+#define ENGINE_FORMATS_TFLITE_TENSORS_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/exec/memory_budget.h"
+#include "engine/formats/flat.h"
+#include "engine/formats/tflite/tflite_generated.h"
+#include "engine/graph/graph.h"
+#include "engine/tensor/buffer.h"
+#include "engine/tensor/status.h"
+
+namespace inlay::tflite {
+
+template <typename T>
+absl::StatusOr<const T*> Item(
+    const flatbuffers::Vector<flatbuffers::Offset<T>>* list, int64_t index,
+    const char* what) {
+  if (index >= 0 && index < CountOf(list)) return list->Get(index);
+  return Invalid("there is no ", what, " ", index);
+}
+
+// ONNX's code for a tensor's type.
+absl::StatusOr<int64_t> TypeCodeOf(const TensorInfo& tensor);
+
+// Whether its integers stand for real numbers.
+bool IsQuantized(const TensorInfo& tensor);
+
+// A file that has been verified.
+class File {
+ public:
+  // Constants are added to `charge` as they are copied out.
+  static absl::StatusOr<File> Read(const std::string& path, int64_t size,
+                                   MemoryBudget::Charge& charge);
+
+  const Model& model() const { return *GetModel(bytes_.data()); }
+
+  // Fails for a tensor that has no data. Tensors of one buffer share their
+  // elements.
+  absl::StatusOr<Tensor> Constant(const TensorInfo& tensor);
+
+  // The scales and zero points of a quantised tensor.
+  absl::StatusOr<std::pair<Tensor, Tensor>> Parameters(
+      const TensorInfo& tensor);
+
+ private:
+  File(Buffer bytes, MemoryBudget::Charge& charge)
+      : bytes_(std::move(bytes)), charge_(&charge) {}
+
+  absl::StatusOr<Tensor> Copy(DataType type, Shape shape, const void* data,
+                              uint64_t size);
+
+  Buffer bytes_;
+  MemoryBudget::Charge* charge_;
+  std::map<std::tuple<const void*, uint64_t, DataType>, Tensor> copies_;
+};
+
+}  // namespace inlay::tflite
+
+#endif  // ENGINE_FORMATS_TFLITE_TENSORS_H_

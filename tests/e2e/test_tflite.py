@@ -1,0 +1,367 @@
+"""TFLite files, against LiteRT."""
+
+import contextlib
+import itertools
+import re
+
+import harness
+import numpy as np
+import pytest
+from harness import error_of, serve
+from lite import Lite, make, options
+from nets import Const, f, positive, truth, whole
+
+IMAGE = f(2, 9, 8, 6)
+RELU6 = {"fusedActivationFunction": 3}
+
+
+def i32(*values):
+    return Const(values, np.int32)
+
+
+def one(value):
+    return Const(value, np.int32)
+
+
+def small(*shape, low=-9, high=10):
+    return whole(*shape, low=low, high=high, dtype=np.int32)
+
+
+def case(op, *operands, **settings):
+    return pytest.param(op, operands, settings, id=op)
+
+
+def window(kind, padding, **more):
+    return options(kind, padding=padding, strideH=2, strideW=3, **RELU6, **more)
+
+
+UNARY = "ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOGISTIC LOG_SOFTMAX NEG RELU RELU6"
+UNARY += " RELU_0_TO_1 RELU_N1_TO_1 ROUND SIGN SIN SQUARE TANH ZEROS_LIKE"
+BINARY = "FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM PRELU SQUARED_DIFFERENCE"
+COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
+CASES = [
+    *(case(op, IMAGE * 4) for op in UNARY.split()),
+    *(case(op, positive(3, 7)) for op in ["LOG", "SQRT", "RSQRT"]),
+    *(case(op, IMAGE, f(6)) for op in BINARY.split()),
+    *(case(op, small(30), i32(*[3, -3] * 15), types="i") for op in BINARY.split()[:2]),
+    *(case(op, small(30), small(30), types="?") for op in COMPARISONS.split()),
+    *(case(f"LOGICAL_{op}", truth(9), truth(9), types="?") for op in ["AND", "OR"]),
+    *(
+        case(op.upper(), IMAGE * 4, f(8, 1), options=options(op, **RELU6))
+        for op in ["Add", "Sub", "Mul", "Div"]
+    ),
+    case("LOGICAL_NOT", truth(9), types="?"),
+    case("POW", positive(9), f(9)),
+    case("ADD_N", f(4), f(4), f(4)),
+    case("CAST", f(9) * 9, types="i"),
+    case("DEQUANTIZE", f(9).astype(np.float16)),
+    case("LEAKY_RELU", IMAGE, options=options("LeakyRelu", alpha=0.3)),
+    *(case("GELU", IMAGE, options=options("Gelu", approximate=a)) for a in (0, 1)),
+    case("SELECT", truth(3), f(3, 3), f(3, 3)),
+    case("SELECT_V2", truth(3), f(3, 3), f(3, 1)),
+    case("SOFTMAX", IMAGE, options=options("Softmax", beta=2.0)),
+    case("L2_NORMALIZATION", IMAGE, options=options("L2Norm")),
+    *(
+        case(op, IMAGE, i32(1, -1), options=options("Reducer", keepDims=op == "SUM"))
+        for op in ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"]
+    ),
+    *(
+        case(op, truth(20, 2), one(1), types="?", options=options("Reducer"))
+        for op in ["REDUCE_ANY", "REDUCE_ALL"]
+    ),
+    case("ARG_MAX", IMAGE, one(1), types="i", options=options("ArgMax", outputType=2)),
+    case("ARG_MIN", IMAGE, one(-1), types="l", options=options("ArgMin", outputType=4)),
+    case("CUMSUM", IMAGE, one(1), options=options("Cumsum", exclusive=1, reverse=1)),
+    case("TOPK_V2", IMAGE, one(3), types="fi"),
+    *(
+        each
+        for padding in (0, 1)
+        for each in [
+            case(
+                "CONV_2D",
+                IMAGE,
+                Const(f(5, 2, 3, 6)),
+                Const(f(5)),
+                options=window("Conv2D", padding, dilationHFactor=2),
+            ),
+            case(
+                "CONV_2D",
+                IMAGE,
+                Const(f(4, 3, 3, 3)),
+                Const(f(4)),
+                options=window("Conv2D", padding),
+            ),
+            case(
+                "DEPTHWISE_CONV_2D",
+                IMAGE,
+                Const(f(1, 3, 2, 12)),
+                Const(f(12)),
+                options=window("DepthwiseConv2D", padding, depthMultiplier=2),
+            ),
+            case(
+                "TRANSPOSE_CONV",
+                i32(2, 17 + 3 * padding, 23 + 2 * padding, 5),
+                Const(f(5, 3, 4, 6)),
+                IMAGE,
+                Const(f(5)),
+                options=window("TransposeConv", padding),
+            ),
+            *(
+                case(
+                    f"{kind}_POOL_2D",
+                    IMAGE,
+                    options=window("Pool2D", padding, filterHeight=2, filterWidth=3),
+                )
+                for kind in ["AVERAGE", "MAX"]
+            ),
+        ]
+    ),
+    *(
+        case(op, IMAGE, i32(20, 5), options=options(kind, **mode))
+        for op, kind in [
+            ("RESIZE_BILINEAR", "ResizeBilinear"),
+            ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
+        ]
+        for mode in [{}, {"alignCorners": 1}, {"halfPixelCenters": 1}]
+    ),
+    case("DEPTH_TO_SPACE", f(1, 2, 3, 8), options=options("DepthToSpace", blockSize=2)),
+    case("SPACE_TO_DEPTH", f(1, 4, 6, 3), options=options("SpaceToDepth", blockSize=2)),
+    case("SPACE_TO_BATCH_ND", IMAGE, i32(2, 3), i32([1, 0], [2, 2])),
+    case("BATCH_TO_SPACE_ND", IMAGE, i32(2, 1), i32([1, 0], [2, 2])),
+    case(
+        "LOCAL_RESPONSE_NORMALIZATION",
+        IMAGE,
+        options=options(
+            "LocalResponseNormalization", radius=2, bias=1.5, alpha=0.1, beta=0.6
+        ),
+    ),
+    *(
+        case(
+            "FULLY_CONNECTED",
+            IMAGE,
+            Const(f(5, 6)),
+            bias,
+            options=options("FullyConnected", keepNumDims=bias is None, **RELU6),
+        )
+        for bias in [None, Const(f(5))]
+    ),
+    case(
+        "BATCH_MATMUL",
+        f(2, 3, 4),
+        f(5, 3),
+        options=options("BatchMatMul", adjX=1, adjY=1),
+    ),
+    case("SHAPE", IMAGE, types="i", options=options("Shape", outType=2)),
+    case("RANK", IMAGE, types="i"),
+    case("RESHAPE", IMAGE, np.int32([-1, 4])),
+    case("RESHAPE", IMAGE, options=options("Reshape", newShape=[3, -1])),
+    case("SQUEEZE", f(1, 3, 1), options=options("Squeeze", squeezeDims=[-1])),
+    case("EXPAND_DIMS", IMAGE, one(-2)),
+    case("TRANSPOSE", IMAGE, i32(2, 0, 3, 1)),
+    case("CONCATENATION", IMAGE, IMAGE, options=options("Concatenation", axis=-2)),
+    case("PACK", f(2, 3), f(2, 3), options=options("Pack", valuesCount=2, axis=1)),
+    case("UNPACK", f(4, 2, 3), types="ff", options=options("Unpack", num=2, axis=1)),
+    case("SPLIT", one(3), IMAGE, types="fff", options=options("Split", numSplits=3)),
+    case(
+        "SPLIT_V",
+        IMAGE,
+        i32(2, -1),
+        one(1),
+        types="ff",
+        options=options("SplitV", numSplits=2),
+    ),
+    case("PAD", f(3, 4), i32([1, 2], [0, 3])),
+    case("PADV2", f(3, 4), i32([1, 2], [0, 3]), Const(7, "f")),
+    case("MIRROR_PAD", f(3, 4), i32([1, 2], [0, 3]), options=options("MirrorPad")),
+    case("SLICE", f(3, 4), np.int32([1, 0]), i32(-1, 3)),
+    *(
+        case(
+            "STRIDED_SLICE",
+            IMAGE,
+            i32(1, 7, -2),
+            i32(2, 1, 0),
+            i32(1, -2, -1),
+            options=options("StridedSlice", **masks),
+        )
+        for masks in [
+            {},
+            {"beginMask": 2, "endMask": 4},
+            {"shrinkAxisMask": 1},
+            {"ellipsisMask": 1},
+            {"newAxisMask": 2},
+        ]
+    ),
+    case("TILE", f(2, 3), i32(2, 2)),
+    case("BROADCAST_TO", f(3, 1), i32(2, 3, 4)),
+    case("FILL", np.int32([2, 3]), f()),
+    case("RANGE", one(9), np.int32(-2), one(-3), types="i"),
+    case("REVERSE_V2", IMAGE, i32(1)),
+    case(
+        "GATHER", IMAGE, small(3, 2, low=0, high=8), options=options("Gather", axis=2)
+    ),
+    case(
+        "GATHER",
+        IMAGE,
+        small(2, 5, low=0, high=8),
+        options=options("Gather", axis=1, batchDims=1),
+    ),
+    case("GATHER_ND", IMAGE, small(5, 2, low=0, high=2)),
+    case("EMBEDDING_LOOKUP", small(5, low=0, high=7), Const(f(7, 3))),
+    case(
+        "ONE_HOT",
+        small(20),
+        one(5),
+        Const(3, "f"),
+        Const(-1, "f"),
+        options=options("OneHot", axis=-1),
+    ),
+    case("WHERE", truth(4, 5), types="l"),
+    case("MATRIX_DIAG", f(2, 3)),
+]
+
+
+@pytest.mark.parametrize(("op", "operands", "settings"), CASES)
+def test_operator(tmp_path, op, operands, settings):
+    lite = Lite()
+    getattr(lite, op)(*operands, **settings)
+    lite.check(tmp_path)
+
+
+def test_every_listed_operator_has_a_case():
+    rows = re.findall(r"TFLite's .*", (harness.ROOT / "docs/operators.md").read_text())
+    listed = set(re.findall(r"`([A-Z0-9_]+)`", "".join(rows)))
+    assert listed - {case.id for case in CASES} == {"IF", "WHILE", "QUANTIZE"}
+
+
+def test_full_int8_is_within_one_step(tmp_path):
+    lite, scales = Lite(), positive(5) / 200
+    x = lite.QUANTIZE(IMAGE, types="b", shape=IMAGE.shape, scale=0.03, zero=-7)
+    weights = lite.operand(
+        Const(whole(5, 3, 3, 6, low=-127, high=128), "b"), scale=scales
+    )
+    bias = lite.operand(Const(small(5) * 99), scale=scales * np.float32(0.03))
+    y = lite.CONV_2D(
+        x, weights, bias, options=window("Conv2D", 0), types="b", scale=0.04, zero=-100
+    )
+    lite.PAD(y, i32([0, 0], [1, 0], [0, 1], [0, 0]), types="b", scale=0.04, zero=-100)
+    lite.check(tmp_path, steps=1)
+
+
+@pytest.mark.parametrize(("crop", "shuffles"), [(1, False), (4, True)])
+def test_a_convolution_between_shuffles_is_a_dilated_one(tmp_path, crop, shuffles):
+    lite = Lite()
+    x = lite.SPACE_TO_BATCH_ND(
+        IMAGE, i32(2, 3), i32([2, 3], [3, 4]), shape=(12, 7, 5, 6)
+    )
+    y = lite.CONV_2D(
+        x,
+        Const(f(5, 3, 3, 6)),
+        Const(f(5)),
+        options=options("Conv2D", padding=1, strideH=1, strideW=1),
+    )
+    lite.BATCH_TO_SPACE_ND(y, i32(2, 3), i32([0, crop], [0, 1]))
+    plan = harness.inlay("explain", lite.check(tmp_path)).stdout
+    assert (f"{2 * 9 * 8} x 54 x 5" in plan) != shuffles
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_if(tmp_path, taken):
+    lite = Lite()
+    lite.IF(
+        np.array([taken]),
+        f(3),
+        options=options("If", thenSubgraphIndex=1, elseSubgraphIndex=2),
+    )
+    for op in ["NEG", "EXP"]:
+        lite.begin()
+        getattr(lite, op)(f(3))
+    lite.check(tmp_path)
+
+
+@pytest.mark.parametrize("start", [0, 4, 9])
+def test_while(tmp_path, start):
+    lite = Lite()
+    lite.WHILE(
+        np.int32([start]),
+        f(3),
+        types="if",
+        options=options("While", condSubgraphIndex=1, bodySubgraphIndex=2),
+    )
+    lite.begin()
+    lite.LESS(np.int32([0]), i32(5), types="?")
+    lite.operand(f(3))
+    lite.begin()
+    count = lite.ADD(np.int32([0]), i32(1), types="i", options=options("Add"))
+    lite.graph.outputs = [count, lite.SIN(f(3))]
+    lite.check(tmp_path)
+
+
+def test_a_signature_names_the_ports_and_an_open_axis_takes_any_size(tmp_path):
+    lite = Lite()
+    x = lite.operand(f(1, 3), shapeSignature=[-1, 3])
+    y = lite.NEG(x, shape=(1, 3), shapeSignature=[-1, 3])
+    aliases = {
+        "inputs": [make("TensorMap", name="a", tensorIndex=x)],
+        "outputs": [make("TensorMap", name="b", tensorIndex=y)],
+    }
+    lite.model.signatureDefs = [
+        make("SignatureDef", signatureKey="serving_default", **aliases)
+    ]
+    (tmp_path / "m/3").mkdir(parents=True)
+    lite.save(tmp_path / "m/3/model.TFLite")
+    with serve(tmp_path) as server:
+        metadata = server.client.get_model_metadata("m")
+        assert (metadata.platform, metadata.inputs[0].shape) == (
+            "tensorflow_lite",
+            [-1, 3],
+        )
+        assert np.array_equal(
+            server.infer("m", {"a": IMAGE[0, :, 0, :3]})["b"], -IMAGE[0, :, 0, :3]
+        )
+
+
+def test_what_is_unsupported_is_named_at_once(tmp_path):
+    lite = Lite()
+    lite.SVDF(lite.NEG(lite.CUSTOM(f(3), custom="Detect")))
+    assert "unsupported operators: Detect (custom), SVDF" in error_of(
+        "explain", lite.save(tmp_path / "m.tflite")
+    )
+
+
+def test_a_subgraph_that_uses_itself(tmp_path):
+    lite = Lite()
+    lite.WHILE(f(3), options=options("While"))
+    assert "limit of 32" in error_of("explain", lite.save(tmp_path / "m.tflite"))
+
+
+def test_a_wrong_extension_is_named(tmp_path):
+    lite = Lite()
+    lite.NEG(f(3))
+    assert "the extension .tflite" in error_of(
+        "explain", lite.save(tmp_path / "m.onnx")
+    )
+    assert "expected the extension" in error_of(
+        "explain", lite.save(tmp_path / "m.bin")
+    )
+    assert "not a TFLite model" in error_of(
+        "explain", harness.save_echo(tmp_path / "m.tflite", "f")
+    )
+
+
+def test_damaged_files_never_stop_the_server(tmp_path):
+    lite = Lite()
+    y = lite.CONV_2D(
+        IMAGE, Const(f(2, 1, 1, 6)), Const(f(2)), options=window("Conv2D", 0)
+    )
+    lite.SPLIT(one(3), y, types="ff", options=options("Split", numSplits=2))
+    whole_file = lite.save(tmp_path / "m.tflite").read_bytes()
+    with serve(
+        tmp_path, "--model-control-mode=explicit", "--memory-limit=100MB"
+    ) as server:
+        for at, byte in itertools.product(range(0, len(whole_file), 2), b"\0\xff"):
+            (tmp_path / "m.tflite").write_bytes(
+                whole_file[:at] + bytes([byte]) + whole_file[at + 1 :]
+            )
+            with contextlib.suppress(harness.InferenceServerException):
+                server.client.load_model("m")
+        assert server.client.is_server_live()
