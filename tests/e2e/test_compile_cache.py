@@ -69,7 +69,8 @@ def test_a_restart_maps_the_weights_and_knows_the_shapes(model, cache):
 
 def test_every_part_of_a_graph_survives(tmp_path, cache):
     text = """<ir_version: 9, opset_import: ["": 18]>
-    g (bool a, float[1, 32, ?, ?] x) => (float[?, ?, ?, ?] y, float[?, ?] z, float[2] k) {
+    g (bool a, float[1, 32, ?, ?] x)
+        => (float[?, ?, ?, ?] y, float[?, ?] z, float[2] k) {
       c = Conv<pads = [1, 1, 1, 1]>(x, filters)
       p = Pad<mode = "edge">(c, pads)
       y = LeakyRelu<alpha = 0.3>(p)
