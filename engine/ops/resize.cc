@@ -66,6 +66,18 @@ float Coordinate(Transform transform, const ResizeAxis& axis, int64_t output) {
          x * (axis.end - axis.start) * (length - 1) / (outputs - 1);
 }
 
+// The same as TensorFlow and MNN find it, by a step that is rounded first.
+float SteppedCoordinate(Transform transform, const ResizeAxis& axis,
+                        int64_t output) {
+  const int ends =
+      transform == Transform::kAlignCorners && axis.outputs > 1 ? 1 : 0;
+  const float step = static_cast<float>(axis.length - ends) /
+                     static_cast<float>(axis.outputs - ends);
+  return (static_cast<float>(output) +
+          (transform == Transform::kHalfPixelForNearest ? 0.5F : 0)) *
+         step;
+}
+
 float Rounded(float x, Rounding rounding) {
   const float floor = std::floor(x);
   const float rest = x - floor;
@@ -234,8 +246,10 @@ struct Resizer {
   void Along(int at, const ResizeAxis& axis) {
     if (axis.unchanged() || !op.Admit(DataType::kInt64, {axis.outputs})) return;
     std::vector<float> coordinates(axis.outputs);
+    const auto find =
+        op.Int("inlay.by_steps") != 0 ? SteppedCoordinate : Coordinate;
     for (int64_t i = 0; i < axis.outputs; ++i)
-      coordinates[i] = Coordinate(transform, axis, i);
+      coordinates[i] = find(transform, axis, i);
     const Rounding old = axis.scale < 1 ? Rounding::kCeil : Rounding::kFloor;
     x = mode == Mode::kNearest
             ? PickNearest(op, x, at, coordinates, IsOld(op) ? old : rounding)
@@ -310,7 +324,8 @@ constexpr OpDef kOps[] = {
     {"Resize", "x|vvv",
      "antialias:int axes:ints coordinate_transformation_mode:string "
      "cubic_coeff_a:float exclude_outside:int extrapolation_value:float "
-     "keep_aspect_ratio_policy:string mode:string nearest_mode:string",
+     "inlay.by_steps:int keep_aspect_ratio_policy:string mode:string "
+     "nearest_mode:string",
      Wide<Resize>},
     {"Upsample", "x|v", "mode:string scales:floats", Wide<Resize>},
 };

@@ -79,6 +79,15 @@ CASES = [
     ),
     case("AveragePool", IMAGE, count_include_pad=1, **POOL),
     case("GlobalAveragePool", IMAGE),
+    *(
+        case(op, f(2, 3, 11), kernel_shape=[3], strides=[2])
+        for op in ["MaxPool", "AveragePool"]
+    ),
+    case("Resize", IMAGE, None, real([1, 1, 2, 2]), mode="nearest"),
+    case("LRN", IMAGE, size=3, alpha=0.3, bias=1.5),
+    case("Trilu", f(4, 5)),
+    case("CumSum", IMAGE, Const(2, np.int32), exclusive=1, reverse=1),
+    case("TopK", IMAGE, ints(3), axis=2, largest=0, outputs=2),
     case(
         "Resize",
         IMAGE,
@@ -138,6 +147,18 @@ def test_operator_from_onnx(tmp_path, op, operands, opset, attributes):
     net = Net(opset)
     path = from_onnx(tmp_path, net, getattr(net, op)(*operands, **attributes))
     check(path, net.inputs, harness.reference(tmp_path / "m.onnx")(net.inputs))
+
+
+def test_rounding_is_mnns_own(tmp_path):
+    net = Net()
+    plain = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    outputs = [
+        net.Round(np.arange(-8, 8, dtype="f") / 2),
+        net.Resize(
+            f(1, 4, 14, 26), None, None, ints(1, 4, 46, 22), mode="nearest", **plain
+        ),
+    ]
+    check(from_onnx(tmp_path, net, outputs), net.inputs)
 
 
 def network():
@@ -202,8 +223,8 @@ def test_channels_last_models_from_tflite(tmp_path):
 
 def test_what_is_unsupported_is_named_at_once(tmp_path):
     net = Net()
-    y = net.Det(net.CumSum(f(3, 3), Const(0, np.int32)))
-    assert "unsupported operators: CumSum, Det" in error_of(
+    y = net.Det(net.RandomUniformLike(f(3, 3)))
+    assert "unsupported operators: Det, RandomUniform" in error_of(
         "explain", from_onnx(tmp_path, net, y)
     )
 

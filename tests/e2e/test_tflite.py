@@ -117,7 +117,7 @@ CASES = [
         ]
     ),
     *(
-        case(op, IMAGE, i32(20, 5), options=options(kind, **mode))
+        case(op, f(2, 14, 26, 3), i32(46, 22), options=options(kind, **mode))
         for op, kind in [
             ("RESIZE_BILINEAR", "ResizeBilinear"),
             ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor"),
@@ -231,6 +231,13 @@ def test_every_listed_operator_has_a_case():
     rows = re.findall(r"TFLite's .*", (harness.ROOT / "docs/operators.md").read_text())
     listed = set(re.findall(r"`([A-Z0-9_]+)`", "".join(rows)))
     assert listed - {case.id for case in CASES} == {"IF", "WHILE", "QUANTIZE"}
+
+
+def test_a_negative_index_is_out_of_range(tmp_path):
+    lite = Lite()
+    lite.EMBEDDING_LOOKUP(np.int32([2, -1]), Const(f(7, 3)))
+    with serve(lite.save(tmp_path / "m.tflite")) as server:
+        assert harness.refusal(server.infer, "m", lite.inputs)[0] == "INVALID_ARGUMENT"
 
 
 def test_full_int8_is_within_one_step(tmp_path):

@@ -16,8 +16,26 @@ const char* NameAt(Call& call, const char* const (&names)[kCount], int code) {
 
 ValueId Squared(Call& call, ValueId x) { return call.Add("Mul", {x, x}); }
 
+// A tie goes away from zero, and not to the even side.
+ValueId Rounded(Call& call, ValueId x) {
+  const ValueId half = call.Constant(Tensor::Of<float>({}, {0.5F}));
+  const ValueId even = call.Add("Round", {x});
+  const ValueId tie =
+      call.Add("Equal", {call.Add("Abs", {call.Add("Sub", {x, even})}), half});
+  return call.Add(
+      "Where",
+      {tie,
+       call.Add("Add", {x, call.Add("Mul", {call.Add("Sign", {x}), half})}),
+       even});
+}
+
 void UnaryOp(Call& call) {
-  enum Operation : uint8_t { kSquare = 4, kRsqrt = 6, kTanhGelu = 32 };
+  enum Operation : uint8_t {
+    kSquare = 4,
+    kRsqrt = 6,
+    kRound = 23,
+    kTanhGelu = 32
+  };
   constexpr const char* kNames[] = {
       "Abs",   "Neg",        "Floor", "Ceil",      nullptr, "Sqrt",  nullptr,
       "Exp",   "Log",        "Sin",   "Cos",       "Tan",   "Asin",  "Acos",
@@ -29,6 +47,8 @@ void UnaryOp(Call& call) {
       return call.Set(Squared(call, call.in(0)));
     case kRsqrt:
       return call.Set(call.Add("Reciprocal", {call.Add("Sqrt", call.all())}));
+    case kRound:
+      return call.Set(Rounded(call, call.in(0)));
     case kTanhGelu:
       return call.Set(call.Add("Gelu", call.all(), {{"approximate", "tanh"}}));
     default:
@@ -132,11 +152,36 @@ void CastOp(Call& call) {
       TypeFrom(code).value_or(DataType::kFloat32));
 }
 
+// The converter may give a float's place an integer zero.
 void Select(Call& call) {
-  Operand result = call.operand(1);
-  result.value = call.Add("Where", {call.Cast(call.in(0), DataType::kBool),
-                                    call.in(1), call.in(2)});
+  Operand result = call.operand(IsFloat(call.operand(2).type) ? 2 : 1);
+  result.layout = call.operand(1).layout;
+  const auto side = [&](size_t i) {
+    return call.operand(i).type == result.type
+               ? call.in(i)
+               : call.Cast(call.in(i), result.type);
+  };
+  result.value = call.Add(
+      "Where", {call.Cast(call.in(0), DataType::kBool), side(1), side(2)});
   call.Define(result);
+}
+
+void CumSumOp(Call& call) {
+  const auto& options = call.options<CumSum>();
+  call.Set(call.Add("CumSum", call.all(),
+                    {{"exclusive", int64_t{options.exclusive()}},
+                     {"reverse", int64_t{options.reverse()}}}));
+}
+
+void TopKOp(Call& call) {
+  const std::vector<ValueId> results =
+      call.AddMany(2, "TopK", {call.in(0), call.in(1)},
+                   {{"axis", call.Integer(2, -1)},
+                    {"largest", int64_t{call.options<TopK>().largest()}}});
+  call.Set(results[0]);
+  call.Define({call.Cast(results[1], DataType::kInt32), DataType::kInt32,
+               call.operand(0).layout},
+              1);
 }
 
 void Softmax(Call& call) {
@@ -169,20 +214,14 @@ void Arg(Call& call) {
 }
 
 constexpr Translation kTranslations[] = {
-    {Kind::ArgMax, Arg<"ArgMax">},
-    {Kind::ArgMin, Arg<"ArgMin">},
-    {Kind::BinaryOp, BinaryOp},
-    {Kind::Cast, CastOp},
-    {Kind::ELU, EluOp},
-    {Kind::Eltwise, EltwiseOp},
-    {Kind::ReLU, ReluOp},
-    {Kind::ReLU6, Clip},
-    {Kind::Reduction, ReductionOp},
-    {Kind::Select, Select},
-    {Kind::Sigmoid, As<"Sigmoid">},
-    {Kind::Softmax, Softmax},
-    {Kind::TanH, As<"Tanh">},
-    {Kind::UnaryOp, UnaryOp},
+    {Kind::ArgMax, Arg<"ArgMax">}, {Kind::ArgMin, Arg<"ArgMin">},
+    {Kind::BinaryOp, BinaryOp},    {Kind::Cast, CastOp},
+    {Kind::CumSum, CumSumOp},      {Kind::ELU, EluOp},
+    {Kind::Eltwise, EltwiseOp},    {Kind::ReLU, ReluOp},
+    {Kind::ReLU6, Clip},           {Kind::Reduction, ReductionOp},
+    {Kind::Select, Select},        {Kind::Sigmoid, As<"Sigmoid">},
+    {Kind::Softmax, Softmax},      {Kind::TanH, As<"Tanh">},
+    {Kind::TopKV2, TopKOp},        {Kind::UnaryOp, UnaryOp},
 };
 
 }  // namespace

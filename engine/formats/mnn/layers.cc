@@ -143,8 +143,15 @@ void Pooling(Call& call) {
     attributes["count_include_pad"] =
         int64_t{options.counting() == 1 || (options.counting() == 0 && listed &&
                                             options.pads() == nullptr)};
-  call.SetImage(call.Add(options.averages() ? "AveragePool" : "MaxPool",
-                         {call.Image()}, attributes));
+  // An input of three axes is an image of one column.
+  const ValueId x = call.Image();
+  const ValueId pooled = call.Add(
+      options.averages() ? "AveragePool" : "MaxPool",
+      {call.Add("Reshape", {x, call.List({0, 0, 0, -1})})}, attributes);
+  const ValueId rank = call.Add("Shape", {call.Add("Shape", {x})});
+  call.SetImage(call.Add(
+      "Reshape", {pooled, call.Add("Slice", {call.Add("Shape", {pooled}),
+                                             call.List({0}), rank})}));
 }
 
 void Pooling3D(Call& call) {
@@ -154,7 +161,7 @@ void Pooling3D(Call& call) {
 }
 
 void InterpOp(Call& call) {
-  enum Method : uint8_t { kNearest = 1, kLinear = 2 };
+  enum Method : uint8_t { kNearest = 1, kLinear = 2, kRounded = 4 };
   const auto& options = call.options<Interp>();
   const char* const transforms[] = {options.align_corners() ? "align_corners"
                                     : options.half_pixel()  ? "half_pixel"
@@ -165,15 +172,18 @@ void InterpOp(Call& call) {
       options.transform() >= 0 && options.transform() < std::ssize(transforms)
           ? transforms[options.transform()]
           : "";
-  if (transform.empty() ||
-      (options.method() != kLinear &&
-       (options.method() != kNearest || transform != "asymmetric"))) {
-    return call.Fail(
-        Unsupported("only linear and plain nearest resizing are supported"));
+  // Without a named transform, MNN finds the nearest pixel in ways of its own.
+  const bool plain = options.method() == kNearest && transform == "asymmetric";
+  const bool nearest =
+      plain || (options.transform() != 0 &&
+                (options.method() == kNearest || options.method() == kRounded));
+  if (transform.empty() || (options.method() != kLinear && !nearest)) {
+    return call.Fail(Unsupported("its way of resizing is not supported"));
   }
   Attributes attributes = {
-      {"mode", options.method() == kLinear ? "linear" : "nearest"},
-      {"nearest_mode", "floor"},
+      {"mode", nearest ? "nearest" : "linear"},
+      {"nearest_mode",
+       options.method() == kRounded ? "round_prefer_floor" : "floor"},
       {"coordinate_transformation_mode", transform}};
   const bool from_onnx =
       call.scope().file.net.source() == Source::Onnx && call.input_count() > 1;
@@ -195,6 +205,7 @@ void InterpOp(Call& call) {
                                {2}, {options.scale_y(), options.scale_x()}))}),
         DataType::kInt64);
   }
+  attributes["inlay.by_steps"] = int64_t{plain && scales == kNoValue};
   call.SetImage(
       call.Add("Resize", {call.Image(), kNoValue, scales, sizes}, attributes));
 }
@@ -265,6 +276,18 @@ void MatMul(Call& call) {
                                   : product);
 }
 
+void LocalNormalization(Call& call) {
+  const auto& options = call.options<LocalNorm>();
+  if (options.within_channel() != 0 || options.size() % 2 == 0)
+    call.Fail(
+        Unsupported("it is supported only across an odd number of channels"));
+  call.SetImage(call.Add("LRN", {call.Image()},
+                         {{"size", int64_t{options.size()}},
+                          {"alpha", options.alpha()},
+                          {"beta", options.beta()},
+                          {"bias", options.bias()}}));
+}
+
 template <Word kOp>
 void Blocks(Call& call) {
   const auto& options = call.options<DepthSpace>();
@@ -286,6 +309,7 @@ constexpr Translation kTranslations[] = {
     {Kind::FloatToInt8, FloatToInt8},
     {Kind::Int8ToFloat, Int8ToFloat},
     {Kind::Interp, InterpOp},
+    {Kind::LRN, LocalNormalization},
     {Kind::LayerNorm, LayerNormOp},
     {Kind::MatMul, MatMul<Product>},
     {Kind::PReLU, PReluOp},

@@ -97,7 +97,7 @@ ValueId Call::Activated(ValueId x, Activation activation) {
     case Activation::Relu6:
       return Add("Clip", {x}, {{"min", 0.0F}, {"max", 6.0F}});
     case Activation::Tanh:
-      return Add("Tanh", {x});
+      break;  // LiteRT would ignore it.
   }
   Fail(Unsupported("fused activation ", static_cast<int>(activation),
                    " is not supported"));

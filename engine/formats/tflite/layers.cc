@@ -106,7 +106,7 @@ void TransposedConvolution(Call& call) {
       Permuted(call, call.Activated(sums, options.activation()), {0, 2, 3, 1});
   // A shape that is computed can only be checked.
   call.Set(call.is_constant(0) ? result
-                               : call.Add("Expand", {result, call.in(0)}));
+                               : call.Add("Reshape", {result, call.in(0)}));
 }
 
 template <Word kOp>
@@ -130,6 +130,7 @@ void Resize(Call& call) {
       call,
       call.Add("Resize", {Image(call), kNoValue, kNoValue, call.in(1)},
                {{"axes", List{2, 3}},
+                {"inlay.by_steps", int64_t{kNearest}},
                 {"mode", kNearest ? "nearest" : "linear"},
                 {"coordinate_transformation_mode", transform},
                 {"nearest_mode",

@@ -94,12 +94,25 @@ void StridedSliceOp(Call& call) {
                      {"shrink_mask", int64_t{options.shrink_mask()}}}));
 }
 
+// Unlike ONNX's, a negative index is out of range. This makes it `size`.
+ValueId FromTheStart(Call& call, ValueId indices, ValueId size) {
+  const ValueId negative = call.Add("Less", {indices, call.Number(0, indices)});
+  return call.Add("Where",
+                  {negative, call.Add("CastLike", {size, indices}), indices});
+}
+
+ValueId Taken(Call& call, ValueId data, ValueId indices, int64_t axis) {
+  const ValueId size =
+      call.Add("Gather", {call.Add("Shape", {data}), call.Scalar(axis)});
+  return call.Add("Gather", {data, FromTheStart(call, indices, size)},
+                  {{"axis", axis}});
+}
+
 void GatherOp(Call& call) {
   const auto& options = call.options<Gather>();
   const int64_t batch_axes = options.batch_axes();
   if (batch_axes == 0)
-    return call.Set(
-        call.Add("Gather", call.all(), {{"axis", int64_t{options.axis()}}}));
+    return call.Set(Taken(call, call.in(0), call.in(1), options.axis()));
   if (batch_axes != options.axis())
     call.Fail(Unsupported("batch_dims is supported only when it is the axis"));
   call.Set(call.Add(
@@ -109,16 +122,11 @@ void GatherOp(Call& call) {
 }
 
 void EmbeddingLookup(Call& call) {
-  call.Set(call.Add("Gather", {call.in(1), call.in(0)}));
+  call.Set(Taken(call, call.in(1), call.in(0), 0));
 }
 
-// Unlike ONNX's, a negative index is out of range.
 void OneHotOp(Call& call) {
-  const ValueId indices = call.in(0);
-  const ValueId negative = call.Add("Less", {indices, call.Number(0, indices)});
-  const ValueId safe = call.Add(
-      "Where",
-      {negative, call.Add("CastLike", {call.in(1), indices}), indices});
+  const ValueId safe = FromTheStart(call, call.in(0), call.in(1));
   call.Set(call.Add(
       "OneHot",
       {safe, call.in(1), call.Add("inlay.Pack", {call.in(3), call.in(2)})},
