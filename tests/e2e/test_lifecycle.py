@@ -49,7 +49,7 @@ def test_missing_file(tmp_path):
 
 
 def test_folder_without_models(tmp_path):
-    assert "no .onnx files" in error_of("serve", tmp_path, *FREE_PORTS)
+    assert "no .onnx, .mnn or .tflite files" in error_of("serve", tmp_path, *FREE_PORTS)
 
 
 @pytest.mark.parametrize("size", [0, 1, 5000])

@@ -41,7 +41,8 @@ def test_requests_are_counted_by_model_and_status():
         assert metrics[f"inlay_{stage}_duration_seconds_count{MODEL}"] == 3
         seconds[stage] = metrics[f"inlay_{stage}_duration_seconds_sum{MODEL}"]
     assert min(seconds.values()) > 0
-    assert seconds["queue"] + seconds["compute"] <= seconds["request"]
+    rounding = 1e-9  # The two sides may be equal.
+    assert seconds["queue"] + seconds["compute"] <= seconds["request"] + rounding
 
 
 def test_each_new_shape_is_planned_once():
