@@ -35,7 +35,11 @@ def mnn(path, inputs):
     for name, port in zip(info["inputNames"], info["inputs"], strict=True):
         layout = expr.NHWC if port.data_format == expr.NHWC else expr.NCHW
         values.append(expr.const(inputs[name], inputs[name].shape, layout, port.dtype))
+    # Reading NC4HW4 would give its packed memory.
+    outputs = [
+        expr.convert(y, expr.NCHW) if y.data_format == expr.NC4HW4 else y
+        for y in module.forward(values)
+    ]
     return {
-        n: y.read().copy()
-        for n, y in zip(info["outputNames"], module.forward(values), strict=True)
+        n: y.read().copy() for n, y in zip(info["outputNames"], outputs, strict=True)
     }

@@ -221,6 +221,20 @@ def test_channels_last_models_from_tflite(tmp_path):
     check(convert(source), lite.inputs, litert(source, lite.inputs))
 
 
+def test_a_quantised_input_is_refused(tmp_path):
+    lite, form = Lite(), {"scale": 0.1, "zero": 3}
+    x = lite.operand(np.zeros((1, 4, 4, 4), "b"), **form)
+    weights = lite.operand(Const(np.ones((4, 3, 3, 4)), "b"), scale=[0.1] * 4)
+    bias = lite.operand(Const(np.ones(4), "i"), scale=[0.01] * 4)
+    strides = options("Conv2D", strideH=1, strideW=1)
+    lite.CONV_2D(
+        x, weights, bias, options=strides, types="b", shape=(1, 4, 4, 4), **form
+    )
+    assert "8-bit input" in error_of(
+        "explain", convert(lite.save(tmp_path / "m.tflite"))
+    )
+
+
 def test_what_is_unsupported_is_named_at_once(tmp_path):
     net = Net()
     y = net.Det(net.RandomUniformLike(f(3, 3)))

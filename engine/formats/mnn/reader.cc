@@ -48,6 +48,12 @@ void AddInput(Call& call) {
   call.Fail(TypeFrom(input.type()).status());
   TensorSpec spec{call.scope().NameOf(call.source().outputs()->Get(0)),
                   TypeFrom(input.type()).value_or(DataType::kFloat32)};
+  if (SizeOf(spec.type) == 1 &&
+      CountOf(call.scope().file.net.descriptions()) > 0) {
+    call.Fail(
+        Unsupported("an 8-bit input is not supported in a file with scales for "
+                    "its tensors"));
+  }
   for (const int64_t size : Listed(input.dims())) {
     (spec.dims ? *spec.dims : spec.dims.emplace())
         .push_back({std::max(size, Dim::kAny)});
