@@ -7,11 +7,17 @@
 #include <string>
 #include <vector>
 
+#include "engine/graph/expansion.h"
 #include "engine/tensor/buffer.h"
 #include "engine/tensor/status.h"
 #include "flatbuffers/flatbuffers.h"
 
 namespace inlay {
+
+// Operators may share their lists, and each use of a subgraph is a copy of it,
+// which may use itself. So a small file could stand for any number.
+inline constexpr int64_t kMaxOperands = 1'000'000;
+inline constexpr int kMaxDepth = 32;
 
 // A list that is absent is empty.
 template <typename T>
@@ -39,6 +45,20 @@ const T& TableOr(const void* table) {
   // An empty list of fields, and a table that points back at it.
   alignas(int32_t) static constexpr uint8_t kEmpty[] = {4, 0, 4, 0, 4, 0, 0, 0};
   return *static_cast<const T*>(table != nullptr ? table : kEmpty + 4);
+}
+
+inline ValueId Squared(Expansion& parts, ValueId x) {
+  return parts.Add("Mul", {x, x});
+}
+
+// Both formats keep TensorFlow's masks for a strided slice.
+template <typename Options>
+Attributes MasksOf(const Options& options) {
+  return {{"begin_mask", int64_t{options.begin_mask()}},
+          {"end_mask", int64_t{options.end_mask()}},
+          {"ellipsis_mask", int64_t{options.ellipsis_mask()}},
+          {"new_axis_mask", int64_t{options.new_axis_mask()}},
+          {"shrink_mask", int64_t{options.shrink_mask()}}};
 }
 
 // The whole of a file, whose tables `verify` has found sound.

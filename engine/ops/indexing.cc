@@ -51,11 +51,8 @@ std::optional<std::vector<Stretch>> AsStretches(IntSpan indices,
 
 absl::Status Gather(Op& op) {
   const Value& data = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Ints given, op.IntInput(2));
-  if (op.has_input(2) && given.size() != 1) return Invalid("expected one axis");
-  INLAY_ASSIGN_OR_RETURN(
-      const int axis,
-      ResolveAxis(given.empty() ? op.Int("axis") : given[0], data.rank()));
+  INLAY_ASSIGN_OR_RETURN(const int64_t given, op.OneInt(2, op.Int("axis")));
+  INLAY_ASSIGN_OR_RETURN(const int axis, ResolveAxis(given, data.rank()));
   if (op.known(1) != nullptr && op.input(1).size() > 0) {
     INLAY_ASSIGN_OR_RETURN(const Ints indices, op.IntInput(1));
     for (const int64_t index : indices) {

@@ -250,9 +250,7 @@ class Emitter {
     const auto* product = step.As<MatMulStep>();
     const auto windows =
         product != nullptr ? AsSmallWindows(program_, step) : std::nullopt;
-    if (!windows || !WinogradPays(windows->height, windows->width,
-                                  windows->channels, product->columns))
-      return false;
+    if (!windows) return false;
     const auto [height, width, channels] = *windows;
     const RowGroup group = GroupOf(*product, step);
     const auto out = Images::Of(group.out, height, width);

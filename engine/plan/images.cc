@@ -89,6 +89,8 @@ std::optional<SmallWindows> AsSmallWindows(const Program& program,
   const int64_t channels = form.depth / 9;
   if (window != View(0, {3, 3, channels}, {down.stride, across.stride, 1}))
     return std::nullopt;
+  if (!WinogradPays(down.extent, across.extent, channels, form.columns))
+    return std::nullopt;
   return SmallWindows{down.extent, across.extent, channels};
 }
 
@@ -101,11 +103,7 @@ std::optional<StripSteps> AsStripSteps(const Program& program,
     return std::nullopt;
   // Whether strips fit can depend on the batch, and their bits are a plain
   // product's.
-  if (const auto small = AsSmallWindows(program, *steps[0]);
-      small && WinogradPays(small->height, small->width, small->channels,
-                            steps[0]->As<MatMulStep>()->columns)) {
-    return std::nullopt;
-  }
+  if (AsSmallWindows(program, *steps[0])) return std::nullopt;
   StripSteps found{steps[0], steps[2], nullptr, 3};
   const auto is_private = [&](TensorId tensor, int users) {
     return program.tensors[tensor].home == Program::Home::kTemporary &&

@@ -17,6 +17,7 @@ struct SmallWindows {
   int64_t channels;
 };
 
+// None unless Winograd's method pays for them.
 std::optional<SmallWindows> AsSmallWindows(const Program& program,
                                            const Step& product);
 

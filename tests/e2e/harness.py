@@ -1,6 +1,7 @@
 """Runs the built program, and builds models for it."""
 
 import contextlib
+import itertools
 import os
 import re
 import subprocess
@@ -224,3 +225,16 @@ NUMPY_TYPES = [
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *(f"float{bits}" for bits in (16, 32, 64)),
 ]
+
+
+def load_each_damage(path):
+    """Loads a model with one byte changed, in many ways. The server must live on."""
+    whole = path.read_bytes()
+    with serve(
+        path.parent, "--model-control-mode=explicit", "--memory-limit=100MB"
+    ) as server:
+        for at, byte in itertools.product(range(0, len(whole), 2), b"\0\xff"):
+            path.write_bytes(whole[:at] + bytes([byte]) + whole[at + 1 :])
+            with contextlib.suppress(InferenceServerException):
+                server.client.load_model(path.stem)
+        assert server.client.is_server_live()

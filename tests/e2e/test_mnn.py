@@ -1,8 +1,5 @@
 """MNN files that its own converter makes from ONNX and TFLite, and their answers."""
 
-import contextlib
-import itertools
-
 import harness
 import numpy as np
 import onnx
@@ -246,18 +243,9 @@ def test_what_is_unsupported_is_named_at_once(tmp_path):
 def test_damaged_files_never_stop_the_server(tmp_path):
     net = Net()
     y = net.Reshape(net.Conv(IMAGE, c(2, 6, 1, 1)), ints(2, -1))
-    whole_file = from_onnx(tmp_path, net, y, "--weightQuantBits=8").read_bytes()
+    path = from_onnx(tmp_path, net, y, "--weightQuantBits=8")
     (tmp_path / "m.onnx").unlink()
-    with serve(
-        tmp_path, "--model-control-mode=explicit", "--memory-limit=100MB"
-    ) as server:
-        for at, byte in itertools.product(range(0, len(whole_file), 2), b"\0\xff"):
-            (tmp_path / "m.mnn").write_bytes(
-                whole_file[:at] + bytes([byte]) + whole_file[at + 1 :]
-            )
-            with contextlib.suppress(harness.InferenceServerException):
-                server.client.load_model("m")
-        assert server.client.is_server_live()
+    harness.load_each_damage(path)
 
 
 def from_text(folder, text):

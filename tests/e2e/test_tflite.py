@@ -1,7 +1,5 @@
 """TFLite files, against LiteRT."""
 
-import contextlib
-import itertools
 import re
 
 import harness
@@ -361,14 +359,4 @@ def test_damaged_files_never_stop_the_server(tmp_path):
         IMAGE, Const(f(2, 1, 1, 6)), Const(f(2)), options=window("Conv2D", 0)
     )
     lite.SPLIT(one(3), y, types="ff", options=options("Split", numSplits=2))
-    whole_file = lite.save(tmp_path / "m.tflite").read_bytes()
-    with serve(
-        tmp_path, "--model-control-mode=explicit", "--memory-limit=100MB"
-    ) as server:
-        for at, byte in itertools.product(range(0, len(whole_file), 2), b"\0\xff"):
-            (tmp_path / "m.tflite").write_bytes(
-                whole_file[:at] + bytes([byte]) + whole_file[at + 1 :]
-            )
-            with contextlib.suppress(harness.InferenceServerException):
-                server.client.load_model("m")
-        assert server.client.is_server_live()
+    harness.load_each_damage(lite.save(tmp_path / "m.tflite"))

@@ -14,8 +14,6 @@ const char* NameAt(Call& call, const char* const (&names)[kCount], int code) {
   return "Identity";
 }
 
-ValueId Squared(Call& call, ValueId x) { return call.Add("Mul", {x, x}); }
-
 // A tie goes away from zero, and not to the even side.
 ValueId Rounded(Call& call, ValueId x) {
   const ValueId half = call.Constant(Tensor::Of<float>({}, {0.5F}));

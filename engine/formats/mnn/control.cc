@@ -6,8 +6,6 @@
 namespace inlay::mnn {
 namespace {
 
-constexpr int kMaxDepth = 32;  // A subgraph may use itself.
-
 const Subgraph& Find(Call& call, const flatbuffers::String* name) {
   const auto& subgraphs = call.scope().file.subgraphs;
   const auto found = subgraphs.find(flatbuffers::GetString(name));

@@ -153,12 +153,7 @@ void StridedSliceOp(Call& call) {
   if (options.from_onnx() == 1) return As<"Slice">(call);
   if (call.input_count() != 4)
     call.Fail(Unsupported("expected begins, ends and steps"));
-  call.Set(call.Add("inlay.StridedSlice", call.all(),
-                    {{"begin_mask", int64_t{options.begin_mask()}},
-                     {"end_mask", int64_t{options.end_mask()}},
-                     {"ellipsis_mask", int64_t{options.ellipsis_mask()}},
-                     {"new_axis_mask", int64_t{options.new_axis_mask()}},
-                     {"shrink_mask", int64_t{options.shrink_mask()}}}));
+  call.Set(call.Add("inlay.StridedSlice", call.all(), MasksOf(options)));
 }
 
 // The pads come as a pair for each axis.

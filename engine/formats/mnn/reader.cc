@@ -10,10 +10,6 @@ namespace inlay {
 namespace mnn {
 namespace {
 
-// Operators may share their lists, and each use of a subgraph is a copy of it,
-// so a small file could name any number.
-constexpr int64_t kMaxOperands = 1'000'000;
-
 const Translation* FindTranslation(Kind kind) {
   for (const auto family : {ArithmeticTranslations(), ControlTranslations(),
                             LayerTranslations(), MovementTranslations()}) {

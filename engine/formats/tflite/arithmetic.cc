@@ -34,8 +34,6 @@ void Rsqrt(Call& call) {
   call.Set(call.Add("Reciprocal", {call.Add("Sqrt", call.all())}));
 }
 
-ValueId Squared(Call& call, ValueId x) { return call.Add("Mul", {x, x}); }
-
 void Square(Call& call) { call.Set(Squared(call, call.in(0))); }
 void SquaredDifference(Call& call) {
   call.Set(Squared(call, call.Add("Sub", call.all())));

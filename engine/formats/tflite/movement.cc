@@ -87,11 +87,7 @@ void StridedSliceOp(Call& call) {
                           : call.in(2);
   call.Set(call.Add("inlay.StridedSlice",
                     {call.in(0), call.in(1), end, call.in(3)},
-                    {{"begin_mask", int64_t{options.begin_mask()}},
-                     {"end_mask", int64_t{options.end_mask()}},
-                     {"ellipsis_mask", int64_t{options.ellipsis_mask()}},
-                     {"new_axis_mask", int64_t{options.new_axis_mask()}},
-                     {"shrink_mask", int64_t{options.shrink_mask()}}}));
+                    MasksOf(options)));
 }
 
 // Unlike ONNX's, a negative index is out of range. This makes it `size`.

@@ -16,10 +16,6 @@ namespace {
 using Values = std::vector<ValueId>;
 using Aliases = flatbuffers::Vector<flatbuffers::Offset<Alias>>;
 
-// Each use of a subgraph is a copy of it, and it may use itself.
-constexpr int kMaxDepth = 32;
-constexpr int64_t kMaxOperands = 1'000'000;
-
 const Translation* FindTranslation(const std::string& name) {
   for (const auto family : {ArithmeticTranslations(), LayerTranslations(),
                             MovementTranslations()}) {
@@ -173,10 +169,11 @@ class Reader {
   }
 
   void Write(Call& call, int depth) {
-    if (call.output_count() == 0 && FindTranslation(call.name()) != nullptr)
-      return call.Fail(Invalid("it has no outputs"));
-    if (const Translation* translation = FindTranslation(call.name()))
+    if (const Translation* translation = FindTranslation(call.name())) {
+      if (call.output_count() == 0)
+        return call.Fail(Invalid("it has no outputs"));
       return translation->write(call);
+    }
     if (call.name() != "IF" && call.name() != "WHILE") {
       unsupported_.insert(call.name());
       return;
