@@ -69,6 +69,7 @@ add_library(inlay_engine
   formats/tflite/layers.cc
   formats/tflite/movement.cc
   formats/tflite/reader.cc
+  formats/tflite/signals.cc
   formats/tflite/tensors.cc
   fuse/activations.cc
   fuse/attention.cc

@@ -149,6 +149,13 @@ CASES = [
         f(5, 3),
         options=options("BatchMatMul", adjX=1, adjY=1),
     ),
+    case(
+        "CONV_3D",
+        f(2, 5, 6, 7, 3),
+        Const(f(2, 3, 2, 3, 4)),
+        Const(f(4)),
+        options=window("Conv3D", 0, strideD=1, dilationDFactor=2),
+    ),
     case("SHAPE", IMAGE, types="i", options=options("Shape", outType=2)),
     case("RANK", IMAGE, types="i"),
     case("RESHAPE", IMAGE, np.int32([-1, 4])),
@@ -225,10 +232,71 @@ def test_operator(tmp_path, op, operands, settings):
     lite.check(tmp_path)
 
 
+PARTS = ["COMPLEX_ABS", "REAL", "IMAG"]
+
+
+@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("lengths", [(1, 16), (4, 8)])
+def test_a_spectrum(tmp_path, part, lengths):
+    lite = Lite()
+    x = lite.RFFT2D(f(3, 3, 12), i32(*lengths), types="F")
+    x = lite.RESHAPE(x, i32(3, -1, 1), types="F")
+    getattr(lite, part)(
+        lite.SQUEEZE(x, types="F", options=options("Squeeze", squeezeDims=[-1]))
+    )
+    lite.check(tmp_path)
+
+
+def test_other_operators_refuse_complex_numbers(tmp_path):
+    lite = Lite()
+    x = lite.RFFT2D(f(1, 8), i32(1, 8), types="F")
+    lite.REAL(lite.MUL(x, x, types="F"))
+    assert "not supported on complex" in error_of(
+        "explain", lite.save(tmp_path / "m.tflite")
+    )
+
+
+@pytest.mark.parametrize(("time_major", "limit"), [(False, 0.4), (True, 0)])
+def test_the_fused_lstm(tmp_path, time_major, limit):
+    lite = Lite()
+
+    def gates(*shape):
+        return [Const(f(*shape)) for _ in range(4)]
+
+    state = [
+        lite.tensor("f", (7 if time_major else 2, 5), isVariable=True) for _ in "hc"
+    ]
+    lite.UNIDIRECTIONAL_SEQUENCE_LSTM(
+        f(2, 7, 3),
+        *gates(5, 3),
+        *gates(5, 5),
+        *[None] * 3,
+        *gates(5),
+        None,
+        None,
+        *state,
+        *[None] * 4,
+        options=options(
+            "UnidirectionalSequenceLSTM",
+            fusedActivationFunction=4,
+            cellClip=limit,
+            timeMajor=time_major,
+        ),
+    )
+    lite.check(tmp_path)
+
+
 def test_every_listed_operator_has_a_case():
     rows = re.findall(r"TFLite's .*", (harness.ROOT / "docs/operators.md").read_text())
     listed = set(re.findall(r"`([A-Z0-9_]+)`", "".join(rows)))
-    assert listed - {case.id for case in CASES} == {"IF", "WHILE", "QUANTIZE"}
+    assert listed - {case.id for case in CASES} == {
+        "IF",
+        "WHILE",
+        "QUANTIZE",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "RFFT2D",
+        *PARTS,
+    }
 
 
 def test_a_negative_index_is_out_of_range(tmp_path):

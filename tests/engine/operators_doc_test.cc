@@ -28,7 +28,8 @@ std::string Rows() {
   const std::pair<const char*, absl::Span<const tflite::Translation>>
       families[] = {{"arithmetic", tflite::ArithmeticTranslations()},
                     {"layers", tflite::LayerTranslations()},
-                    {"movement", tflite::MovementTranslations()}};
+                    {"movement", tflite::MovementTranslations()},
+                    {"signals", tflite::SignalTranslations()}};
   for (const auto& [title, translations] : families) {
     absl::StrAppend(&rows, "| TFLite's ", title, " |");
     for (const auto& [name, write] : translations)
@@ -37,8 +38,8 @@ std::string Rows() {
   }
   rows += "| TFLite's control flow | `IF` `WHILE` |\n| MNN |";
   for (const auto family :
-       {mnn::ArithmeticTranslations(), mnn::LayerTranslations(),
-        mnn::MovementTranslations()}) {
+       {mnn::ArithmeticTranslations(), mnn::ControlTranslations(),
+        mnn::LayerTranslations(), mnn::MovementTranslations()}) {
     for (const auto& [kind, write] : family)
       absl::StrAppend(&rows, " `", EnumNameKind(kind), "`");
   }

@@ -117,11 +117,18 @@ void BinaryOp(Call& call) {
 void EltwiseOp(Call& call) {
   constexpr const char* kNames[] = {"Mul", "Sum", "Max", "Sub"};
   const auto* factors = call.options<Eltwise>().factors();
-  if (factors != nullptr &&
-      std::count(factors->begin(), factors->end(), 1.0F) != CountOf(factors))
-    call.Fail(Unsupported("coefficients are not supported"));
-  call.Set(call.Add(NameAt(call, kNames, call.options<Eltwise>().operation()),
-                    call.all()));
+  const int operation = call.options<Eltwise>().operation();
+  std::vector<ValueId> terms = call.all();
+  for (int64_t i = 0; i < CountOf(factors); ++i) {
+    if (factors->Get(i) == 1) continue;
+    if (operation != 1 || CountOf(factors) != std::ssize(terms))
+      return call.Fail(
+          Invalid("only a sum has coefficients, one for each input"));
+    terms[i] = call.Add(
+        "Mul",
+        {terms[i], call.Constant(Tensor::Of<float>({}, {factors->Get(i)}))});
+  }
+  call.Set(call.Add(NameAt(call, kNames, operation), terms));
 }
 
 void ReluOp(Call& call) {

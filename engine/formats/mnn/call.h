@@ -44,6 +44,8 @@ struct Scope {
   const Strings* names;
   int depth = 0;
   std::map<int64_t, Operand> tensors;
+  // How a float tensor is rounded around a convolution, in a calibrated model.
+  std::map<int64_t, const Steps*> steps;
 };
 
 class Call : public Expansion {

@@ -18,11 +18,12 @@ const Subgraph& Find(Call& call, const flatbuffers::String* name) {
 // One use of a subgraph.
 class Inner {
  public:
-  Inner(Call& call, const flatbuffers::String* name)
+  // It is written into a graph of its own, or else into `host`.
+  Inner(Call& call, const flatbuffers::String* name, Graph* host = nullptr)
       : call_(call),
         source_(Find(call, name)),
-        scope_{call.scope().file, *graph_, source_.tensor_names(),
-               call.scope().depth + 1} {
+        scope_{call.scope().file, host != nullptr ? *host : *graph_,
+               source_.tensor_names(), call.scope().depth + 1} {
     for (int i = 0; i < CountOf(source_.tensor_names()); ++i)
       by_name_.emplace(scope_.NameOf(i), i);
     scope_.file.operands += std::ssize(by_name_);
@@ -48,6 +49,18 @@ class Inner {
 
   void Bind(int64_t tensor, const Operand& operand) {
     scope_.tensors[tensor] = operand;
+  }
+
+  // Gives each of the names in `aliases` the operand in its place.
+  void BindAll(const flatbuffers::Vector<flatbuffers::Offset<Names>>& aliases,
+               const std::vector<Operand>& operands) {
+    for (size_t i = 0; i < aliases.size(); ++i) {
+      const Strings* names = aliases.Get(i)->names();
+      scope_.file.operands += CountOf(names);
+      for (int n = 0;
+           n < CountOf(names) && scope_.file.operands <= kMaxOperands; ++n)
+        Bind(Tensor(names->Get(n)), operands[i]);
+    }
   }
 
   Operand Result(int64_t tensor) {
@@ -95,12 +108,10 @@ inlay::Subgraph Branch(Call& call, const flatbuffers::String* name, int side,
                        std::vector<Operand>& results) {
   const auto& options = call.options<If>();
   Inner inner(call, name);
-  for (int i = 1; i < CountOf(options.inputs()); ++i) {
-    const Operand input = inner.AddInput(call.operand(i));
-    const Strings* names = options.inputs()->Get(i)->names();
-    for (int n = 0; n < CountOf(names); ++n)
-      inner.Bind(inner.Tensor(names->Get(n)), input);
-  }
+  std::vector<Operand> inputs(call.input_count());
+  for (size_t i = 1; i < inputs.size(); ++i)
+    inputs[i] = inner.AddInput(call.operand(i));
+  inner.BindAll(*options.inputs(), inputs);
   inner.Write();
   for (int i = 0; i < CountOf(options.outputs()); ++i) {
     const Strings* names = options.outputs()->Get(i)->names();
@@ -130,11 +141,8 @@ void IfOp(Call& call) {
 }
 
 // ONNX's Loop, with a count and a truth value that are int32.
-void WhileOp(Call& call) {
+void CountedLoop(Call& call) {
   const auto& options = call.options<While>();
-  if (options.body() == nullptr || options.condition() != nullptr)
-    return call.Fail(
-        Unsupported("only the loops that come from ONNX's Loop are supported"));
   Inner inner(call, options.body());
   const std::vector<int64_t> takes = Listed(inner.source().inputs());
   const std::vector<int64_t> gives = Listed(inner.source().outputs());
@@ -164,6 +172,85 @@ void WhileOp(Call& call) {
   }
   call.AddTo(DefineAll(call, results), "Loop", inputs,
              {{"body", inner.graph()}});
+}
+
+// Writes a loop's condition on `state` into `host`.
+ValueId Condition(Call& call, const std::vector<Operand>& state, Graph& host) {
+  const auto& options = call.options<While>();
+  Inner inner(call, options.condition(), &host);
+  inner.BindAll(*options.inputs(), state);
+  inner.Write();
+  const std::vector<int64_t> gives = Listed(inner.source().outputs());
+  return inner
+      .Cast(inner.Result(gives.empty() ? INT64_MIN : gives[0]), DataType::kBool)
+      .value;
+}
+
+// TensorFlow's loop. Every input is carried, and its condition is found before
+// the loop and at the end of each turn.
+void ConditionalLoop(Call& call) {
+  const auto& options = call.options<While>();
+  if (call.input_count() == 0 ||
+      CountOf(call.source().inputs()) != CountOf(options.inputs()) ||
+      CountOf(call.source().outputs()) != CountOf(options.outputs()))
+    return call.Fail(Invalid("its operands do not match its aliases"));
+  Inner body(call, options.body());
+  body.AddInput({.type = DataType::kInt64});
+  body.AddInput({.type = DataType::kBool});
+  std::vector<Operand> first;
+  std::vector<Operand> state;
+  for (size_t i = 0; i < call.input_count(); ++i)
+    state.push_back(body.AddInput(first.emplace_back(call.operand(i))));
+  body.BindAll(*options.inputs(), state);
+  body.Write();
+  if (!call.scope().file.status.ok()) return;
+
+  std::multimap<std::string, size_t> places;  // In the state, by name.
+  for (size_t i = 0; i < state.size(); ++i) {
+    const Strings* names = options.inputs()->Get(i)->names();
+    for (int n = 0; n < CountOf(names); ++n)
+      places.emplace(names->Get(n)->str(), i);
+  }
+  std::map<std::string, size_t>
+      updated;  // The place that a result has gone to.
+  for (int u = 0; u < CountOf(options.updates()); ++u) {
+    const Strings* pair = options.updates()->Get(u)->names();
+    if (CountOf(pair) != 2)
+      return call.Fail(Invalid("an update is not a pair"));
+    const Operand result = body.Result(body.Tensor(pair->Get(0)));
+    for (auto node = places.extract(pair->Get(1)->str()); node;
+         node = places.extract(node.key())) {
+      CheckAlike(call, state[node.mapped()], result);
+      state[node.mapped()] = result;
+      updated[pair->Get(0)->str()] = updated[node.key()] = node.mapped();
+    }
+  }
+  updated.insert(places.begin(), places.end());
+
+  body.AddOutput({Condition(call, state, *body.graph()), DataType::kBool});
+  std::vector<ValueId> inputs = {kNoValue,
+                                 Condition(call, first, call.graph())};
+  std::vector<ValueId> outputs;
+  for (size_t i = 0; i < state.size(); ++i) {
+    body.AddOutput(state[i]);
+    inputs.push_back(first[i].value);
+    outputs.push_back(first[i].value = call.NewValue());
+  }
+  call.AddTo(outputs, "Loop", inputs, {{"body", body.graph()}});
+  for (size_t i = 0; i < call.output_count(); ++i) {
+    const auto place = updated.find(options.outputs()->Get(i)->str());
+    if (place == updated.end())
+      return call.Fail(
+          Unsupported("an output that is not carried is not supported"));
+    call.Define(first[place->second], i);
+  }
+}
+
+void WhileOp(Call& call) {
+  const auto& options = call.options<While>();
+  if (options.body() == nullptr)
+    return call.Fail(Unsupported("loops over regions are not supported"));
+  options.condition() != nullptr ? ConditionalLoop(call) : CountedLoop(call);
 }
 
 constexpr Translation kTranslations[] = {{Kind::If, IfOp},

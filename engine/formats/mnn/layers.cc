@@ -1,4 +1,6 @@
 // MNN's products, norms and operators on images.
+#include <cmath>
+
 #include "engine/formats/mnn/call.h"
 
 namespace inlay::mnn {
@@ -52,16 +54,43 @@ ValueId Convolved(Call& call, ValueId image, ValueId weights, ValueId bias) {
                   attributes);
 }
 
+// To the nearest of its steps. With none, it is unchanged.
+ValueId Stepped(Call& call, ValueId x, const Steps* steps) {
+  if (steps == nullptr) return x;
+  const auto real = [&](float step) {
+    return (step - steps->zero()) * steps->scale();
+  };
+  if (!(std::abs(steps->zero()) <= 128) || steps->zero() == 128)
+    call.Fail(Invalid("a zero point is not an int8"));
+  const ValueId scale = call.Constant(Tensor::Of<float>({}, {steps->scale()}));
+  const ValueId zero = call.Cast(
+      call.Constant(Tensor::Of<float>({}, {steps->zero()})), DataType::kInt8);
+  x = call.Add(
+      "Clip", {x},
+      {{"min", real(steps->least())}, {"max", real(steps->greatest())}});
+  return call.Add("DequantizeLinear",
+                  {call.Add("QuantizeLinear", {x, scale, zero}), scale, zero});
+}
+
 void ConvolutionOp(Call& call) {
   const auto& options = call.options<Convolution>();
+  const auto steps_of = [&](const flatbuffers::Vector<int32_t>* tensors) {
+    const auto& steps = call.scope().steps;
+    const auto found =
+        CountOf(tensors) > 0 ? steps.find(tensors->Get(0)) : steps.end();
+    return found != steps.end() ? found->second : nullptr;
+  };
+  const Steps* before = steps_of(call.source().inputs());
+  const Steps* after = steps_of(call.source().outputs());
   Weights& weights = call.weights();
-  ValueId result =
-      Convolved(call, call.Image(), call.Constant(weights.Filters(options)),
-                call.Constant(weights.Bias(options)));
+  ValueId result = Convolved(call, Stepped(call, call.Image(), before),
+                             call.Constant(weights.Filters(options)),
+                             call.Constant(weights.Bias(options)));
   const Window& window = TableOr<Window>(options.window());
   if (window.relu6())
     result = call.Add("Clip", {result}, {{"min", 0.0F}, {"max", 6.0F}});
-  call.SetImage(window.relu() ? call.Add("Relu", {result}) : result);
+  if (window.relu()) result = call.Add("Relu", {result});
+  call.SetImage(Stepped(call, result, after));
 }
 
 // An int8 image as NCHW floats, times each channel's scale if `form` has those.
@@ -160,6 +189,27 @@ void Pooling3D(Call& call) {
   SetGlobal(call, call.options<Pool3D>().averages());
 }
 
+template <typename Options>
+ValueId ScaledSizes(Call& call, const Options& options) {
+  const ValueId lengths =
+      call.Cast(call.Add("Shape", {call.Image()}, {{"start", int64_t{2}}}),
+                DataType::kFloat32);
+  return call.Cast(
+      call.Add("Mul",
+               {lengths, call.Constant(Tensor::Of<float>(
+                             {2}, {options.scale_y(), options.scale_x()}))}),
+      DataType::kInt64);
+}
+
+void ResizeOp(Call& call) {
+  call.SetImage(call.Add("Resize",
+                         {call.Image(), kNoValue, kNoValue,
+                          ScaledSizes(call, call.options<Resize>())},
+                         {{"axes", List{2, 3}},
+                          {"mode", "linear"},
+                          {"coordinate_transformation_mode", "asymmetric"}}));
+}
+
 void InterpOp(Call& call) {
   enum Method : uint8_t { kNearest = 1, kLinear = 2, kRounded = 4 };
   const auto& options = call.options<Interp>();
@@ -196,14 +246,7 @@ void InterpOp(Call& call) {
              options.height() != 0) {
     sizes = call.List({options.height(), options.width()});
   } else if (sizes == kNoValue) {
-    const ValueId lengths =
-        call.Cast(call.Add("Shape", {call.Image()}, {{"start", int64_t{2}}}),
-                  DataType::kFloat32);
-    sizes = call.Cast(
-        call.Add("Mul",
-                 {lengths, call.Constant(Tensor::Of<float>(
-                               {2}, {options.scale_y(), options.scale_x()}))}),
-        DataType::kInt64);
+    sizes = ScaledSizes(call, options);
   }
   attributes["inlay.by_steps"] = int64_t{plain && scales == kNoValue};
   call.SetImage(
@@ -235,6 +278,19 @@ void ScaleOp(Call& call) {
 void PReluOp(Call& call) {
   call.SetImage(ByChannel(call, "PRelu", call.Image(),
                           call.weights().List(call.options<PRelu>().slopes())));
+}
+
+void NormalizeOp(Call& call) {
+  const auto& options = call.options<Normalize>();
+  const ValueId x = call.Image();
+  const ValueId sum = call.Add(
+      "ReduceSumSquare",
+      {x, call.List(options.across_pixels() != 0 ? List{1, 2, 3} : List{1})});
+  const ValueId norm =
+      call.Add("Sqrt", {call.Add("Add", {sum, call.Constant(Tensor::Of<float>(
+                                                  {}, {options.epsilon()}))})});
+  call.SetImage(ByChannel(call, "Mul", call.Add("Div", {x, norm}),
+                          call.weights().List(options.scale())));
 }
 
 void LayerNormOp(Call& call) {
@@ -312,9 +368,11 @@ constexpr Translation kTranslations[] = {
     {Kind::LRN, LocalNormalization},
     {Kind::LayerNorm, LayerNormOp},
     {Kind::MatMul, MatMul<Product>},
+    {Kind::Normalize, NormalizeOp},
     {Kind::PReLU, PReluOp},
     {Kind::Pooling, Pooling},
     {Kind::Pooling3D, Pooling3D},
+    {Kind::Resize, ResizeOp},
     {Kind::Scale, ScaleOp},
     {Kind::SpaceToDepth, Blocks<"SpaceToDepth">},
 };

@@ -1,4 +1,6 @@
 // MNN's operators that move data, or that give shapes.
+#include <numeric>
+
 #include "engine/formats/mnn/call.h"
 
 namespace inlay::mnn {
@@ -189,6 +191,46 @@ void ScatterNd(Call& call) {
   call.Define(result);
 }
 
+void GatherNdOp(Call& call) {
+  call.Set(call.Add("GatherND", call.all(),
+                    {{"batch_dims", int64_t{call.options<Axis>().axis()}}}));
+}
+
+// Its inputs are indices, a depth, and the values for on and off.
+void OneHotOp(Call& call) {
+  const ValueId values =
+      call.Add("Concat",
+               {call.Add("Reshape", {call.in(3), call.List({1})}),
+                call.Add("Reshape", {call.in(2), call.List({1})})},
+               {{"axis", int64_t{0}}});
+  call.Define({call.Add("OneHot", {call.in(0), call.in(1), values},
+                        {{"axis", int64_t{call.options<OneHot>().axis()}}}),
+               call.operand(2).type, call.operand(0).layout});
+}
+
+void Where(Call& call) {
+  call.SetAs(call.Add("Transpose", {call.Add("NonZero", call.all())}),
+             DataType::kInt32);
+}
+
+// From its axis on, the first input is cut to the second's sizes.
+void CropOp(Call& call) {
+  constexpr int kImageRank = 4;
+  const auto& options = call.options<Crop>();
+  const List offsets = Listed(options.offsets());
+  if (options.axis() < 0 || options.axis() >= kImageRank)
+    return call.Fail(Unsupported("it is supported only on an image's axes"));
+  List starts(kImageRank - options.axis(), offsets.empty() ? 0 : offsets[0]);
+  if (offsets.size() > 1) starts = offsets;
+  List axes(kImageRank - options.axis());
+  std::iota(axes.begin(), axes.end(), options.axis());
+  const ValueId sizes =
+      call.Add("Shape", {call.in(1)}, {{"start", int64_t{options.axis()}}});
+  call.Set(call.Add(
+      "Slice", {call.in(0), call.List(starts),
+                call.Add("Add", {call.List(starts), sizes}), call.List(axes)}));
+}
+
 void Fill(Call& call) {
   call.Define({call.Add("inlay.Fill", call.all()), call.operand(1).type,
                call.source().layout()});
@@ -214,14 +256,17 @@ constexpr Translation kTranslations[] = {
     {Kind::Concat, Concat},
     {Kind::Const, Const},
     {Kind::ConvertTensor, ConvertTensor},
+    {Kind::Crop, CropOp},
     {Kind::ExpandDims, ExpandDimsOp},
     {Kind::EyeLike, As<"EyeLike">},
     {Kind::Fill, Fill},
     {Kind::Flatten, FlattenOp},
     {Kind::Gather, GatherOp},
     {Kind::GatherElements, Gathering<"GatherElements">},
+    {Kind::GatherND, GatherNdOp},
     {Kind::GatherV2, GatherOp},
     {Kind::Identity, As<"Identity">},
+    {Kind::OneHot, OneHotOp},
     {Kind::Pack, PackOp},
     {Kind::Padding, Padding},
     {Kind::Permute, Transpose},
@@ -241,6 +286,7 @@ constexpr Translation kTranslations[] = {
     {Kind::Transpose, Transpose},
     {Kind::Unpack, Unpack},
     {Kind::Unsqueeze, Squeezing<"Unsqueeze">},
+    {Kind::Where, Where},
     {Kind::ZeroGrad, As<"inlay.ZerosLike">},
     {Kind::ZerosLike, As<"inlay.ZerosLike">},
 };

@@ -129,6 +129,11 @@ absl::StatusOr<Graph> ReadMnn(ModelSource& source) {
   INLAY_RETURN_IF_ERROR(mnn::CheckOperators(file));
   Graph graph;
   mnn::Scope scope{file, graph, net.tensor_names()};
+  for (int i = 0; i < CountOf(net.descriptions()); ++i) {
+    const mnn::Description& description = *net.descriptions()->Get(i);
+    if (description.steps() != nullptr && description.steps()->scale() > 0)
+      scope.steps[description.tensor()] = description.steps();
+  }
   scope.Write(net.operators());
   INLAY_RETURN_IF_ERROR(file.status);
   INLAY_RETURN_IF_ERROR(mnn::AddOutputs(net, scope));

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace inlay::tflite {
+namespace {
+
+constexpr int kComplexType = 8;
+
+}  // namespace
 
 const TensorInfo* Scope::Info(int64_t tensor) {
   const absl::StatusOr<const TensorInfo*> info =
@@ -25,7 +30,25 @@ ValueId Scope::Find(int64_t tensor) {
              graph_.AddConstant(constant.value_or(Tensor()), name);
 }
 
+bool Call::is_complex(size_t i) {
+  const TensorInfo* info =
+      InputTensor(i) < 0 ? nullptr : scope_.Info(InputTensor(i));
+  return info != nullptr && info->type() == kComplexType;
+}
+
+bool Call::is_variable(size_t i) {
+  const TensorInfo* info = scope_.Info(InputTensor(i));
+  return info != nullptr && info->is_variable();
+}
+
+ValueId Call::parts(size_t i) {
+  if (!is_complex(i)) Fail(Invalid("expected complex numbers"));
+  return scope_.Find(InputTensor(i));
+}
+
 ValueId Call::stored(size_t i) {
+  if (is_complex(i))
+    Fail(Unsupported("it is not supported on complex numbers"));
   return InputTensor(i) < 0 ? kNoValue : scope_.Find(InputTensor(i));
 }
 
@@ -116,9 +139,14 @@ void Call::SetAll(const std::vector<ValueId>& values) {
   for (size_t i = 0; i < values.size(); ++i) Set(values[i], i);
 }
 
-void Call::SetStored(ValueId value, size_t i) {
+void Call::SetStored(ValueId value, size_t i) { Define(value, i, false); }
+void Call::SetParts(ValueId value) { Define(value, 0, true); }
+
+void Call::Define(ValueId value, size_t i, bool complex) {
   if (value == kNoValue) Fail(Invalid("an input is missing"));
   if (OutputInfo(i) == nullptr) return;
+  if ((OutputInfo(i)->type() == kComplexType) != complex)
+    Fail(Unsupported("its output's type is not supported"));
   scope_.Define(source_.outputs()->Get(i), value);
   scope_.producers_[source_.outputs()->Get(i)] = {&source_, &label_};
 }

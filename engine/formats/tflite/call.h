@@ -64,9 +64,15 @@ class Call : public Expansion {
   ValueId in(size_t i);
   std::vector<ValueId> all();
 
+  // A complex input has its two parts on one more axis, so only the operators
+  // that know of those may read it. `parts` fails for any other input.
+  bool is_complex(size_t i);
+  ValueId parts(size_t i);
+
   // What the file declares.
   std::vector<int64_t> shape(size_t i);
   int64_t output_type(size_t i = 0);
+  bool is_variable(size_t i);
 
   // The integers of an input that must be a constant; the one integer of such.
   std::vector<int64_t> Integers(size_t i);
@@ -86,12 +92,14 @@ class Call : public Expansion {
   void Set(ValueId value, size_t i = 0);
   void SetAll(const std::vector<ValueId>& values);
   void SetStored(ValueId value, size_t i);
+  void SetParts(ValueId value);
 
  private:
   int64_t InputTensor(size_t i) const {
     return i < input_count() ? source_.inputs()->Get(i) : -1;
   }
   const TensorInfo* OutputInfo(size_t i);
+  void Define(ValueId value, size_t i, bool complex);
   ValueId Convert(const char* op, ValueId value, const TensorInfo* tensor,
                   Attributes attributes);
 
@@ -108,6 +116,7 @@ struct Translation {
 absl::Span<const Translation> ArithmeticTranslations();
 absl::Span<const Translation> LayerTranslations();
 absl::Span<const Translation> MovementTranslations();
+absl::Span<const Translation> SignalTranslations();
 
 // For an operator that the engine has, with the same inputs.
 template <Word kOp>

@@ -109,6 +109,22 @@ void TransposedConvolution(Call& call) {
                                : call.Add("Reshape", {result, call.in(0)}));
 }
 
+void Convolution3D(Call& call) {
+  const auto& options = call.options<Conv3D>();
+  Attributes attributes = WindowOf(options);
+  attributes["strides"] =
+      List{options.stride_z(), options.stride_y(), options.stride_x()};
+  attributes["dilations"] =
+      List{options.dilation_z(), options.dilation_y(), options.dilation_x()};
+  const ValueId sums =
+      call.Add("Conv",
+               {Permuted(call, call.in(0), {0, 4, 1, 2, 3}),
+                Permuted(call, call.in(1), {4, 3, 0, 1, 2}), call.in(2)},
+               attributes);
+  call.Set(Permuted(call, call.Activated(sums, options.activation()),
+                    {0, 2, 3, 4, 1}));
+}
+
 template <Word kOp>
 void Pooling(Call& call) {
   const auto& options = call.options<Pool>();
@@ -186,6 +202,7 @@ constexpr Translation kTranslations[] = {
     {"BATCH_MATMUL", BatchMatMul},
     {"BATCH_TO_SPACE_ND", BatchToSpace},
     {"CONV_2D", Convolution},
+    {"CONV_3D", Convolution3D},
     {"DEPTHWISE_CONV_2D", Convolution},
     {"DEPTH_TO_SPACE", Blocks<"DepthToSpace", DepthToSpace>},
     {"FULLY_CONNECTED", FullyConnected},

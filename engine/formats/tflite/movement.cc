@@ -16,14 +16,21 @@ void ReshapeOp(Call& call) {
   const bool given = call.stored(1) != kNoValue && call.shape(1).size() == 1;
   const ValueId shape =
       given ? call.in(1) : call.List(Listed(call.options<Reshape>().shape()));
-  call.Set(
-      call.Add("Reshape", {call.in(0), shape}, {{"allowzero", int64_t{1}}}));
+  const Attributes literal = {{"allowzero", int64_t{1}}};
+  if (!call.is_complex(0))
+    return call.Set(call.Add("Reshape", {call.in(0), shape}, literal));
+  const ValueId with_parts =
+      call.Add("Concat", {shape, call.Add("CastLike", {call.List({2}), shape})},
+               {{"axis", int64_t{0}}});
+  call.SetParts(call.Add("Reshape", {call.parts(0), with_parts}, literal));
 }
 
 void SqueezeOp(Call& call) {
-  call.Set(call.Add(
-      "Squeeze",
-      {call.in(0), call.List(Listed(call.options<Squeeze>().axes()))}));
+  std::vector<int64_t> axes = Listed(call.options<Squeeze>().axes());
+  if (!call.is_complex(0))
+    return call.Set(call.Add("Squeeze", {call.in(0), call.List(axes)}));
+  for (int64_t& axis : axes) axis -= axis < 0;
+  call.SetParts(call.Add("Squeeze", {call.parts(0), call.List(axes)}));
 }
 
 void TransposeOp(Call& call) {

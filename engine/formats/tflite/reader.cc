@@ -18,7 +18,7 @@ using Aliases = flatbuffers::Vector<flatbuffers::Offset<Alias>>;
 
 const Translation* FindTranslation(const std::string& name) {
   for (const auto family : {ArithmeticTranslations(), LayerTranslations(),
-                            MovementTranslations()}) {
+                            MovementTranslations(), SignalTranslations()}) {
     const auto* found = std::ranges::find(family, name, &Translation::name);
     if (found != family.end()) return found;
   }
