@@ -21,6 +21,7 @@ class Server:
     pid: int
     address: str
     metrics_url: str
+    http_address: str
 
     def load(self, model: str, seconds: float, *flags: str) -> Any:
         """The report of `inlay bench --server`."""
@@ -47,18 +48,20 @@ def started(*command: object) -> Iterator[Server]:
     parts = [str(part) for part in command]
     with subprocess.Popen(parts, stderr=subprocess.PIPE, text=True) as process:
         try:
-            addresses = {"metrics": ""}
+            addresses = {"metrics": "", "HTTP": ""}
             for line in process.stderr or []:
                 addresses |= dict(re.findall(r"serving (\w+) on (\S+)", line))
                 if "gRPC" in addresses:
                     break
-            yield Server(process.pid, addresses["gRPC"], addresses["metrics"])
+            yield Server(
+                process.pid, addresses["gRPC"], addresses["metrics"], addresses["HTTP"]
+            )
         finally:
             process.terminate()
 
 
 def served(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
-    ports = ["--grpc-port=0", "--metrics-port=0"]
+    ports = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
     return started(BUILD / "inlay", "serve", model, *ports, *flags)
 
 

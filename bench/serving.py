@@ -1,8 +1,10 @@
 """The suites that measure the server: its overhead, batching and overload."""
 
 import itertools
+import json
 import pickle
 import statistics
+import struct
 import sys
 import tempfile
 import time
@@ -17,6 +19,7 @@ from onnx import numpy_helper
 from report import LENGTHS, Settings, image, row, shape_flags, table, text
 from servers import Server, echo_of, served, triton_inputs
 from timing import Arrays, Comparison, alternate, median_ms, output_of
+from tritonclient.grpc import service_pb2
 
 CLIENTS = "--concurrency=16"
 MIXED = "--shape=input_ids=1x" + ",".join(map(str, LENGTHS))
@@ -251,4 +254,70 @@ def overload(settings: Settings) -> None:
         )
 
 
-SUITES = (grpc, overhead, batching, overload)
+def h2load_rate(
+    server: Server, clients: int, seconds: float, body: bytes, *flags: str
+) -> float:
+    """The server counts the answers, since h2load cannot see gRPC's status."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(body)
+        file.flush()
+        _, before = server.sum_and_count("request_duration_seconds")
+        output_of(
+            "h2load",
+            f"-c{clients}",
+            f"-D{seconds * 1000:.0f}ms",
+            "-d",
+            file.name,
+            *flags,
+        )
+    time.sleep(0.2)  # For the requests that it abandoned.
+    return (server.sum_and_count("request_duration_seconds")[1] - before) / seconds
+
+
+def grpc_beside_http(settings: Settings, inputs: Arrays, clients: int) -> Comparison:
+    tensors: list[dict[str, Any]] = [
+        {"name": k, "datatype": "INT64", "shape": v.shape} for k, v in inputs.items()
+    ]
+    raw = [array.tobytes() for array in inputs.values()]
+    message = service_pb2.ModelInferRequest(
+        model_name="minilm", inputs=tensors, raw_input_contents=raw
+    ).SerializeToString()
+    for tensor, data in zip(tensors, raw, strict=True):
+        tensor["parameters"] = {"binary_data_size": len(data)}
+    head = json.dumps({"inputs": tensors, "parameters": {"binary_data_output": True}})
+    with served(settings.folder / "minilm.onnx") as server:
+        load = (server, clients, settings.seconds * 3)
+        return alternate(
+            lambda: h2load_rate(
+                *load,
+                struct.pack(">BI", 0, len(message)) + message,
+                "-Hcontent-type:application/grpc",
+                "-Hte:trailers",
+                f"http://{server.address}/inference.GRPCInferenceService/ModelInfer",
+            ),
+            lambda: h2load_rate(
+                *load,
+                b"".join([head.encode(), *raw]),
+                "--h1",
+                f"-HInference-Header-Content-Length:{len(head)}",
+                f"http://{server.http_address}/v2/models/minilm/infer",
+            ),
+            settings.rounds,
+        )
+
+
+def http(settings: Settings) -> None:
+    table(
+        "HTTP with binary tensors, MiniLM",
+        "Tokens",
+        "Clients",
+        "gRPC /s",
+        "HTTP /s",
+        "Ratio",
+        "Spread",
+    )
+    for tokens, clients in itertools.product((16, 128), (1, 16)):
+        row(tokens, clients, *grpc_beside_http(settings, text(tokens), clients).cells())
+
+
+SUITES = (grpc, overhead, batching, overload, http)

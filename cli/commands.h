@@ -16,9 +16,20 @@ namespace inlay::cli {
 struct ServeFlags {
   ServerOptions server;
   LogFormat log_format = LogFormat::kText;
+  std::vector<std::string> skipped;  // Flags to warn of.
 };
 // Returns after SIGTERM or SIGINT. Call it before any thread has started.
 absl::Status Serve(const ServeFlags& flags);
+
+struct TritonFlags {
+  TritonFlags();  // Sets Triton's defaults.
+
+  ServeFlags serve;
+  bool use_tls = false;
+  bool use_mutual_tls = false;
+  TlsFiles tls;
+};
+absl::Status ServeAsTriton(const TritonFlags& flags);
 
 struct StatusFlags {
   std::string model;  // May be empty.

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <memory>
@@ -212,10 +213,31 @@ void AddLocal(CLI::App& command, LocalFlags& flags) {
 
 void AddModelFlags(CLI::App& command, ModelOptions& models) {
   command.option_defaults()->group("Models");
-  AddEnvironment(*command
-                      .add_option("path", models.path,
-                                  "A model file, or a folder of models")
-                      ->capture_default_str());
+  const auto add_paths = [&models, given = std::make_shared<bool>()](
+                             const std::vector<std::string>& paths) {
+    if (!std::exchange(*given, true)) models.paths.clear();
+    models.paths.insert(models.paths.end(), paths.begin(), paths.end());
+  };
+  CLI::Option* repositories =
+      command
+          .add_option_function<std::vector<std::string>>(
+              "--model-repository,--model-store", add_paths,
+              "A further folder of models")
+          ->allow_extra_args(false)
+          ->type_name("DIR");
+  CLI::Option* path =
+      command
+          .add_option_function<std::string>(
+              "path",
+              [add_paths](const std::string& text) { add_paths({text}); },
+              "A model file, or a folder of models")
+          ->default_str(".");
+  AddEnvironment(*path);
+  command
+      .add_option("--model-name", models.name,
+                  "The name of the one model that the path holds")
+      ->type_name("NAME")
+      ->excludes(repositories);
   AddNumber(command, "--versions", models.versions, 0, INT32_MAX,
             "How many of each model's newest versions to serve; 0 for all");
   AddChoice(command, "--model-control-mode", models.control,
@@ -231,21 +253,36 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME");
+  command.add_option_function<bool>(
+      "--exit-on-error", [&models](bool on) { models.exit_on_error = on; },
+      "Whether one model that fails stops the start; by default only all do");
+  command.add_option(
+      "--strict-readiness", models.strict_readiness,
+      "Whether a model that has failed makes the server not ready");
+}
+
+void AddListener(CLI::App& command, const std::string& name,
+                 const std::string& what, Listener& listener) {
+  constexpr int kMaxPort = 65535;
+  AddNumber(command, ("--" + name + "-port").c_str(), listener.port, 0,
+            kMaxPort,
+            ("The port for " + what + "; 0 picks a free one").c_str());
+  command.add_option("--" + name + "-address", listener.host,
+                     "Its address, if not --host");
+  command.add_option("--allow-" + name, listener.on, "false turns it off");
 }
 
 void AddNetworkFlags(CLI::App& command, ServerOptions& options) {
-  constexpr int kMaxPort = 65535;
   command.option_defaults()->group("Network");
   command
       .add_option("--host", options.host,
                   "The IPv4 address to listen on; 0.0.0.0 for all")
       ->capture_default_str();
-  AddNumber(command, "--grpc-port", options.grpc_port, 0, kMaxPort,
-            "The gRPC port; 0 picks a free one");
-  AddNumber(command, "--metrics-port", options.metrics_port, 0, kMaxPort,
-            "The port of /metrics; 0 picks a free one");
+  AddListener(command, "http", "HTTP", options.http);
+  AddListener(command, "grpc", "gRPC", options.grpc);
+  AddListener(command, "metrics", "/metrics", options.metrics);
   AddFile(command, "--tls-cert", options.tls.certificate,
-          "Serve gRPC over TLS, with this certificate chain");
+          "Serve gRPC and HTTP over TLS, with this certificate chain");
   AddFile(command, "--tls-key", options.tls.key, "Its private key");
   AddFile(command, "--tls-client-ca", options.tls.authorities,
           "Require client certificates from these authorities");
@@ -280,18 +317,109 @@ void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
   AddSize(command, "--max-message-size", requests.max_message_bytes,
           "The largest request")
       ->default_str(absl::StrCat(requests.max_message_bytes >> 20, "MiB"));
+  AddNumber<int64_t>(command, "--max-sequences", requests.max_sequences, 1,
+                     INT32_MAX, "The most sequences in progress");
+  AddSize(command, "--state-size", requests.state_bytes,
+          "Bounds their state; by default 1/16 of the memory");
 }
 
-void AddServeFlags(CLI::App& command, ServeFlags& flags) {
-  AddChoice(command, "--log-format", flags.log_format,
-            {{"text", LogFormat::kText}, {"json", LogFormat::kJson}},
+void AddServerFlags(CLI::App& command, ServeFlags& flags,
+                    const std::map<std::string, LogFormat>& log_formats) {
+  AddChoice(command, "--log-format", flags.log_format, log_formats,
             "The form of the log, on standard error");
+  command.add_flag("--triton-compat", flags.server.triton_compat,
+                   "Add Triton's counters, and use its codes for a full queue");
   AddNumber(command, "--exit-timeout-secs", flags.server.exit_timeout_seconds,
             0.0, kMaxSeconds,
             "How long requests in progress have after SIGTERM");
   AddModelFlags(command, flags.server.models);
   AddNetworkFlags(command, flags.server);
   AddCapacityFlags(command, flags.server.runtime, flags.server.requests);
+}
+
+void AddServeFlags(CLI::App& command, ServeFlags& flags) {
+  AddServerFlags(command, flags,
+                 {{"text", LogFormat::kText}, {"json", LogFormat::kJson}});
+}
+
+// Triton's flags that tune what Inlay does not have, or sizes by itself.
+constexpr const char* kSkippedTritonFlags[] = {
+    "allow-cpu-metrics",
+    "allow-gpu-metrics",
+    "backend-config",
+    "backend-directory",
+    "buffer-manager-thread-count",
+    "cache-config",
+    "cache-directory",
+    "cuda-memory-pool-byte-size",
+    "cuda-virtual-address-size",
+    "enable-peer-access",
+    "grpc-header-forward-pattern",
+    "grpc-http2-max-ping-strikes",
+    "grpc-http2-max-pings-without-data",
+    "grpc-http2-min-recv-ping-interval-without-data",
+    "grpc-infer-allocation-pool-size",
+    "grpc-infer-response-compression-level",
+    "grpc-infer-thread-count",
+    "grpc-keepalive-permit-without-calls",
+    "grpc-keepalive-time",
+    "grpc-keepalive-timeout",
+    "grpc-max-connection-age",
+    "grpc-max-connection-age-grace",
+    "grpc-max-response-pool-size",
+    "host-policy",
+    "http-header-forward-pattern",
+    "http-max-input-size",
+    "http-thread-count",
+    "id",
+    "log-error",
+    "log-file",
+    "log-info",
+    "log-verbose",
+    "log-warning",
+    "metrics-config",
+    "metrics-interval-ms",
+    "min-supported-compute-capability",
+    "model-load-gpu-limit",
+    "model-load-retry-count",
+    "model-load-thread-count",
+    "pinned-memory-pool-byte-size",
+    "rate-limit",
+    "rate-limit-resource",
+    "repoagent-directory",
+    "strict-model-config",
+    "trace-config"};
+
+void AddTritonFlags(CLI::App& command, TritonFlags& flags) {
+  AddServerFlags(command, flags.serve,
+                 {{"default", LogFormat::kText},
+                  {"ISO8601", LogFormat::kText},
+                  {"text", LogFormat::kText},
+                  {"json", LogFormat::kJson}});
+  command.option_defaults()
+      ->group("Triton's TLS, which here covers HTTP too")
+      ->configurable(false);
+  command.add_option("--grpc-use-ssl", flags.use_tls,
+                     "Whether to use the next two");
+  AddFile(command, "--grpc-server-cert", flags.tls.certificate,
+          "As --tls-cert");
+  AddFile(command, "--grpc-server-key", flags.tls.key, "As --tls-key");
+  command.add_option("--grpc-use-ssl-mutual", flags.use_mutual_tls,
+                     "Whether to use those and the next");
+  AddFile(command, "--grpc-root-cert", flags.tls.authorities,
+          "As --tls-client-ca");
+
+  command.option_defaults()->group("");
+  command.add_flag("--disable-auto-complete-config");
+  for (const char* name : kSkippedTritonFlags) {
+    const std::string flag = absl::StrCat("--", name);
+    command
+        .add_option_function<std::string>(flag,
+                                          [&flags, flag](const std::string&) {
+                                            flags.serve.skipped.push_back(flag);
+                                          })
+        ->take_last();
+  }
 }
 
 void AddStatusFlags(CLI::App& command, StatusFlags& flags) {
@@ -363,7 +491,7 @@ int Main(int argc, char** argv) {
   // Debian's Abseil checks the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
-  CLI::App app("Serves ONNX, MNN and TFLite models on CPUs over gRPC.",
+  CLI::App app("Serves ONNX, MNN and TFLite models on CPUs over gRPC and HTTP.",
                kServerName);
   app.set_version_flag("--version",
                        std::string(kServerName) + " " + ServerVersion());
@@ -372,6 +500,8 @@ int Main(int argc, char** argv) {
 
   Subcommands commands(app);
   commands.Add("serve", "Serve models", AddServeFlags, Serve);
+  commands.Add("tritonserver", "Serve models, with Triton's flags and defaults",
+               AddTritonFlags, ServeAsTriton);
   commands.Add("status", "Check a server, or describe one of its models",
                AddStatusFlags, ShowStatus);
   commands.Add("infer", "Send a server one request", AddInferFlags, Infer);
@@ -382,8 +512,13 @@ int Main(int argc, char** argv) {
   commands.Add("bench", "Time a model file, or put load on a server",
                AddBenchFlags, Bench);
 
+  // CLI11 takes them last first. A link of that name stands for the subcommand.
+  std::vector<std::string> arguments(std::reverse_iterator(argv + argc),
+                                     std::reverse_iterator(argv + 1));
+  if (std::filesystem::path(argv[0]).filename() == "tritonserver")
+    arguments.emplace_back("tritonserver");
   try {
-    app.parse(argc, argv);
+    app.parse(std::move(arguments));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;
   }

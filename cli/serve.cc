@@ -7,6 +7,7 @@
 #include <future>
 #include <memory>
 
+#include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "engine/tensor/status.h"
 #include "server/log.h"
@@ -42,6 +43,9 @@ bool Finishes(const std::future<T>& work, const sigset_t& signals,
 // to clean up. So where one is in the way, the process simply ends.
 absl::Status Serve(const ServeFlags& flags) {
   SetLogFormat(flags.log_format);
+  if (!flags.skipped.empty())
+    Log(LogLevel::kWarning, "skipping flags that have no effect here",
+        {{"flags", absl::StrJoin(flags.skipped, " ")}});
   // Threads inherit the mask, so these signals reach only the waits in this
   // file.
   sigset_t signals;
@@ -74,6 +78,30 @@ absl::Status Serve(const ServeFlags& flags) {
   }
   // The metrics' library would take two seconds to close its port.
   std::_Exit(EXIT_SUCCESS);
+}
+
+TritonFlags::TritonFlags() {
+  ServerOptions& options = serve.server;
+  options.host = "0.0.0.0";
+  options.triton_compat = true;
+  options.exit_timeout_seconds = 30;
+  options.models.poll_seconds = 15;
+  options.models.exit_on_error = true;
+  options.models.strict_readiness = true;
+}
+
+absl::Status ServeAsTriton(const TritonFlags& flags) {
+  if (!flags.use_tls && !flags.use_mutual_tls) return Serve(flags.serve);
+  if (flags.tls.certificate.empty() || flags.tls.key.empty())
+    return Invalid("TLS needs both --grpc-server-cert and --grpc-server-key");
+  if (flags.use_mutual_tls && flags.tls.authorities.empty())
+    return Invalid("--grpc-use-ssl-mutual needs --grpc-root-cert");
+  ServeFlags secure = flags.serve;
+  secure.server.tls = {flags.tls.certificate, flags.tls.key,
+                       flags.use_mutual_tls
+                           ? flags.tls.authorities
+                           : flags.serve.server.tls.authorities};
+  return Serve(secure);
 }
 
 }  // namespace inlay::cli

@@ -97,7 +97,7 @@ class Session {
   // Queues a run like Run's, and returns at once. The session and `options`
   // must last until the job ends. A job that is stopped while it waits ends at
   // once. Models share the pool's time equally, and one model's jobs begin in
-  // order.
+  // order, within each priority.
   void Submit(Job& job, const RunOptions& options) const;
 
   // Describes the plans that Run uses for these inputs. It runs the model,

@@ -72,6 +72,7 @@ class Admission {
   int64_t Close(std::chrono::duration<double> timeout);
   bool closed() const;
 
+  const QueueLimits& limits() const { return limits_; }
   QueueLoad LoadOf(const std::string& model) const;
 
  private:

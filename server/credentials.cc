@@ -6,14 +6,13 @@
 #include <openssl/x509.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
 #include <memory>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
+#include "server/text_file.h"
 
 namespace inlay {
 namespace {
@@ -31,18 +30,9 @@ template <typename T, auto kFree>
 using Owned = std::unique_ptr<T, Freer<kFree>>;
 using Certificate = Owned<X509, X509_free>;
 
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  const Owned<std::FILE, std::fclose> file(std::fopen(path.c_str(), "rb"));
-  if (!file) return absl::ErrnoToStatus(errno, path);
-  std::string text(kMaxFileBytes + 1, '\0');
-  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-  if (std::ferror(file.get())) return absl::ErrnoToStatus(errno, path);
-  if (text.size() > kMaxFileBytes) return Invalid(path, ": it is over 1 MiB");
-  if (text.find('\0') != std::string::npos) {
-    return Invalid(path,
-                   ": it is binary or UTF-16; expected ASCII or UTF-8 text");
-  }
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+absl::StatusOr<std::string> ReadNamed(const std::string& path) {
+  absl::StatusOr<std::string> text = ReadText(path, kMaxFileBytes);
+  return text.ok() ? text : Annotate(text.status(), path);
 }
 
 Owned<BIO, BIO_free> Reader(const std::string& text) {
@@ -92,15 +82,15 @@ absl::Status CheckKey(const std::string& text, const X509& certificate,
 absl::StatusOr<TlsFiles> ReadTlsFiles(const TlsFiles& paths) {
   TlsFiles texts;
   if (!paths.certificate.empty()) {
-    INLAY_ASSIGN_OR_RETURN(texts.certificate, ReadText(paths.certificate));
+    INLAY_ASSIGN_OR_RETURN(texts.certificate, ReadNamed(paths.certificate));
     INLAY_ASSIGN_OR_RETURN(
         const Certificate own,
         ParseCertificates(texts.certificate, paths.certificate));
-    INLAY_ASSIGN_OR_RETURN(texts.key, ReadText(paths.key));
+    INLAY_ASSIGN_OR_RETURN(texts.key, ReadNamed(paths.key));
     INLAY_RETURN_IF_ERROR(CheckKey(texts.key, *own, paths));
   }
   if (!paths.authorities.empty()) {
-    INLAY_ASSIGN_OR_RETURN(texts.authorities, ReadText(paths.authorities));
+    INLAY_ASSIGN_OR_RETURN(texts.authorities, ReadNamed(paths.authorities));
     INLAY_RETURN_IF_ERROR(
         ParseCertificates(texts.authorities, paths.authorities).status());
   }
@@ -109,7 +99,7 @@ absl::StatusOr<TlsFiles> ReadTlsFiles(const TlsFiles& paths) {
 
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   if (path.empty()) return "";
-  INLAY_ASSIGN_OR_RETURN(std::string token, ReadText(path));
+  INLAY_ASSIGN_OR_RETURN(std::string token, ReadNamed(path));
   absl::StripAsciiWhitespace(&token);
   if (token.empty()) return Invalid(path, ": it holds no token");
   if (!std::ranges::all_of(token, absl::ascii_isgraph)) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -14,9 +15,17 @@
 #include "absl/types/span.h"
 #include "engine/tensor/tensor.h"
 #include "server/admission.h"
-#include "server/repository.h"
+#include "server/model.h"
+#include "server/parameters.h"
 
 namespace inlay {
+
+// Describes what has been written to AllocateOutput's memory.
+struct ReplyOutput {
+  absl::string_view name;
+  std::optional<DataType> type;  // None for the protocol's BYTES.
+  Shape shape;
+};
 
 // The service calls Succeed or Fail exactly once, and touches the call no more
 // after that. Until then the transport keeps it alive. The calls come from any
@@ -37,8 +46,10 @@ class InferCall {
   // called from within that request.
   virtual std::stop_token stop() const = 0;
 
+  virtual absl::StatusOr<RequestParameters> Parameters() const = 0;
+
   // The outputs that the client asked for, in its order. None means all.
-  virtual absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
+  virtual absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
       const = 0;
 
   // Runs on the pool. The tensors may refer to the request's own memory.
@@ -50,10 +61,10 @@ class InferCall {
   virtual absl::StatusOr<void*> AllocateOutput(size_t position,
                                                size_t bytes) = 0;
 
-  // `outputs` are in the reply's order, and refer to AllocateOutput's memory.
+  // `outputs` are in the reply's order.
   // The transport keeps `ticket` until the reply has been sent.
   virtual void Succeed(const Model& model,
-                       absl::Span<const NamedTensor> outputs,
+                       absl::Span<const ReplyOutput> outputs,
                        Admission::Ticket ticket) = 0;
   virtual void Fail(const absl::Status& status) = 0;
 };

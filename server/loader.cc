@@ -25,13 +25,15 @@ std::string Absent(const std::string& name) {
 
 absl::Status Loader::LoadFirst() {
   const Lock lock(mutex_);
-  INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_.path, listing_));
+  INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_, listing_));
   INLAY_ASSIGN_OR_RETURN(const std::vector<std::string> names, FirstNames());
-  bool serving = names.empty();
+  bool serving = names.empty() || options_.exit_on_error == false;
   std::vector<std::string> reasons;
   for (const std::string& name : names) {
     const absl::Status result =
         Versions(name).Serve(FilesOf(name), {.versions = options_.versions});
+    if (options_.exit_on_error == true && !result.ok())
+      return Invalid(result.message(), " (--exit-on-error)");
     serving |= Versions(name).is_served();
     reasons.emplace_back(result.message());
     requested_.insert(name);
@@ -48,7 +50,7 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
   }
   if (options_.control == ModelControl::kNone && listing_.empty()) {
     return absl::NotFoundError(absl::StrCat(
-        "the folder ", Quote(options_.path),
+        "the folder ", Quote(options_.paths.front()),
         " has no .onnx, .mnn or .tflite files, and no NAME/VERSION/model.onnx; "
         "name a model file, "
         "or a folder that holds some"));
@@ -153,7 +155,7 @@ const ModelFiles& Loader::FilesOf(const std::string& name) const {
 
 // A folder that cannot be read, as when a mount drops, changes nothing.
 absl::Status Loader::List() {
-  absl::StatusOr<Listing> listing = ListModels(options_.path, listing_);
+  absl::StatusOr<Listing> listing = ListModels(options_, listing_);
   const bool failed_before = std::exchange(listing_failed_, !listing.ok());
   if (listing.ok()) {
     listing_ = *std::move(listing);

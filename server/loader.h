@@ -53,7 +53,6 @@ class Loader {
   void Poll();
 
  private:
-  using Listing = std::map<std::string, ModelFiles>;
   using Lock = std::unique_lock<std::mutex>;
 
   absl::StatusOr<Lock> TakeControl();

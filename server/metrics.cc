@@ -1,22 +1,21 @@
 #include "server/metrics.h"
 
-#include <prometheus/client_metric.h>
 #include <prometheus/histogram.h>
-#include <prometheus/metric_type.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/scrape.h"
+#include "server/triton_metrics.h"
 #include "server/version.h"
 
 namespace inlay {
 namespace {
 
 using prometheus::Histogram;
-using prometheus::MetricType;
-using Labels = std::vector<prometheus::ClientMetric::Label>;
 
 // In the order of their enumerations.
 constexpr std::array kRefusals = {"queue_full", "deadline",     "memory",
@@ -34,49 +33,6 @@ Histogram Durations() {
   return {{0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
            0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30}};
 }
-
-Labels With(Labels labels, const char* name, std::string value) {
-  labels.push_back({name, std::move(value)});
-  return labels;
-}
-
-// Gathers samples into their families.
-class Scrape {
- public:
-  void Counter(const std::string& name, const std::string& help, Labels labels,
-               int64_t value) {
-    Add(name, help, MetricType::Counter, std::move(labels)).counter.value =
-        value;
-  }
-  void Gauge(const std::string& name, const std::string& help, Labels labels,
-             int64_t value) {
-    Add(name, help, MetricType::Gauge, std::move(labels)).gauge.value = value;
-  }
-  void Buckets(const std::string& name, const std::string& help, Labels labels,
-               const Histogram& histogram) {
-    Add(name, help, MetricType::Histogram, std::move(labels)).histogram =
-        histogram.Collect().histogram;
-  }
-
-  std::vector<prometheus::MetricFamily> Finish() && {
-    std::vector<prometheus::MetricFamily> list;
-    for (auto& [name, family] : families_) list.push_back(std::move(family));
-    return list;
-  }
-
- private:
-  prometheus::ClientMetric& Add(const std::string& name,
-                                const std::string& help, MetricType type,
-                                Labels labels) {
-    prometheus::MetricFamily& family = families_[name];
-    if (family.metric.empty()) family = {"inlay_" + name, help, type};
-    prometheus::ClientMetric& sample = family.metric.emplace_back();
-    sample.label = std::move(labels);
-    return sample;
-  }
-
-  std::map<std::string, prometheus::MetricFamily> families_;
-};
 
 void ScrapeCache(Scrape& scrape, const std::string& name,
                  const CacheCounters& cache, const Labels& labels) {
@@ -193,13 +149,21 @@ struct Metrics::Traffic {
 };
 
 void Metrics::RecordSuccess(const Model& model, const RequestTimes& times,
-                            int batch_size) {
+                            int64_t items, int batch_size) {
+  using Seconds = std::chrono::duration<double>;
+  model.statistics.AddSuccess(times, items, batch_size);
   const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
   ++traffic->statuses[static_cast<int>(absl::StatusCode::kOk)];
-  traffic->queue.Observe(times.queue.count());
-  traffic->compute.Observe(times.compute.count());
-  traffic->total.Observe(times.total.count());
+  traffic->queue.Observe(Seconds(times.queue).count());
+  traffic->compute.Observe(Seconds(times.compute()).count());
+  traffic->total.Observe(Seconds(times.total()).count());
   traffic->batch.Observe(batch_size);
+}
+
+void Metrics::RecordFailure(const Model& model, const absl::Status& error,
+                            RequestTimes::Time time) {
+  model.statistics.AddFailure(error, time);
+  RecordFailure(model.name, error.code());
 }
 
 void Metrics::RecordFailure(const std::string& model, absl::StatusCode code) {
@@ -219,14 +183,21 @@ std::vector<prometheus::MetricFamily> Metrics::Collect() const {
       return !entry.first.empty() && !index.contains(entry.first);
     });
   }
-  Scrape scrape;
+  Scrape scrape("inlay_");
   ScrapeRuntime(scrape, runtime_);
+  const Sequences::Load sequences = sequences_.load();
+  scrape.Gauge("sequences", "Sequences in progress.", {}, sequences.count);
+  scrape.Gauge("sequence_state_bytes", "Memory held by their state.", {},
+               sequences.bytes);
   TrafficOf("")->ScrapeInto(scrape, "");
   for (const auto& [name, model] : index) {
     TrafficOf(name)->ScrapeInto(scrape, name);
     ScrapeModel(scrape, model, admission_.LoadOf(name), {{"model", name}});
   }
-  return std::move(scrape).Finish();
+  std::vector<prometheus::MetricFamily> families = std::move(scrape).Finish();
+  if (with_tritons_)
+    std::ranges::move(TritonMetrics(index), std::back_inserter(families));
+  return families;
 }
 
 std::shared_ptr<Metrics::Traffic> Metrics::TrafficOf(

@@ -17,17 +17,9 @@
 #include "engine/session.h"
 #include "server/admission.h"
 #include "server/repository.h"
+#include "server/sequences.h"
 
 namespace inlay {
-
-// The stages of one request, in seconds.
-struct RequestTimes {
-  using Seconds = std::chrono::duration<double>;
-
-  Seconds queue{};    // Waiting for its turn.
-  Seconds compute{};  // Planning and running the model.
-  Seconds total{};    // From its arrival until its outputs are ready.
-};
 
 // Why a request was turned away, though nothing may have been wrong with it.
 enum class Refusal : uint8_t {
@@ -47,11 +39,19 @@ class Metrics : public prometheus::Collectable {
  public:
   // The arguments must outlive this.
   Metrics(const Runtime& runtime, const Repository& repository,
-          const Admission& admission)
-      : runtime_(runtime), repository_(repository), admission_(admission) {}
+          const Admission& admission, const Sequences& sequences,
+          bool with_tritons)
+      : runtime_(runtime),
+        repository_(repository),
+        admission_(admission),
+        sequences_(sequences),
+        with_tritons_(with_tritons) {}
 
+  // It had `items` in its own batch, and ran in a company of `batch_size`.
   void RecordSuccess(const Model& model, const RequestTimes& times,
-                     int batch_size);
+                     int64_t items, int batch_size);
+  void RecordFailure(const Model& model, const absl::Status& error,
+                     RequestTimes::Time time);
 
   // `model` is empty if the request named none that is served.
   void RecordFailure(const std::string& model, absl::StatusCode code);
@@ -67,6 +67,8 @@ class Metrics : public prometheus::Collectable {
   const Runtime& runtime_;
   const Repository& repository_;
   const Admission& admission_;
+  const Sequences& sequences_;
+  const bool with_tritons_;
 
   mutable std::mutex mutex_;  // Guards the member below.
   mutable std::map<std::string, std::shared_ptr<Traffic>> traffic_;

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/types/span.h"
 #include "engine/session.h"
@@ -88,49 +89,107 @@ bool IsBrokenLink(const fs::path& path) {
   return fs::is_symlink(path, ignored) && !fs::exists(path, ignored);
 }
 
-// Returns false if the model's folder cannot be read.
+// Windows hides the extension that Notepad adds.
+bool IsConfig(const fs::path& name) {
+  return absl::EqualsIgnoreCase(name.native(), "config.pbtxt") ||
+         absl::EqualsIgnoreCase(name.native(), "config.pbtxt.txt");
+}
+
+// The files that a config may name, and itself.
+FileStamps StampsBeside(const fs::path& model) {
+  FileStamps stamps;
+  for (const fs::path& folder :
+       {model, model / "warmup", model / "initial_state"}) {
+    for (const fs::path& name :
+         VisibleEntries(folder).value_or(std::vector<fs::path>())) {
+      if (!IsModel(name) && !IsFolder(folder / name))
+        stamps[folder / name] = StampOf(folder / name);
+    }
+  }
+  return stamps;
+}
+
+// Those among a folder's entries that may be its model.
+std::vector<fs::path> Candidates(std::vector<fs::path> names,
+                                 const Layout& layout, bool any_name) {
+  if (!layout.file_name.empty()) {
+    std::erase_if(
+        names, [&](const fs::path& name) { return name != layout.file_name; });
+  } else {
+    any_name &= std::ranges::none_of(names, IsStandard);
+    std::erase_if(names, std::not_fn(any_name ? IsModel : IsStandard));
+  }
+  return names;
+}
+
+// Returns false if the model's folder cannot be read. `model` is empty if that
+// is `root` itself.
 bool AddVersions(const fs::path& root, const fs::path& model,
                  ModelFiles& files) {
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
+  ModelFile shared;
+  if (const auto config = std::ranges::find_if(*entries, IsConfig);
+      config != entries->end()) {
+    const fs::path name = std::ranges::count(*entries, "config.pbtxt") != 0
+                              ? "config.pbtxt"
+                              : *config;
+    shared.stamps = StampsBeside(root / model);
+    shared.config = root / model / name;
+    shared.config_shown = ValidUtf8((model / name).string());
+    shared.layout = ReadLayout(shared.config);
+  }
+  bool found = false;
+  const auto add = [&](const fs::path& path, int64_t version) {
+    ModelFile file = Describe(root, path);
+    file.stamps.insert(shared.stamps.begin(), shared.stamps.end());
+    file.config = shared.config;
+    file.config_shown = shared.config_shown;
+    file.layout = shared.layout;
+    Add(file, version, files);
+    found = true;
+  };
+  const std::string usual =
+      shared.layout.file_name.empty() ? kFileName : shared.layout.file_name;
+  for (const fs::path& name :
+       Candidates(*entries, shared.layout, model.empty()))
+    add(model / name, 1);
   for (const fs::path& entry : *entries) {
-    if (IsStandard(entry)) Add(Describe(root, model / entry), 1, files);
     const std::optional<int64_t> version = VersionOf(entry);
     const fs::path folder = root / model / entry;
-    if (version && (IsFolder(folder) || IsBrokenLink(folder))) {
-      std::vector<fs::path> names =
-          VisibleEntries(folder).value_or(std::vector<fs::path>());
-      std::erase_if(names, std::not_fn(IsStandard));
-      if (names.empty()) names.emplace_back(kFileName);
-      for (const fs::path& name : names)
-        Add(Describe(root, model / entry / name), *version, files);
-    }
+    if (!version || !(IsFolder(folder) || IsBrokenLink(folder))) continue;
+    std::vector<fs::path> names =
+        Candidates(VisibleEntries(folder).value_or(std::vector<fs::path>()),
+                   shared.layout, true);
+    if (names.empty()) names.emplace_back(usual);
+    for (const fs::path& name : names) add(model / entry / name, *version);
   }
+  // So that a config with no model, such as an ensemble's, gets its reason.
+  if (!found && !shared.config.empty()) add(model / "1" / usual, 1);
   return true;
 }
 
-}  // namespace
-
-ModelFile ModelFile::Restamped() const {
-  ModelFile now = *this;
-  for (auto& [name, stamp] : now.stamps) stamp = StampOf(name);
-  return now;
-}
-
-absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
-    const std::string& path, const std::map<std::string, ModelFiles>& before) {
+absl::Status AddModels(const std::string& path, const std::string& only_name,
+                       const Listing& before, Listing& models) {
+  if (absl::StrContains(path, "://"))
+    return Unsupported(
+        path, ": only local folders are supported; mount it or copy it first");
   const fs::path root = path;
-  std::map<std::string, ModelFiles> models;
   std::error_code error;
   const fs::file_status status = fs::status(root, error);
   if (error) return absl::ErrnoToStatus(error.value(), path);
   if (!fs::is_directory(status)) {
     Add(Describe(root.parent_path(), root.filename()), 1,
-        models[ValidUtf8(root.stem().string())]);
-    return models;
+        models[ValidUtf8(only_name.empty() ? root.stem().string()
+                                           : only_name)]);
+    return absl::OkStatus();
   }
 
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
+  if (!only_name.empty()) {
+    ModelFiles& files = models[ValidUtf8(only_name)];
+    if (AddVersions(root, "", files) && !files.empty()) return absl::OkStatus();
+  }
   for (const fs::path& entry : entries) {
     if (IsModel(entry) && !IsFolder(root / entry)) {
       Add(Describe(root, entry, entries), 1,
@@ -143,6 +202,22 @@ absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
       for (auto& [version, file] : models[name]) file = file.Restamped();
     }
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+ModelFile ModelFile::Restamped() const {
+  ModelFile now = *this;
+  for (auto& [name, stamp] : now.stamps) stamp = StampOf(name);
+  return now;
+}
+
+absl::StatusOr<Listing> ListModels(const ModelOptions& options,
+                                   const Listing& before) {
+  Listing models;
+  for (const std::string& path : options.paths)
+    INLAY_RETURN_IF_ERROR(AddModels(path, options.name, before, models));
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });
   return models;
 }

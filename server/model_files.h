@@ -9,6 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "engine/formats/file_stamp.h"
+#include "server/config/config.h"
+#include "server/options.h"
 
 namespace inlay {
 
@@ -23,26 +25,35 @@ struct ModelFile {
   std::string rival;  // Likewise, of another file for this version; or empty.
   // By path: its own, and those of the files that may hold its weights. These
   // are NAME.* beside NAME.onnx, and all the files beside model.onnx.
+  // With a config, they include the files that it may name.
   FileStamps stamps;
+
+  std::string config;  // The path of the model's config.pbtxt; or empty.
+  std::string config_shown;
+  Layout layout;
 };
 
 // By version, newest first.
 using ModelFiles = std::map<int64_t, ModelFile, std::greater<>>;
 
-// Lists the models at `path` by name. That is one file, or a folder of any of:
+using Listing = std::map<std::string, ModelFiles>;
+
+// Lists the models by name. Each path is one file, or a folder of any of:
 //
 //   NAME.onnx                 version 1
 //   NAME/model.onnx           version 1
 //   NAME/VERSION/model.onnx   or a folder of that name, with such a file in it
 //
-// Any format's extension may stand for .onnx. A version's folder counts even if
-// its file is missing. Hidden entries are skipped, and links are followed.
-// Fails only if `path` itself cannot be read.
+// Any format's extension may stand for .onnx, and in a version's folder with no
+// model.onnx, any name. A version's folder counts even if its file is missing.
+// Hidden entries are skipped, and links are followed. If `options` has a name,
+// the path stands for that model's folder, unless it holds only other models'.
+// Fails only if a path itself cannot be read.
 //
 // A model whose folder is there but cannot be read, as behind a link to a mount
 // that has dropped, keeps the files that it had `before`.
-absl::StatusOr<std::map<std::string, ModelFiles>> ListModels(
-    const std::string& path, const std::map<std::string, ModelFiles>& before);
+absl::StatusOr<Listing> ListModels(const ModelOptions& options,
+                                   const Listing& before);
 
 }  // namespace inlay
 

@@ -54,13 +54,23 @@ absl::Status ModelVersions::Serve(const ModelFiles& files,
   for (const auto& [number, file] : files) numbers.insert(number);
   for (const auto& [number, version] : status_.versions) numbers.insert(number);
 
+  const Layout layout = files.empty() ? Layout() : files.begin()->second.layout;
+  const auto is_wanted = [&](int64_t number) {
+    return !layout.only || layout.only->contains(number);
+  };
   absl::Status failure;
+  if (layout.only && std::ranges::none_of(*layout.only, [&](int64_t number) {
+        return files.contains(number);
+      })) {
+    failure = Invalid(files.begin()->second.config_shown,
+                      ": version_policy names no version that has a folder");
+  }
   std::set<int64_t> kept;
   int served = 0;
   for (const int64_t number : numbers) {
-    if (served == policy.versions && served > 0) break;
+    if (served == layout.newest.value_or(policy.versions) && served > 0) break;
     const auto file = files.find(number);
-    if (file != files.end()) {
+    if (file != files.end() && is_wanted(number)) {
       failure.Update(Update(number, file->second, policy));
     } else if (failure.ok() || !status_.versions[number].model) {
       continue;
@@ -76,7 +86,9 @@ absl::Status ModelVersions::Serve(const ModelFiles& files,
   }
   for (const int64_t number : numbers) {
     if (kept.contains(number)) continue;
-    Retire(number, files, "a newer version is served (--versions)");
+    Retire(number, files,
+           layout.newest ? "its config's version_policy leaves it out"
+                         : "a newer version is served (--versions)");
   }
   Publish();
   return failure;
@@ -118,23 +130,40 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number,
                    number, "; remove one");
   }
   const ReturnFreedMemory scope;
-  auto session = Session::Load(file.path, runtime_);
+  absl::StatusOr<ModelHandle> model = ReadWithConfig(number, file);
   if (file.Restamped() != file) return StillChanging(file);
-  if (session.ok()) {
-    if ((*session)->precompiled())
-      Log(LogLevel::kInfo, "found a model in the compile cache",
-          {{"model", name_}});
-    return ModelHandle(new Model{.name = name_,
-                                 .version = absl::StrCat(number),
-                                 .platform = Session::PlatformOf(file.path),
-                                 .session = *std::move(session)},
-                       DeleteModel);
+  return model;
+}
+
+absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(
+    int64_t number, const ModelFile& file) {
+  const absl::StatusOr<Config> config = Config::Read(file.config, name_);
+  if (!config.ok()) return Annotate(config.status(), file.config_shown);
+  auto session = Session::Load(file.path, runtime_);
+  if (!session.ok()) {
+    // Clients see the reason, and where the folder is is not their business.
+    const absl::Status error = NameMemoryFlag(session.status());
+    return absl::Status(
+        error.code(),
+        file.shown + ValidUtf8(absl::StripPrefix(error.message(), file.path)));
   }
-  // Clients see the reason, and where the folder is is not their business.
-  const absl::Status error = NameMemoryFlag(session.status());
-  return absl::Status(
-      error.code(),
-      file.shown + ValidUtf8(absl::StripPrefix(error.message(), file.path)));
+  if ((*session)->precompiled())
+    Log(LogLevel::kInfo, "found a model in the compile cache",
+        {{"model", name_}});
+  const std::shared_ptr<Model> model(
+      new Model{.name = name_,
+                .version = absl::StrCat(number),
+                .platform = Session::PlatformOf(file.path),
+                .session = *std::move(session)},
+      DeleteModel);
+  if (const absl::Status applied = config->Apply(*model); !applied.ok())
+    return Annotate(applied,
+                    file.config.empty() ? file.shown : file.config_shown);
+  if (const std::string skipped = config->Skipped(); !skipped.empty()) {
+    Log(LogLevel::kWarning, "skipping settings that have no effect here",
+        {{"file", file.config_shown}, {"settings", skipped}});
+  }
+  return model;
 }
 
 void ModelVersions::NoteChanges(const ModelFiles& files,

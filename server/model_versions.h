@@ -54,6 +54,8 @@ class ModelVersions {
   absl::Status Update(int64_t number, const ModelFile& file,
                       const Policy& policy);
   absl::StatusOr<ModelHandle> Read(int64_t number, const ModelFile& file);
+  absl::StatusOr<ModelHandle> ReadWithConfig(int64_t number,
+                                             const ModelFile& file);
   void Retire(int64_t number, const ModelFiles& files, const char* reason);
   void LogVersion(int64_t number) const;
   void Publish() { repository_.Publish(name_, status_); }

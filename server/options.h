@@ -19,11 +19,17 @@ enum class ModelControl : uint8_t {
 };
 
 struct ModelOptions {
-  std::string path = ".";  // A model file, or a folder of them.
+  std::vector<std::string> paths = {
+      "."};          // Each a model file, or a folder of them.
+  std::string name;  // If set, the path holds one model, which has this name.
   int versions = 1;  // How many of each model's newest to serve; 0 for all.
   ModelControl control = ModelControl::kNone;
   double poll_seconds = 5;
   std::vector<std::string> load;  // At the start, under kExplicit. "*" is all.
+  // Whether one model that fails at the start stops the server. If none, only
+  // all of them do.
+  std::optional<bool> exit_on_error;
+  bool strict_readiness = false;  // Not ready while any model has failed.
 };
 
 struct RequestOptions {
@@ -31,13 +37,23 @@ struct RequestOptions {
   // By default an eighth of the memory, up to 512 MiB.
   std::optional<int64_t> queue_bytes;
   int64_t max_message_bytes = int64_t{1} << 30;
+  int64_t max_sequences = 10'000;
+  std::optional<int64_t> state_bytes;  // By default a sixteenth of the memory.
+};
+
+struct Listener {
+  int port;
+  std::string host;  // If empty, the server's.
+  bool on = true;
 };
 
 struct ServerOptions {
   ModelOptions models;
   std::string host = "127.0.0.1";
-  int grpc_port = 8001;
-  int metrics_port = 8002;
+  Listener http = {8000};
+  Listener grpc = {8001};
+  Listener metrics = {8002};
+  bool triton_compat = false;
   RuntimeOptions runtime;
   RequestOptions requests;
   TlsFiles tls;

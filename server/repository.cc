@@ -69,6 +69,17 @@ std::vector<std::string> Repository::VersionsOf(const std::string& name) const {
   return Served(found->second);
 }
 
+bool Repository::ServesAll() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::none_of(models_, [](const auto& entry) {
+    const auto has_failed = [](const auto& version) {
+      return version.second.problem > FileProblem::kChanging;
+    };
+    return std::ranges::any_of(entry.second.versions, has_failed) &&
+           Served(entry.second).empty();
+  });
+}
+
 bool Repository::Lists(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   return models_.contains(name);

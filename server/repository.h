@@ -11,19 +11,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/session.h"
+#include "server/model.h"
 
 namespace inlay {
-
-struct Model {
-  std::string name;
-  std::string version;
-  std::string platform;  // The protocol's word for the file format.
-  std::unique_ptr<Session> session;
-};
-
-// Keeps a model loaded for as long as a request uses it.
-using ModelHandle = std::shared_ptr<const Model>;
 
 // Why the file that is now in the folder has not been loaded.
 enum class FileProblem : uint8_t {
@@ -63,6 +53,9 @@ class Repository {
 
   // Those that are served, oldest first.
   std::vector<std::string> VersionsOf(const std::string& name) const;
+
+  // Whether every model that was to be loaded has a version served.
+  bool ServesAll() const;
 
   bool Lists(const std::string& name) const;
   std::map<std::string, ModelStatus> Index() const;

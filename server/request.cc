@@ -3,67 +3,84 @@
 #include <algorithm>
 #include <chrono>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "engine/run/job.h"
-#include "engine/tensor/buffer.h"
 #include "engine/tensor/status.h"
 #include "server/log.h"
 #include "server/metrics.h"
 #include "server/names.h"
+#include "server/reply.h"
 
 namespace inlay {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// For each output of the reply, its index among the model's outputs.
-absl::StatusOr<std::vector<size_t>> SelectOutputs(
-    absl::Span<const TensorSpec> specs, const InferCall& call) {
-  INLAY_ASSIGN_OR_RETURN(const auto names, call.RequestedOutputs());
-  std::vector<size_t> selected;
-  if (names.empty()) {
-    selected.resize(specs.size());
-    std::iota(selected.begin(), selected.end(), 0);
-  }
-  for (const absl::string_view name : names) {
-    INLAY_ASSIGN_OR_RETURN(const size_t index,
-                           FindTensor(specs, name, "output"));
-    if (std::ranges::count(selected, index) != 0) {
-      return Invalid("output ", Quote(name), " is requested twice");
-    }
-    selected.push_back(index);
-  }
-  return selected;
-}
-
 // Clients' own mistakes and departures are counted, but would flood the log.
 bool IsWorthLogging(const absl::Status& status) {
   return !absl::IsInvalidArgument(status) && !absl::IsCancelled(status) &&
-         !absl::IsDeadlineExceeded(status);
+         !absl::IsDeadlineExceeded(status) && !absl::IsUnavailable(status);
 }
 
 // Deletes itself when it ends.
-class Request final : public Job {
+class Request final : public Job, public Sequences::Step {
  public:
-  Request(InferCall& call, ModelHandle model, Admission::Ticket ticket,
-          Metrics& metrics)
+  Request(InferCall& call, Admitted admitted, const RequestContext& context)
       : call_(call),
-        model_(std::move(model)),
-        ticket_(std::move(ticket)),
-        metrics_(metrics) {}
+        context_(context),
+        model_(std::move(admitted.model)),
+        marks_(std::move(admitted.marks)),
+        place_(std::move(admitted.place)),
+        ticket_(std::move(admitted.ticket)) {}
 
-  void Submit() { session().Submit(*this, options_); }
+  void Submit() {
+    model_->sequence_rules ? context_.sequences.Add(key(), *this) : Run({});
+  }
+
+ private:
+  const SequenceMarks& marks() const override { return marks_; }
+  const ModelHandle& model() const override { return model_; }
+  bool cancelled() const override { return options_.stop.stop_requested(); }
+  Sequences::Key key() const {
+    return {model_->name, call_.model_version(), marks_.id};
+  }
+
+  void Run(Sequences::State state) override {
+    inputs_ = std::move(state);
+    model_->session->Submit(*this, options_);
+  }
+
+  void Abandon(const absl::Status& error) override {
+    const std::unique_ptr<Request> self(this);
+    Fail(error);
+  }
 
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
-    begun_ = Clock::now();
+    times_.queue = Lap();
+    if (place_.timeout().count() > 0 && times_.queue > place_.timeout()) {
+      timed_out_ = true;
+      return absl::Status(
+          context_.triton_compat ? absl::StatusCode::kUnavailable
+                                 : absl::StatusCode::kDeadlineExceeded,
+          absl::StrCat("it waited in the queue past its timeout of ",
+                       place_.timeout().count(), " microseconds"));
+    }
+    begun_ = true;
+    place_.Leave();
     ticket_.Begin();
-    INLAY_ASSIGN_OR_RETURN(selected_,
-                           SelectOutputs(session().outputs(), call_));
-    INLAY_ASSIGN_OR_RETURN(inputs_, call_.DecodeInputs(session().inputs()));
+    INLAY_RETURN_IF_ERROR(reply_.Select());
+    INLAY_ASSIGN_OR_RETURN(std::vector<NamedTensor> sent,
+                           call_.DecodeInputs(model_->ports.inputs.specs));
+    INLAY_ASSIGN_OR_RETURN(items_, model_->ports.ToModel(sent));
+    std::ranges::move(inputs_, std::back_inserter(sent));
+    inputs_ = std::move(sent);
+    if (model_->sequence_rules)
+      INLAY_RETURN_IF_ERROR(
+          model_->sequence_rules->AddControls(marks_, inputs_));
+    times_.input = Lap();
     return inputs_;
   }
 
@@ -71,51 +88,30 @@ class Request final : public Job {
   void End(absl::StatusOr<std::vector<Tensor>> outputs,
            int batch_size) override {
     const std::unique_ptr<Request> self(this);
-    if (!allocation_.ok()) return Fail(allocation_);
-    if (!outputs.ok()) return Fail(NameMemoryFlag(outputs.status()));
-    const Clock::time_point now = Clock::now();
-    metrics_.RecordSuccess(*model_,
-                           {.queue = *begun_ - arrival_,
-                            .compute = now - *begun_,
-                            .total = now - arrival_},
-                           batch_size);
-    Succeed(*outputs);
-  }
-
- private:
-  const Session& session() const { return *model_->session; }
-
-  // The reply's memory for an output that was selected, and scratch for the
-  // rest.
-  absl::StatusOr<void*> Allocate(size_t output, size_t bytes) {
-    const auto position = std::ranges::find(selected_, output);
-    if (position != selected_.end()) {
-      return call_.AllocateOutput(position - selected_.begin(), bytes);
+    times_.infer = Lap();
+    absl::Status status = allocation_;
+    status.Update(NameMemoryFlag(outputs.status()));
+    if (status.ok()) status = reply_.Finish(*outputs);
+    if (model_->sequence_rules) {
+      status = context_.sequences.Finish(
+          key(), !status.ok() ? status
+                 : marks_.end ? Sequences::State()
+                              : model_->sequence_rules->NextState(*outputs));
     }
-    INLAY_ASSIGN_OR_RETURN(Buffer buffer,
-                           Buffer::Allocate(std::max<int64_t>(bytes, 1)));
-    return scratch_.emplace_back(std::move(buffer)).data();
-  }
-
-  void Succeed(std::vector<Tensor>& tensors) {
-    std::vector<NamedTensor> outputs;
-    outputs.reserve(selected_.size());
-    int64_t bytes = 0;
-    for (const size_t index : selected_) {
-      bytes += tensors[index].byte_size();
-      outputs.push_back(
-          {session().outputs()[index].name, std::move(tensors[index])});
-    }
-    ticket_.Answer(bytes);
-    call_.Succeed(*model_, outputs, std::move(ticket_));
+    if (!status.ok()) return Fail(status);
+    times_.output = Lap();
+    context_.metrics.RecordSuccess(*model_, times_, items_, batch_size);
+    ticket_.Answer(reply_.bytes());
+    call_.Succeed(*model_, reply_.outputs(), std::move(ticket_));
   }
 
   void Fail(const absl::Status& error) {
-    metrics_.RecordFailure(model_->name, error.code());
+    Metrics& metrics = context_.metrics;
+    metrics.RecordFailure(*model_, error, Clock::now() - arrival_);
     if (absl::IsResourceExhausted(error)) {
-      metrics_.RecordRefusal(model_->name, Refusal::kMemory);
-    } else if (absl::IsDeadlineExceeded(error) && !begun_) {
-      metrics_.RecordRefusal(model_->name, Refusal::kDeadline);
+      metrics.RecordRefusal(model_->name, Refusal::kMemory);
+    } else if (timed_out_ || (absl::IsDeadlineExceeded(error) && !begun_)) {
+      metrics.RecordRefusal(model_->name, Refusal::kDeadline);
     }
     if (IsWorthLogging(error)) {
       constexpr size_t kMaxIdBytes = 100;  // Room for a UUID or a trace id.
@@ -124,36 +120,49 @@ class Request final : public Job {
            {"id", Abridge(call_.id(), kMaxIdBytes)},
            {"reason", error.ToString()}});
     }
+    place_.Leave();
     ticket_ = {};
     call_.Fail(Annotate(error, absl::StrCat("model ", Quote(model_->name))));
   }
 
+  // The time since the last call, or since it arrived.
+  Clock::duration Lap() {
+    const Clock::time_point now = Clock::now();
+    return now - std::exchange(lap_, now);
+  }
+
   InferCall& call_;
+  const RequestContext context_;
   const ModelHandle model_;
+  const SequenceMarks marks_;
+  ModelQueue::Place place_;
   Admission::Ticket ticket_;
-  Metrics& metrics_;
-  const Clock::time_point arrival_ = Clock::now();
+  Reply reply_{*model_, call_};
   const RunOptions options_ = {
       .deadline = call_.deadline(),
       .stop = call_.stop(),
+      .priority = place_.level(),
       .allocate_output = [this](int output, size_t bytes) {
-        const absl::StatusOr<void*> memory = Allocate(output, bytes);
+        const absl::StatusOr<void*> memory = reply_.Allocate(output, bytes);
         allocation_.Update(memory.status());
         return memory.value_or(nullptr);
       }};
 
-  std::optional<Clock::time_point> begun_;
-  std::vector<size_t> selected_;
+  const Clock::time_point arrival_ = Clock::now();
+  Clock::time_point lap_ = arrival_;
+  RequestTimes times_;
+  bool begun_ = false;
+  bool timed_out_ = false;
+  int64_t items_ = 1;
   std::vector<NamedTensor> inputs_;
-  std::vector<Buffer> scratch_;
   absl::Status allocation_;  // Why an output got no memory.
 };
 
 }  // namespace
 
-void SubmitRequest(InferCall& call, ModelHandle model, Admission::Ticket ticket,
-                   Metrics& metrics) {
-  (new Request(call, std::move(model), std::move(ticket), metrics))->Submit();
+void SubmitRequest(InferCall& call, Admitted admitted,
+                   const RequestContext& context) {
+  (new Request(call, std::move(admitted), context))->Submit();
 }
 
 }  // namespace inlay

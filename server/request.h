@@ -4,16 +4,30 @@
 
 #include "server/admission.h"
 #include "server/infer_call.h"
-#include "server/repository.h"
+#include "server/model.h"
+#include "server/sequences.h"
 
 namespace inlay {
 
 class Metrics;
 
+// What requests share. It must outlive their tickets.
+struct RequestContext {
+  Metrics& metrics;
+  Sequences& sequences;
+  bool triton_compat;
+};
+
+struct Admitted {
+  ModelHandle model;
+  SequenceMarks marks;
+  ModelQueue::Place place;
+  Admission::Ticket ticket;
+};
+
 // Returns at once. `call` is answered and counted later, from any thread.
-// `metrics` must outlive `ticket`.
-void SubmitRequest(InferCall& call, ModelHandle model, Admission::Ticket ticket,
-                   Metrics& metrics);
+void SubmitRequest(InferCall& call, Admitted admitted,
+                   const RequestContext& context);
 
 }  // namespace inlay
 

@@ -9,6 +9,7 @@
 #include "engine/tensor/status.h"
 #include "server/credentials.h"
 #include "server/grpc/grpc_server.h"
+#include "server/http/http_server.h"
 #include "server/log.h"
 #include "server/metrics.h"
 #include "server/service.h"
@@ -76,37 +77,53 @@ struct Server::State {
   const std::chrono::duration<double> exit_timeout;
   Service service;
   MetricsServer metrics_server;
+  // Each is null if it is off.
+  std::unique_ptr<HttpServer> http_server;
   std::unique_ptr<GrpcServer> grpc_server;
+  bool stopped = false;
 };
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(
     const ServerOptions& options) {
+  if (!options.http.on && !options.grpc.on)
+    return Invalid("--allow-http and --allow-grpc are both false");
   INLAY_ASSIGN_OR_RETURN(const TlsFiles tls, ReadServerTls(options.tls));
   INLAY_ASSIGN_OR_RETURN(std::string token, ReadToken(options.token_file));
   auto state = std::make_unique<State>(options, std::move(token));
   Service& service = state->service;
   INLAY_RETURN_IF_ERROR(service.loader().LoadFirst());
 
-  auto metrics_server =
-      ServeMetrics({options.host, options.metrics_port}, service.metrics());
-  if (!metrics_server.ok()) {
-    return Annotate(metrics_server.status(), "metrics (--metrics-port)");
-  }
-  state->metrics_server = *std::move(metrics_server);
-  auto grpc_server =
-      GrpcServer::Start({options.host, options.grpc_port}, tls, service);
-  if (!grpc_server.ok()) {
-    return Annotate(grpc_server.status(), "gRPC (--grpc-port)");
-  }
-  state->grpc_server = *std::move(grpc_server);
+  const auto listen = [&](const Listener& listener, const char* name,
+                          auto& server, const auto& start) {
+    if (!listener.on) return absl::OkStatus();
+    auto started = start(Endpoint{
+        listener.host.empty() ? options.host : listener.host, listener.port});
+    if (!started.ok()) return Annotate(started.status(), name);
+    server = *std::move(started);
+    return absl::OkStatus();
+  };
+  INLAY_RETURN_IF_ERROR(listen(
+      options.metrics, "metrics (--metrics-port)", state->metrics_server,
+      [&](const Endpoint& at) { return ServeMetrics(at, service.metrics()); }));
+  INLAY_RETURN_IF_ERROR(listen(
+      options.http, "HTTP (--http-port)", state->http_server,
+      [&](const Endpoint& at) { return HttpServer::Start(at, tls, service); }));
+  INLAY_RETURN_IF_ERROR(listen(
+      options.grpc, "gRPC (--grpc-port)", state->grpc_server,
+      [&](const Endpoint& at) { return GrpcServer::Start(at, tls, service); }));
 
   LogSettings(options, service.runtime());
   service.loader().Start();
-  Log(LogLevel::kInfo,
-      absl::StrCat("serving metrics on http://",
-                   state->metrics_server.endpoint.ToString(), "/metrics"));
-  Log(LogLevel::kInfo, absl::StrCat("serving gRPC on ",
-                                    state->grpc_server->endpoint().ToString()));
+  if (options.metrics.on)
+    Log(LogLevel::kInfo,
+        absl::StrCat("serving metrics on http://",
+                     state->metrics_server.endpoint.ToString(), "/metrics"));
+  if (options.http.on)
+    Log(LogLevel::kInfo,
+        "serving HTTP on " + state->http_server->endpoint().ToString());
+  if (options.grpc.on)
+    Log(LogLevel::kInfo,
+        "serving gRPC on " + state->grpc_server->endpoint().ToString());
   return std::unique_ptr<Server>(new Server(std::move(state)));
 }
 
@@ -115,8 +132,8 @@ Server::Server(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Server::~Server() { Stop(); }
 
 void Server::Stop() {
-  if (!state_->grpc_server) return;
-  state_->grpc_server->ReportStopping();
+  if (std::exchange(state_->stopped, true)) return;
+  if (state_->grpc_server) state_->grpc_server->ReportStopping();
   if (const int64_t left = state_->service.Drain(state_->exit_timeout)) {
     Log(LogLevel::kWarning,
         "cancelling what is unfinished (--exit-timeout-secs)",
@@ -129,6 +146,7 @@ void Server::Stop() {
     }
   }
   state_->grpc_server.reset();
+  state_->http_server.reset();
 }
 
 const Endpoint& Server::grpc_endpoint() const {

@@ -22,7 +22,7 @@ class Server {
 
   ~Server();  // Stops it first.
 
-  // With the port that was bound.
+  // With the port that was bound. gRPC must be on.
   const Endpoint& grpc_endpoint() const;
 
  private:

@@ -7,6 +7,7 @@
 #include "server/credentials.h"
 #include "server/log.h"
 #include "server/metrics.h"
+#include "server/names.h"
 #include "server/request.h"
 
 namespace inlay {
@@ -33,10 +34,16 @@ RuntimeOptions WithLog(RuntimeOptions options) {
 Service::Service(const ServerOptions& options, std::string token)
     : token_(std::move(token)),
       max_message_bytes_(options.requests.max_message_bytes),
+      strict_readiness_(options.models.strict_readiness),
+      triton_compat_(options.triton_compat),
       runtime_(WithLog(options.runtime)),
       loader_(options.models, runtime_, repository_),
+      sequences_({.count = options.requests.max_sequences,
+                  .bytes = options.requests.state_bytes.value_or(
+                      runtime_.machine().memory_bytes.amount / 16)}),
       admission_(LimitsOf(options.requests, runtime_.machine())) {
-  metrics_ = std::make_shared<Metrics>(runtime_, repository_, admission_);
+  metrics_ = std::make_shared<Metrics>(runtime_, repository_, admission_,
+                                       sequences_, triton_compat_);
 }
 
 absl::Status Service::Screen(absl::string_view authorization,
@@ -58,31 +65,59 @@ absl::Status Service::Screen(absl::string_view authorization,
 }
 
 void Service::Infer(InferCall& call) {
+  const absl::StatusOr<RequestParameters> parameters = call.Parameters();
   absl::StatusOr<ModelHandle> model =
       repository_.Find(call.model_name(), call.model_version());
-  if (!model.ok()) {
-    const bool listed = repository_.Lists(call.model_name());
-    metrics_->RecordFailure(listed ? call.model_name() : "",
-                            model.status().code());
-    return call.Fail(model.status());
+  absl::Status error = model.status();
+  error.Update(parameters.status());
+  if (error.ok()) error = Admit(call, *model, *parameters);
+  if (error.ok()) return;
+
+  if (parameters.ok() && parameters->sequence.has_id()) {
+    sequences_.Close(
+        {call.model_name(), call.model_version(), parameters->sequence.id});
   }
-  absl::StatusOr<Admission::Ticket> ticket =
-      admission_.Admit((*model)->name, call.bytes());
-  if (ticket.ok()) {
-    return SubmitRequest(call, *std::move(model), *std::move(ticket),
-                         *metrics_);
+  if (model.ok()) {
+    metrics_->RecordFailure(**model, error, {});
+  } else {
+    metrics_->RecordFailure(
+        repository_.Lists(call.model_name()) ? call.model_name() : "",
+        error.code());
   }
-  const absl::Status& error = ticket.status();
-  metrics_->RecordFailure((*model)->name, error.code());
-  metrics_->RecordRefusal((*model)->name, absl::IsUnavailable(error)
-                                              ? Refusal::kStopping
-                                              : Refusal::kQueueFull);
   call.Fail(error);
 }
 
-void Service::Reject(InferCall& call, const absl::Status& error) {
+absl::Status Service::Admit(InferCall& call, ModelHandle model,
+                            const RequestParameters& parameters) {
+  const SequenceMarks& marks = parameters.sequence;
+  if (model->sequence_rules && !marks.has_id()) {
+    return Invalid("model ", Quote(model->name),
+                   " keeps sequences, so a request needs a sequence_id");
+  }
+  if (marks.has_id() && !marks.start) {
+    if (ModelHandle first =
+            sequences_.ModelOf({model->name, call.model_version(), marks.id}))
+      model = std::move(first);
+  }
+  absl::StatusOr<ModelQueue::Place> place =
+      model->queue.Enter(model->queue_rules, parameters, !triton_compat_);
+  absl::StatusOr<Admission::Ticket> ticket =
+      place.ok() ? admission_.Admit(model->name, call.bytes()) : place.status();
+  if (ticket.ok()) {
+    SubmitRequest(
+        call, {std::move(model), marks, *std::move(place), *std::move(ticket)},
+        {*metrics_, sequences_, triton_compat_});
+    return absl::OkStatus();
+  }
+  const absl::Status& error = ticket.status();
+  metrics_->RecordRefusal(model->name, absl::IsUnavailable(error)
+                                           ? Refusal::kStopping
+                                           : Refusal::kQueueFull);
+  return triton_compat_ ? absl::UnavailableError(error.message()) : error;
+}
+
+void Service::CountUnread(const absl::Status& error) {
   metrics_->RecordFailure("", error.code());
-  call.Fail(error);
 }
 
 }  // namespace inlay

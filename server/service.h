@@ -15,6 +15,7 @@
 #include "server/loader.h"
 #include "server/options.h"
 #include "server/repository.h"
+#include "server/sequences.h"
 
 namespace inlay {
 
@@ -33,8 +34,13 @@ class Service {
   const std::shared_ptr<Metrics>& metrics() const { return metrics_; }
   int64_t max_message_bytes() const { return max_message_bytes_; }
 
-  // True until Drain is called.
-  bool ready() const { return !admission_.closed(); }
+  int64_t queue_bytes() const { return admission_.limits().bytes; }
+
+  // Whether Drain has been called.
+  bool stopping() const { return admission_.closed(); }
+  bool ready() const {
+    return !stopping() && (!strict_readiness_ || repository_.ServesAll());
+  }
 
   // Checks a call before its message is read. Only health checks are exempt.
   // `authorization` is that header's value, or empty.
@@ -44,8 +50,8 @@ class Service {
   // refused.
   void Infer(InferCall& call);
 
-  // Counts and answers an inference request that could not be read.
-  void Reject(InferCall& call, const absl::Status& error);
+  // Counts an inference request that could not be read.
+  void CountUnread(const absl::Status& error);
 
   // Refuses new requests with UNAVAILABLE from now on, and waits up to
   // `timeout` for those in progress. Returns how many remain.
@@ -54,13 +60,20 @@ class Service {
   }
 
  private:
+  // Submits the request, unless it is refused.
+  absl::Status Admit(InferCall& call, ModelHandle model,
+                     const RequestParameters& parameters);
+
   const std::string token_;
   const int64_t max_message_bytes_;
+  const bool strict_readiness_;
+  const bool triton_compat_;
   Runtime runtime_;
   Repository repository_;
   Loader loader_;
-  // A request uses the metrics only while it holds a ticket, so they go after
-  // the admission has waited for those.
+  Sequences sequences_;
+  // A request uses those and the metrics only while it holds a ticket, so they
+  // go after the admission has waited for those.
   std::shared_ptr<Metrics> metrics_;
   Admission admission_;
 };

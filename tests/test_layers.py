@@ -36,6 +36,7 @@ ENGINE_FACE = [
 GRPC = ["grpc/", "grpcpp/"]
 PROTOBUF = ["google/protobuf/"]
 SERVER = [*ENGINE_FACE, "server/"]
+PROTOCOL = [*SERVER, "server/protocol/", "proto/", *PROTOBUF]
 
 # What files may include, besides abseil and the system's headers. The longest
 # prefix of a file's path applies.
@@ -47,14 +48,16 @@ ALLOWED |= {
     "proto/": ["engine/tensor/", "proto/"],
     "client/": ["engine/tensor/", "proto/", "client/", *GRPC],
     "server/": [*SERVER, "nlohmann/", "openssl/", "prometheus/", "spdlog/"],
-    "server/grpc/": [*SERVER, "proto/", *GRPC, *PROTOBUF],
-    "server/server.cc": [*SERVER, "server/grpc/", "prometheus/"],
+    "server/config/": [*SERVER, "proto/model_config.pb.h", "proto/wire.h", *PROTOBUF],
+    "server/protocol/": PROTOCOL,
+    "server/grpc/": [*PROTOCOL, "server/grpc/", *GRPC],
+    "server/http/": [*PROTOCOL, "server/http/", "boost/", "nlohmann/"],
+    "server/server.cc": [*SERVER, "server/grpc/", "server/http/", "prometheus/"],
     "cli/": [*SERVER, "cli/", "client/", "proto/wire.h", "CLI/", "nlohmann/"],
     "examples/": ["engine/tensor/", "client/"],
 }
-# Needs naming in full, so that the service core stays free of its transports.
-PRIVATE = "server/grpc/"
-ALLOWED[PRIVATE].append(PRIVATE)
+# These need naming in full, so that the service core stays free of its transports.
+PRIVATE = ("server/grpc/", "server/http/", "server/protocol/")
 
 
 def may_include(file, header):
@@ -65,7 +68,7 @@ def may_include(file, header):
         return False
     allowed = ALLOWED[max(rules, key=len)]
     if header.startswith(PRIVATE):
-        return PRIVATE in allowed
+        return header[: header.rindex("/") + 1] in allowed
     return header.startswith(tuple(allowed))
 
 
@@ -97,7 +100,8 @@ def test_every_include_is_allowed():
         ("engine/unlisted/file.cc", "engine/tensor/shape.h"),
         ("client/client.cc", "engine/session.h"),
         ("server/service.cc", "grpcpp/server.h"),
-        ("server/service.cc", "server/grpc/codec.h"),
+        ("server/service.cc", "server/protocol/codec.h"),
+        ("server/http/routes.cc", "server/grpc/handlers.h"),
     ],
 )
 def test_the_table_refuses(file, header):

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <stop_token>
 #include <vector>
@@ -25,6 +26,9 @@ struct RunOptions {
   std::chrono::steady_clock::time_point deadline =
       std::chrono::steady_clock::time_point::max();
   std::stop_token stop;
+
+  // Of one model's submitted jobs that wait, the lowest begins first.
+  uint64_t priority = UINT64_MAX;
 
   // If set, called once for each of the model's outputs, by index, to get
   // `bytes` of memory aligned to the element size. Kernels write straight into

@@ -89,7 +89,11 @@ void Scheduler::Submit(const std::shared_ptr<Lane>& lane, Job& job,
     lock.unlock();
     return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
   }
-  Enqueue(tasks, tasks.begin(), lane->waiting, lane->waiting.end());
+  const auto ahead = std::find_if(
+      lane->waiting.rbegin(), lane->waiting.rend(), [&](const Task& other) {
+        return other.options.priority <= options.priority;
+      });
+  Enqueue(tasks, tasks.begin(), lane->waiting, ahead.base());
   Wake(lane);
 }
 

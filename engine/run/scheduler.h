@@ -18,9 +18,9 @@ namespace inlay {
 // commands. Threads that drive nothing help with the others' commands, so a
 // lone job has every core, and under load each batch has one.
 //
-// Each model has a *lane*, which is first come, first served. Lanes with work
-// get equal shares of the drivers' time: between commands, a driver sets its
-// batch aside if another lane has had less.
+// Each model has a *lane*, in order of priority and then of arrival. Lanes with
+// work get equal shares of the drivers' time: between commands, a driver sets
+// its batch aside if another lane has had less.
 //
 // A job that finds too little memory free tries again as others end. Meanwhile
 // only lanes whose runs are small begin new ones.

@@ -48,7 +48,7 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsFiles& tls) {
 }  // namespace
 
 struct GrpcServer::State {
-  explicit State(Service& service) : handlers(service) {}
+  explicit State(Service& service) : handlers(service), health(service) {}
 
   Handlers handlers;
   Health health;

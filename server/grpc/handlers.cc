@@ -3,9 +3,8 @@
 #include <string>
 
 #include "engine/tensor/status.h"
-#include "server/grpc/codec.h"
 #include "server/names.h"
-#include "server/version.h"
+#include "server/protocol/descriptions.h"
 
 namespace inlay {
 namespace {
@@ -27,11 +26,49 @@ grpc::Status ToGrpc(const absl::Status& status) {
           Abridge(status.message(), kMaxStatusBytes)};
 }
 
+std::chrono::steady_clock::time_point DeadlineOf(
+    const grpc::ServerContext& context) {
+  using Clock = std::chrono::steady_clock;
+  // gRPC gives "none" as the latest time there is, which the sum would
+  // overflow.
+  constexpr std::chrono::years kForever{1};
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  return left > kForever ? Clock::time_point::max() : Clock::now() + left;
+}
+
+absl::string_view HeaderOf(const grpc::ServerContext& context,
+                           const char* name) {
+  const auto header = context.client_metadata().find(name);
+  if (header == context.client_metadata().end()) return "";
+  return {header->second.data(), header->second.size()};
+}
+
 absl::Status Handlers::Screen(const Context& context, int64_t message_bytes) {
-  const auto header = context.client_metadata().find("authorization");
-  const grpc::string_ref value =
-      header != context.client_metadata().end() ? header->second : "";
-  return service_.Screen({value.data(), value.size()}, message_bytes);
+  return service_.Screen(HeaderOf(context, "authorization"), message_bytes);
+}
+
+absl::Status Handlers::Read(const Context& context, grpc::ByteBuffer& message,
+                            inference::ModelInferRequest& request) {
+  absl::Status status = Screen(context, message.Length());
+  if (status.ok() &&
+      !grpc::SerializationTraits<inference::ModelInferRequest>::Deserialize(
+           &message, &request)
+           .ok()) {
+    status = Invalid("the message is not a valid ModelInferRequest");
+  }
+  if (!status.ok()) service_.CountUnread(status);
+  return status;
+}
+
+template <typename Request, typename Response, typename Describe>
+grpc::Status Handlers::Described(const Context& context, const Request& request,
+                                 Response& response, Describe describe) {
+  return Screened(context, request, [&] {
+    INLAY_ASSIGN_OR_RETURN(
+        response,
+        describe(service_.repository(), request.name(), request.version()));
+    return absl::OkStatus();
+  });
 }
 
 grpc::Status Handlers::Screened(const Context& context,
@@ -58,7 +95,7 @@ grpc::Status Handlers::ModelReady(Context* context,
                                   const inference::ModelReadyRequest* request,
                                   inference::ModelReadyResponse* response) {
   return Screened(*context, *request, [&] {
-    response->set_ready(service_.ready());
+    response->set_ready(!service_.stopping());
     return service_.repository()
         .Find(request->name(), request->version())
         .status();
@@ -69,9 +106,7 @@ grpc::Status Handlers::ServerMetadata(
     Context* context, const inference::ServerMetadataRequest* request,
     inference::ServerMetadataResponse* response) {
   return Screened(*context, *request, [&] {
-    response->set_name(kServerName);
-    response->set_version(ServerVersion());
-    response->add_extensions("model_repository");
+    *response = DescribeServer();
     return absl::OkStatus();
   });
 }
@@ -79,23 +114,26 @@ grpc::Status Handlers::ServerMetadata(
 grpc::Status Handlers::ModelMetadata(
     Context* context, const inference::ModelMetadataRequest* request,
     inference::ModelMetadataResponse* response) {
-  return Screened(*context, *request, [&] {
-    const Repository& repository = service_.repository();
-    const auto model = repository.Find(request->name(), request->version());
-    if (model.ok()) {
-      *response =
-          EncodeMetadata(**model, repository.VersionsOf(request->name()));
-    }
-    return model.status();
-  });
+  return Described(*context, *request, *response, DescribeModel);
+}
+
+grpc::Status Handlers::ModelConfig(Context* context,
+                                   const inference::ModelConfigRequest* request,
+                                   inference::ModelConfigResponse* response) {
+  return Described(*context, *request, *response, DescribeConfig);
+}
+
+grpc::Status Handlers::ModelStatistics(
+    Context* context, const inference::ModelStatisticsRequest* request,
+    inference::ModelStatisticsResponse* response) {
+  return Described(*context, *request, *response, DescribeStatistics);
 }
 
 grpc::Status Handlers::RepositoryIndex(
     Context* context, const inference::RepositoryIndexRequest* request,
     inference::RepositoryIndexResponse* response) {
   return Screened(*context, *request, [&] {
-    service_.loader().RefreshIndex();
-    *response = EncodeIndex(service_.repository().Index(), request->ready());
+    *response = DescribeIndex(service_, request->ready());
     return absl::OkStatus();
   });
 }

@@ -5,6 +5,7 @@
 
 #include <grpcpp/server_context.h>
 
+#include <chrono>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
@@ -16,9 +17,17 @@ namespace inlay {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
+std::chrono::steady_clock::time_point DeadlineOf(
+    const grpc::ServerContext& context);
+
+// Empty if the call has no such header.
+absl::string_view HeaderOf(const grpc::ServerContext& context,
+                           const char* name);
+
 // Inference is raw, so that a request is parsed only after it is screened.
 using HandlersBase = inference::GRPCInferenceService::WithRawMethod_ModelInfer<
-    inference::GRPCInferenceService::Service>;
+    inference::GRPCInferenceService::WithRawMethod_ModelStreamInfer<
+        inference::GRPCInferenceService::Service>>;
 
 class Handlers final : public HandlersBase {
  public:
@@ -29,6 +38,11 @@ class Handlers final : public HandlersBase {
   // Service::Screen, for this call.
   absl::Status Screen(const grpc::ServerContext& context,
                       int64_t message_bytes);
+
+  // Screens and parses an inference request, and counts one that fails.
+  absl::Status Read(const grpc::ServerContext& context,
+                    grpc::ByteBuffer& message,
+                    inference::ModelInferRequest& request);
 
  private:
   using Context = grpc::ServerContext;
@@ -43,6 +57,11 @@ class Handlers final : public HandlersBase {
                               inference::ServerMetadataResponse*) override;
   grpc::Status ModelMetadata(Context*, const inference::ModelMetadataRequest*,
                              inference::ModelMetadataResponse*) override;
+  grpc::Status ModelConfig(Context*, const inference::ModelConfigRequest*,
+                           inference::ModelConfigResponse*) override;
+  grpc::Status ModelStatistics(Context*,
+                               const inference::ModelStatisticsRequest*,
+                               inference::ModelStatisticsResponse*) override;
   grpc::Status RepositoryIndex(Context*,
                                const inference::RepositoryIndexRequest*,
                                inference::RepositoryIndexResponse*) override;
@@ -57,6 +76,11 @@ class Handlers final : public HandlersBase {
   grpc::Status Screened(const Context& context,
                         const google::protobuf::Message& request,
                         absl::FunctionRef<absl::Status()> handle);
+
+  // For a call that describes the model in `request`.
+  template <typename Request, typename Response, typename Describe>
+  grpc::Status Described(const Context& context, const Request& request,
+                         Response& response, Describe describe);
 
   inlay::Service& service_;
 };

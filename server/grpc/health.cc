@@ -1,5 +1,8 @@
 #include "server/grpc/health.h"
 
+#include <optional>
+#include <utility>
+
 #include "absl/cleanup/cleanup.h"
 #include "proto/inference.grpc.pb.h"
 
@@ -20,8 +23,9 @@ Health::Response Health::StatusOf(const Request& request) const {
           inference::GRPCInferenceService::service_full_name()) {
     response.set_status(Response::SERVICE_UNKNOWN);
   } else {
-    response.set_status(stopping_.HasBeenNotified() ? Response::NOT_SERVING
-                                                    : Response::SERVING);
+    response.set_status(stopping_.HasBeenNotified() || !service_.ready()
+                            ? Response::NOT_SERVING
+                            : Response::SERVING);
   }
   return response;
 }
@@ -40,12 +44,16 @@ grpc::Status Health::Watch(grpc::ServerContext* context, const Request* request,
     return {grpc::StatusCode::RESOURCE_EXHAUSTED,
             "too many clients are watching the server's health"};
   }
-  const Response first = StatusOf(*request);
-  writer->Write(first);
-  while (!stopping_.WaitForNotificationWithTimeout(kLookInterval)) {
+  std::optional<Response::ServingStatus> told;
+  const auto tell = [&] {
+    const Response now = StatusOf(*request);
+    if (std::exchange(told, now.status()) != now.status()) writer->Write(now);
+  };
+  do {
     if (context->IsCancelled()) return grpc::Status::CANCELLED;
-  }
-  if (first.status() == Response::SERVING) writer->Write(StatusOf(*request));
+    tell();
+  } while (!stopping_.WaitForNotificationWithTimeout(kLookInterval));
+  tell();
   return {grpc::StatusCode::UNAVAILABLE, "the server is stopping"};
 }
 

@@ -9,12 +9,15 @@
 
 #include "absl/synchronization/notification.h"
 #include "proto/health.grpc.pb.h"
+#include "server/service.h"
 
 namespace inlay {
 
 // Thread-safe.
 class Health final : public grpc::health::v1::Health::Service {
  public:
+  explicit Health(const inlay::Service& service) : service_(service) {}
+
   // It answers NOT_SERVING from now on. Call it once.
   void ReportStopping() { stopping_.Notify(); }
 
@@ -28,6 +31,7 @@ class Health final : public grpc::health::v1::Health::Service {
 
   Response StatusOf(const Request& request) const;
 
+  const inlay::Service& service_;
   absl::Notification stopping_;
   std::atomic<int> watchers_ = 0;
 };

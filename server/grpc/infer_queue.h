@@ -31,25 +31,36 @@ class InferQueue {
   // Call it once the server has started.
   void Start();
 
- private:
-  class Call;
   // What the completion queue hands back.
   using Event = std::function<void(bool ok)>;
 
-  void Send(Call& call);  // Thread-safe.
-  void SendAnswered();
+  // The rest is for its calls.
+  grpc::ServerCompletionQueue* completions() { return queue_.get(); }
+  Handlers& handlers() { return handlers_; }
 
+  // The queue's thread runs until both counts are back at 0.
+  std::atomic<int>& calls() { return calls_; }
+  std::atomic<int>& streams() { return streams_; }
+
+  bool is_this_thread() const;
+
+  // Has the queue's thread call `event` soon. Thread-safe.
+  void Post(Event& event);
+
+ private:
+  void CallPosted();
   void Serve();
 
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   Handlers& handlers_;
   std::atomic<int> calls_ = 0;  // Awaited or in progress.
+  std::atomic<int> streams_ = 0;
 
-  std::mutex mutex_;             // Guards these two.
-  std::vector<Call*> answered_;  // The alarm is set unless this is empty.
+  std::mutex mutex_;            // Guards these two.
+  std::vector<Event*> posted_;  // The alarm is set unless this is empty.
   grpc::Alarm alarm_;
 
-  Event rung_ = [this](bool) { SendAnswered(); };
+  Event rung_ = [this](bool) { CallPosted(); };
   std::thread thread_;
 };
 

@@ -28,9 +28,10 @@ std::vector<NamedTensor> Images(int64_t batch) {
 class ClientTest : public ::testing::Test {
  protected:
   std::unique_ptr<Server> server =
-      Server::Start({.models = {.path = INLAY_DEMO_MODEL},
-                     .grpc_port = 0,
-                     .metrics_port = 0})
+      Server::Start({.models = {.paths = {INLAY_DEMO_MODEL}},
+                     .http = {.on = false},
+                     .grpc = {0},
+                     .metrics = {.on = false}})
           .value();
   std::string address = server->grpc_endpoint().ToString();
   Client client{address};

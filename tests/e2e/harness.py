@@ -1,9 +1,13 @@
 """Runs the built program, and builds models for it."""
 
 import contextlib
+import http.client
 import itertools
+import json
 import os
+import queue
 import re
+import socket
 import subprocess
 import tempfile
 import time
@@ -23,13 +27,13 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("INLAY_BUILD", ROOT / "build"))
 DEMO = ROOT / "examples/digits"
-FREE_PORTS = ["--grpc-port", "0", "--metrics-port", "0"]
+FREE_PORTS = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
 # Only ends a test that would otherwise hang.
 PATIENCE_SECONDS = 120
 
 
 def run(*command, expect=0, **options):
-    """Runs a program, and checks its exit status."""
+    """Runs a program, and checks its exit status unless `expect` is None."""
     result = subprocess.run(
         [str(part) for part in command],
         capture_output=True,
@@ -37,7 +41,7 @@ def run(*command, expect=0, **options):
         timeout=PATIENCE_SECONDS,
         **options,
     )
-    assert result.returncode == expect, result.stdout + result.stderr
+    assert expect in (None, result.returncode), result.stdout + result.stderr
     return result
 
 
@@ -69,6 +73,7 @@ class Server:
         self.log = log_path.read_text
         self.address = wait_until(lambda: self._logged(r'gRPC on ([^\s"]+)["\n]'))
         self.metrics_url = self._logged(r'metrics on ([^\s"]+)')
+        self.http_address = self._logged(r'HTTP on ([^\s"]+)')
         self.client = triton.InferenceServerClient(self.address)
         self.channel = grpc.insecure_channel(self.address)
         self.stub = service_pb2_grpc.GRPCInferenceServiceStub(self.channel)
@@ -83,6 +88,23 @@ class Server:
         result = self.client.infer(model, triton_inputs(arrays), **options)
         names = [output.name for output in result.get_response().outputs]
         return {name: result.as_numpy(name) for name in names}
+
+    def http(self, path, body=None, headers=None, method=None):
+        """Returns the status and the JSON of a reply. A body makes it a POST."""
+        if isinstance(body, dict):
+            body = json.dumps(body)
+        method = method or ("GET" if body is None else "POST")
+        with contextlib.closing(
+            http.client.HTTPConnection(self.http_address, timeout=PATIENCE_SECONDS)
+        ) as connection:
+            connection.request(method, path, body, headers or {})
+            reply = connection.getresponse()
+            return reply.status, json.loads(reply.read())
+
+    def connect(self):
+        """A bare socket to the HTTP port."""
+        host, port = self.http_address.split(":")
+        return socket.create_connection((host, port), timeout=PATIENCE_SECONDS)
 
     def scrape(self):
         with urllib.request.urlopen(self.metrics_url) as response:
@@ -104,9 +126,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(*arguments, ports=FREE_PORTS, **options):
+def serve(*arguments, ports=FREE_PORTS, start=(BUILD / "inlay", "serve"), **options):
     """Yields a Server, and checks that it then stops cleanly."""
-    command = [BUILD / "inlay", "serve", *arguments, *ports]
+    command = [*start, *arguments, *ports]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(command, stderr=log, **options)
         try:
@@ -127,6 +149,41 @@ def triton_inputs(arrays):
         ).set_data_from_numpy(array)
         for name, array in arrays.items()
     ]
+
+
+def json_request(arrays, **fields):
+    inputs = [
+        {
+            "name": name,
+            "shape": x.shape,
+            "datatype": np_to_triton_dtype(x.dtype),
+            "data": x.tolist(),
+        }
+        for name, x in arrays.items()
+    ]
+    return {"inputs": inputs, **fields}
+
+
+def lay_out(folder, files):
+    """Writes each file's text or bytes, or copies it from a path."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        content = content.read_bytes() if isinstance(content, Path) else content
+        (folder / name).write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+    return folder
+
+
+@contextlib.contextmanager
+def stream(server, **options):
+    """Yields a client with a stream open, and a function for the next (result, error)."""
+    replies = queue.Queue()
+    with triton.InferenceServerClient(server.address) as client:
+        client.start_stream(
+            lambda result, error: replies.put((result, error)), **options
+        )
+        yield client, lambda: replies.get(timeout=PATIENCE_SECONDS)
 
 
 def raw_request(model, name, array):

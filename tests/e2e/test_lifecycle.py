@@ -70,15 +70,13 @@ def test_unsupported_operators_are_listed_together(tmp_path):
     assert "Discombobulate" in message
 
 
-@pytest.mark.parametrize(
-    ("taken", "free"),
-    [("--grpc-port", "--metrics-port"), ("--metrics-port", "--grpc-port")],
-)
-def test_port_in_use(taken, free):
+@pytest.mark.parametrize("taken", FREE_PORTS[::2])
+def test_port_in_use(taken):
     # The holder is willing to share, so the refusal must be Inlay's own.
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as holder:
         port = holder.getsockname()[1]
-        message = error_of("serve", DIGITS, taken, port, free, 0)
+        flags = [f"{f}={port if f == taken else 0}" for f in FREE_PORTS[::2]]
+        message = error_of("serve", DIGITS, *flags)
     assert f"127.0.0.1:{port}: Address already in use" in message
     assert taken in message
 
@@ -91,7 +89,9 @@ def test_a_restart_can_take_the_same_port():
     with serve(DIGITS) as first:
         assert first.client.is_server_ready()
     port = first.address.split(":")[1]
-    with serve(DIGITS, ports=["--grpc-port", port, "--metrics-port", "0"]) as second:
+    with serve(
+        DIGITS, ports=["--grpc-port", port, "--metrics-port=0", "--http-port=0"]
+    ) as second:
         assert second.address == first.address
 
 

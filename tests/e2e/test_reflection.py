@@ -7,7 +7,7 @@ from google.protobuf import descriptor_pool, message_factory
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from tritonclient.grpc import service_pb2
+from tritonclient.grpc import model_config_pb2, service_pb2
 
 INFERENCE = "inference.GRPCInferenceService"
 HEALTH = "grpc.health.v1.Health"
@@ -78,13 +78,30 @@ def layout(message):
     }
 
 
+def leaves(message, path=()):
+    for field in message.fields:
+        step = (*path, field.name, field.number, field.type, field.is_repeated)
+        yield step
+        if field.enum_type:
+            yield from ((*step, v.name, v.number) for v in field.enum_type.values)
+        if field.message_type:
+            yield from leaves(field.message_type, step)
+
+
+def test_the_config_has_all_of_tritons_settings(pool):
+    ours = pool.FindMessageTypeByName("inference.ModelConfig")
+    assert set(leaves(ours)) == set(leaves(model_config_pb2.ModelConfig.DESCRIPTOR))
+
+
 def test_the_calls_match_tritons_field_for_field(pool):
     tritons = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     methods = pool.FindServiceByName(INFERENCE).methods
-    assert len(methods) == 9
+    assert len(methods) == 12
     for ours in methods:
         theirs = tritons.methods_by_name[ours.name]
         assert layout(ours.input_type) == layout(theirs.input_type)
         # Triton's replies to these are empty, and KServe's are not.
-        if not ours.name.startswith("RepositoryModel"):
+        if ours.name in ("ModelConfig", "ModelStatistics"):
+            assert set(leaves(ours.output_type)) <= set(leaves(theirs.output_type))
+        elif not ours.name.startswith("RepositoryModel"):
             assert layout(ours.output_type) == layout(theirs.output_type)

@@ -112,9 +112,9 @@ def test_other_calls_on_an_unknown_model(server, method):
 
 
 def test_parameters_that_would_change_the_answer_are_not_ignored(server):
-    top_two = {"name": "sum", "parameters": {"classification": {"int64_param": 2}}}
+    top_two = {"name": "sum", "parameters": {"classification": {"string_param": "2"}}}
     request = dense(outputs=[top_two])
-    assert "classification" in refusal(server, request, Code.UNIMPLEMENTED)
+    assert "classification" in refusal(server, request, Code.INVALID_ARGUMENT)
 
     shared = tensor(parameters={"shared_memory_region": {"string_param": "r"}})
     request = dense(shared, raw_input_contents=[bytes(16)])

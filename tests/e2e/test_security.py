@@ -11,9 +11,11 @@ from harness import (
     error_of,
     floats,
     inlay,
+    json_request,
     refusal,
     run,
     serve,
+    stream,
     triton_inputs,
 )
 from tritonclient.grpc import service_pb2
@@ -73,6 +75,26 @@ def test_mutual_tls(pki):
         for name in (None, "stranger"):
             assert refusal(classify, server, pki, name=name)[0] == "UNAVAILABLE"
         assert server.metrics()['inlay_requests_total{model="digits",status="OK"}'] == 1
+
+
+def test_http_has_the_same_certificates(pki):
+    def curl(*flags, scheme="https", **options):
+        return run(
+            "curl",
+            "-sS",
+            "--cacert",
+            "ca.pem",
+            *flags,
+            f"{scheme}://{server.http_address}/v2",
+            cwd=pki,
+            **options,
+        )
+
+    with serve(DIGITS, *identity(pki), "--tls-client-ca", pki / "ca.pem") as server:
+        assert "inlay" in curl("--cert", "client.pem", "--key", "client.key").stdout
+        for flags in [[], ["--cert", "stranger.pem", "--key", "stranger.key"]]:
+            assert not curl(*flags, expect=None).stdout
+        assert not curl(scheme="http", expect=None).stdout
 
 
 def test_the_command_line_presents_a_certificate_and_a_token(pki, tmp_path):
@@ -143,6 +165,15 @@ def test_a_wrong_token(guarded, header):
     )
     assert status == "UNAUTHENTICATED"
     assert not re.search(TOKEN[:6], guarded.log() + guarded.scrape())
+
+
+def test_http_and_streams_need_the_token(guarded):
+    right = {"Authorization": f"Bearer {TOKEN}"}
+    for path, body in [("/v2", None), ("/v2/models/digits/infer", json_request(IMAGE))]:
+        assert [guarded.http(path, body, h)[0] for h in ({}, right)] == [401, 200]
+    assert guarded.http("/v2/health/ready")[0] == 200
+    with stream(guarded) as (_, next_reply):
+        assert next_reply()[1].status() == "StatusCode.UNAUTHENTICATED"
 
 
 def test_an_empty_variable_does_not_turn_the_token_off():

@@ -35,7 +35,7 @@ class LoaderTest : public ::testing::Test {
   }
 
   void Start(int versions = 1) {
-    loader.emplace(ModelOptions{.path = folder,
+    loader.emplace(ModelOptions{.paths = {folder},
                                 .versions = versions,
                                 .control = ModelControl::kPoll},
                    runtime, repository);

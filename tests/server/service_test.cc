@@ -5,6 +5,7 @@
 #include <chrono>
 #include <functional>
 #include <future>
+#include <numeric>
 #include <stop_token>
 #include <string>
 #include <thread>
@@ -24,9 +25,12 @@ struct TestCall : InferCall {
   int64_t bytes() const override { return 256; }
   std::stop_token stop() const override { return client.get_token(); }
 
-  absl::StatusOr<std::vector<absl::string_view>> RequestedOutputs()
+  absl::StatusOr<RequestParameters> Parameters() const override {
+    return parameters;
+  }
+  absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
       const override {
-    return std::vector<absl::string_view>();
+    return std::vector<RequestedOutput>();
   }
 
   absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
@@ -43,9 +47,8 @@ struct TestCall : InferCall {
     return reply.data();
   }
 
-  void Succeed(const Model&, absl::Span<const NamedTensor> outputs,
+  void Succeed(const Model&, absl::Span<const ReplyOutput>,
                Admission::Ticket) override {
-    output = outputs[0].tensor.data();
     result.set_value(absl::OkStatus());
   }
   void Fail(const absl::Status& status) override { result.set_value(status); }
@@ -57,11 +60,11 @@ struct TestCall : InferCall {
   Clock::time_point expiry = Clock::time_point::max();
   std::function<void()> on_decode;
   size_t room = 1000;
+  RequestParameters parameters;
 
   std::stop_source client;
   mutable std::thread::id decoded_on;
   std::vector<std::byte> reply;
-  const std::byte* output = nullptr;
   std::promise<absl::Status> result;
   std::future<absl::Status> answer = result.get_future();
 };
@@ -84,9 +87,9 @@ class ServiceTest : public ::testing::Test {
   std::promise<void> release;
   TestCall occupant;
   TestCall call;
-  Service service{{.models = {.path = INLAY_DEMO_MODEL},
+  Service service{{.models = {.paths = {INLAY_DEMO_MODEL}},
                    .runtime = {.threads = 1},
-                   .requests = {.queue_requests = 2}},
+                   .requests = {.queue_requests = 4}},
                   /*token=*/""};
 };
 
@@ -94,8 +97,9 @@ TEST_F(ServiceTest, ComputesOnThePoolStraightIntoTheReply) {
   service.Infer(call);
   ASSERT_EQ(call.Wait(), absl::OkStatus());
   EXPECT_NE(call.decoded_on, std::this_thread::get_id());
-  EXPECT_EQ(call.reply.size(), 10 * sizeof(float));
-  EXPECT_EQ(call.output, call.reply.data());
+  ASSERT_EQ(call.reply.size(), 10 * sizeof(float));
+  const auto* chances = reinterpret_cast<const float*>(call.reply.data());
+  EXPECT_NEAR(std::accumulate(chances, chances + 10, 0.0), 1, 1e-5);
 }
 
 TEST_F(ServiceTest, DoesNoWorkForAClientThatLeftWhileItWaited) {
@@ -130,6 +134,8 @@ TEST_F(ServiceTest, SaysWhyAnOutputHasNoMemory) {
 TEST_F(ServiceTest, AFullQueueRefusesAtOnceUntilAClientLeaves) {
   OccupyPool();
   service.Infer(call);
+  TestCall others[2];
+  for (TestCall& other : others) service.Infer(other);
   TestCall refused;
   service.Infer(refused);
   EXPECT_TRUE(absl::IsResourceExhausted(refused.Wait()));
@@ -139,6 +145,30 @@ TEST_F(ServiceTest, AFullQueueRefusesAtOnceUntilAClientLeaves) {
   service.Infer(admitted);
   release.set_value();
   EXPECT_EQ(admitted.Wait(), absl::OkStatus());
+}
+
+TEST_F(ServiceTest, BeginsTheHighestPriorityFirst) {
+  OccupyPool();
+  std::vector<uint64_t> order;
+  TestCall calls[3];
+  for (uint64_t i = 0; TestCall & each : calls) {
+    each.parameters.priority = std::array{0, 7, 1}[i++];
+    each.on_decode = [&] { order.push_back(each.parameters.priority); };
+    service.Infer(each);
+  }
+  release.set_value();
+  for (TestCall& each : calls) EXPECT_EQ(each.Wait(), absl::OkStatus());
+  EXPECT_EQ(order, (std::vector<uint64_t>{1, 7, 0}));
+}
+
+TEST_F(ServiceTest, DoesNoWorkPastTheQueueTimeout) {
+  OccupyPool();
+  call.parameters.timeout = std::chrono::microseconds(1);
+  service.Infer(call);
+  std::this_thread::sleep_for(call.parameters.timeout);
+  release.set_value();
+  EXPECT_TRUE(absl::IsDeadlineExceeded(call.Wait()));
+  EXPECT_EQ(call.decoded_on, std::thread::id());
 }
 
 TEST_F(ServiceTest, DrainingRefusesNewRequestsAndFinishesTheRest) {

@@ -1,9 +1,8 @@
 // Between the protocol's messages and the service's tensors.
-#ifndef SERVER_GRPC_CODEC_H_
-#define SERVER_GRPC_CODEC_H_
+#ifndef SERVER_PROTOCOL_CODEC_H_
+#define SERVER_PROTOCOL_CODEC_H_
 
 #include <cstddef>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -12,7 +11,7 @@
 #include "absl/types/span.h"
 #include "engine/tensor/tensor.h"
 #include "proto/inference.pb.h"
-#include "server/repository.h"
+#include "server/infer_call.h"
 
 namespace inlay {
 
@@ -24,14 +23,12 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
     absl::Span<const TensorSpec> specs);
 
 // The names refer to the memory of `request`.
-absl::StatusOr<std::vector<absl::string_view>> DecodeOutputNames(
+absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(
     const inference::ModelInferRequest& request);
 
-inference::ModelMetadataResponse EncodeMetadata(
-    const Model& model, const std::vector<std::string>& versions);
-
-inference::RepositoryIndexResponse EncodeIndex(
-    const std::map<std::string, ModelStatus>& index, bool only_ready);
+// Those that Inlay does not know are ignored, unless their names are reserved.
+absl::StatusOr<RequestParameters> DecodeParameters(
+    const inference::ModelInferRequest& request);
 
 // Fills a response whose outputs are computed in place.
 class ResponseWriter {
@@ -44,7 +41,7 @@ class ResponseWriter {
 
   // Describes `outputs`, whose elements are already in place. Fails likewise.
   absl::Status Complete(const Model& model, const std::string& id,
-                        absl::Span<const NamedTensor> outputs);
+                        absl::Span<const ReplyOutput> outputs);
 
  private:
   inference::ModelInferResponse& response_;
@@ -53,4 +50,4 @@ class ResponseWriter {
 
 }  // namespace inlay
 
-#endif  // SERVER_GRPC_CODEC_H_
+#endif  // SERVER_PROTOCOL_CODEC_H_

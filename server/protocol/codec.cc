@@ -1,5 +1,6 @@
-#include "server/grpc/codec.h"
+#include "server/protocol/codec.h"
 
+#include <algorithm>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -16,14 +17,48 @@ using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters =
     google::protobuf::Map<std::string, inference::InferParameter>;
 
-// Most parameters are hints and may be ignored, but these change what a tensor
-// means.
-absl::Status RefuseExtensions(const Parameters& parameters) {
-  if (parameters.empty()) return absl::OkStatus();
-  for (const char* name : {"classification", "shared_memory_region"}) {
-    if (parameters.contains(name)) {
-      return Unsupported("the parameter ", Quote(name), " is not supported");
-    }
+absl::Status RefuseSharedMemory(const Parameters& parameters) {
+  if (parameters.empty() || !parameters.contains("shared_memory_region"))
+    return absl::OkStatus();
+  return Unsupported("the parameter \"shared_memory_region\" is not supported");
+}
+
+absl::StatusOr<uint64_t> Count(const std::string& name,
+                               const inference::InferParameter& value) {
+  if (value.has_uint64_param()) return value.uint64_param();
+  if (value.has_int64_param() && value.int64_param() >= 0)
+    return value.int64_param();
+  return Invalid("expected the parameter ", Quote(name),
+                 " to be a whole number, and not negative");
+}
+
+absl::Status Decode(const std::string& name,
+                    const inference::InferParameter& value,
+                    RequestParameters& parameters) {
+  constexpr size_t kMaxIdBytes = 1024;  // Far more than a UUID or a URL.
+  constexpr std::chrono::microseconds kForever = std::chrono::years(1);
+  SequenceMarks& marks = parameters.sequence;
+  if (name == "priority") {
+    INLAY_ASSIGN_OR_RETURN(parameters.priority, Count(name, value));
+  } else if (name == "timeout") {
+    INLAY_ASSIGN_OR_RETURN(const uint64_t count, Count(name, value));
+    parameters.timeout =
+        std::chrono::microseconds(std::min<uint64_t>(count, kForever.count()));
+  } else if (name == "sequence_id" && value.has_string_param()) {
+    if (value.string_param().size() > kMaxIdBytes)
+      return Invalid("the sequence_id is over the limit of ", kMaxIdBytes,
+                     " bytes");
+    marks.id = value.string_param();
+  } else if (name == "sequence_id") {
+    INLAY_ASSIGN_OR_RETURN(marks.id, Count(name, value));
+  } else if (name == "sequence_start" || name == "sequence_end") {
+    if (!value.has_bool_param())
+      return Invalid("expected the parameter ", Quote(name),
+                     " to be a boolean");
+    (name == "sequence_start" ? marks.start : marks.end) = value.bool_param();
+  } else if (name.starts_with("triton_") &&
+             name != "triton_enable_empty_final_response") {
+    return Invalid("the parameter ", Quote(name), " is reserved");
   }
   return absl::OkStatus();
 }
@@ -107,17 +142,6 @@ absl::StatusOr<Tensor> DecodeInput(const Input& input, DataType type,
   return WrapRaw(type, input.shape(), *raw);
 }
 
-void EncodeSpec(const TensorSpec& spec,
-                inference::ModelMetadataResponse::TensorMetadata& metadata) {
-  metadata.set_name(spec.name);
-  metadata.set_datatype(WireName(spec.type));
-  // The protocol cannot say "any rank"; one open axis is the nearest.
-  static_assert(Dim::kAny == -1);
-  for (const Dim& dim : spec.dims.value_or(std::vector<Dim>(1))) {
-    metadata.add_shape(dim.size);
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
@@ -128,7 +152,7 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
   };
   // First, because an input in shared memory takes no raw entry.
   for (const Input& input : request.inputs()) {
-    const absl::Status status = RefuseExtensions(input.parameters());
+    const absl::Status status = RefuseSharedMemory(input.parameters());
     if (!status.ok()) return annotate(status, input);
   }
   const auto& raw = request.raw_input_contents();
@@ -152,48 +176,31 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
   return tensors;
 }
 
-absl::StatusOr<std::vector<absl::string_view>> DecodeOutputNames(
+absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(
     const inference::ModelInferRequest& request) {
-  std::vector<absl::string_view> names;
+  std::vector<RequestedOutput> outputs;
   for (const auto& output : request.outputs()) {
-    const absl::Status status = RefuseExtensions(output.parameters());
-    if (!status.ok()) {
+    const Parameters& parameters = output.parameters();
+    const auto found = parameters.find("classification");
+    const absl::StatusOr<uint64_t> classes =
+        found != parameters.end() ? Count(found->first, found->second)
+                                  : uint64_t{0};
+    absl::Status status = RefuseSharedMemory(parameters);
+    status.Update(classes.status());
+    if (!status.ok())
       return Annotate(status, absl::StrCat("output ", Quote(output.name())));
-    }
-    names.emplace_back(output.name());
+    outputs.push_back({output.name(), static_cast<int64_t>(std::min<uint64_t>(
+                                          *classes, INT64_MAX))});
   }
-  return names;
+  return outputs;
 }
 
-inference::ModelMetadataResponse EncodeMetadata(
-    const Model& model, const std::vector<std::string>& versions) {
-  inference::ModelMetadataResponse response;
-  response.set_name(model.name);
-  for (const std::string& version : versions) response.add_versions(version);
-  response.set_platform(model.platform);
-  for (const TensorSpec& spec : model.session->inputs()) {
-    EncodeSpec(spec, *response.add_inputs());
-  }
-  for (const TensorSpec& spec : model.session->outputs()) {
-    EncodeSpec(spec, *response.add_outputs());
-  }
-  return response;
-}
-
-inference::RepositoryIndexResponse EncodeIndex(
-    const std::map<std::string, ModelStatus>& index, bool only_ready) {
-  inference::RepositoryIndexResponse response;
-  for (const auto& [name, model] : index) {
-    for (const auto& [number, version] : model.versions) {
-      if (only_ready && !version.model) continue;
-      auto& entry = *response.add_models();
-      entry.set_name(name);
-      entry.set_version(absl::StrCat(number));
-      entry.set_state(version.state());
-      entry.set_reason(version.reason);
-    }
-  }
-  return response;
+absl::StatusOr<RequestParameters> DecodeParameters(
+    const inference::ModelInferRequest& request) {
+  RequestParameters parameters;
+  for (const auto& [name, value] : request.parameters())
+    INLAY_RETURN_IF_ERROR(Decode(name, value, parameters));
+  return parameters;
 }
 
 absl::StatusOr<void*> ResponseWriter::AllocateOutput(size_t position,
@@ -214,15 +221,15 @@ absl::StatusOr<void*> ResponseWriter::AllocateOutput(size_t position,
 }
 
 absl::Status ResponseWriter::Complete(const Model& model, const std::string& id,
-                                      absl::Span<const NamedTensor> outputs) {
+                                      absl::Span<const ReplyOutput> outputs) {
   response_.set_model_name(model.name);
   response_.set_model_version(model.version);
   response_.set_id(id);
-  for (const auto& [name, tensor] : outputs) {
+  for (const auto& [name, type, shape] : outputs) {
     auto& output = *response_.add_outputs();
-    output.set_name(name);
-    output.set_datatype(WireName(tensor.type()));
-    output.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+    output.set_name(std::string(name));
+    output.set_datatype(type ? WireName(*type) : "BYTES");
+    output.mutable_shape()->Add(shape.begin(), shape.end());
   }
   return CheckMessageSize("reply", response_.ByteSizeLong());
 }

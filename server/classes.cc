@@ -1,0 +1,80 @@
+#include "server/classes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <type_traits>
+#include <vector>
+
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+// Triton's limit on the elements of a tensor that it will classify.
+constexpr int64_t kMaxClasses = 1'000'000;
+
+template <typename T>
+auto Number(T score) {
+  if constexpr (std::is_class_v<T>) {
+    return static_cast<float>(score);
+  } else {
+    return +score;
+  }
+}
+
+template <typename T>
+void AppendBest(absl::Span<const T> scores, int64_t count,
+                absl::Span<const std::string> labels, std::string& bytes) {
+  const auto better = [&](size_t i, size_t j) {
+    const auto a = Number(scores[i]);
+    const auto b = Number(scores[j]);
+    if (std::isnan(a) != std::isnan(b)) return std::isnan(b);
+    return a > b || (!(a < b) && i < j);
+  };
+  // The worst of those kept is on top.
+  std::vector<size_t> best;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    if (std::ssize(best) == count) {
+      if (!better(i, best.front())) continue;
+      std::ranges::pop_heap(best, better);
+      best.pop_back();
+    }
+    best.push_back(i);
+    std::ranges::push_heap(best, better);
+  }
+  std::ranges::sort_heap(best, better);
+  for (const size_t i : best) {
+    std::string text = absl::StrCat(std::to_string(Number(scores[i])), ":", i);
+    if (i < labels.size() && !labels[i].empty())
+      absl::StrAppend(&text, ":", labels[i]);
+    const auto length = static_cast<uint32_t>(text.size());
+    bytes.append(reinterpret_cast<const char*>(&length), sizeof(length))
+        .append(text);
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Classes> Classify(const Tensor& scores, bool batched,
+                                 int64_t count,
+                                 absl::Span<const std::string> labels) {
+  batched &= !scores.shape().empty();
+  const int64_t items = batched ? scores.shape()[0] : 1;
+  const int64_t each =
+      ElementCount(IntSpan(scores.shape()).subspan(batched ? 1 : 0));
+  count = std::min(count, each);
+  if (items * count > kMaxClasses) {
+    return Invalid("the reply would have ", items * count,
+                   " classes, but the limit is ", kMaxClasses);
+  }
+  Classes classes{batched ? Shape{items, count} : Shape{count}};
+  VisitType(scores.type(), [&]<typename T>(T) {
+    for (int64_t at = 0; at < scores.size(); at += each)
+      AppendBest(scores.values<T>().subspan(at, each), count, labels,
+                 classes.bytes);
+  });
+  return classes;
+}
+
+}  // namespace inlay

@@ -1,0 +1,28 @@
+// Triton's classification: an output's best scores, as text.
+#ifndef SERVER_CLASSES_H_
+#define SERVER_CLASSES_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "engine/tensor/tensor.h"
+
+namespace inlay {
+
+struct Classes {
+  Shape shape;
+  std::string
+      bytes;  // Each element is a 32-bit length, and "score:index[:label]".
+};
+
+// The `count` highest of each item of the batch, or if not `batched`, of the
+// whole tensor. A tie goes to the lower index, and NaN comes last.
+absl::StatusOr<Classes> Classify(const Tensor& scores, bool batched,
+                                 int64_t count,
+                                 absl::Span<const std::string> labels);
+
+}  // namespace inlay
+
+#endif  // SERVER_CLASSES_H_

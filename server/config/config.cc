@@ -1,0 +1,209 @@
+#include "server/config/config.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+#include "absl/strings/str_join.h"
+#include "engine/tensor/status.h"
+#include "proto/model_config.pb.h"
+#include "server/config/sections.h"
+#include "server/names.h"
+#include "server/text_file.h"
+
+namespace inlay {
+namespace {
+
+using inference::ModelConfig;
+using Names = std::vector<std::string>;
+
+// A config of a thousand tensors has a tenth of this.
+constexpr size_t kMaxConfigBytes = 1 << 20;
+
+struct FirstError : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
+  void AddError(int line, int column, const std::string& message) override {
+#endif
+    constexpr size_t kMaxBytes = 300;
+    status.Update(Invalid("line ", line + 1, ", column ", column + 1, ": ",
+                          ValidUtf8(Abridge(message, kMaxBytes))));
+  }
+
+  absl::Status status;
+};
+
+absl::StatusOr<ModelConfig> Parse(const std::string& path) {
+  INLAY_ASSIGN_OR_RETURN(const std::string text,
+                         ReadText(path, kMaxConfigBytes));
+  FirstError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  ModelConfig config;
+  if (!parser.ParseFromString(text, &config))
+    error.status.Update(Invalid("it is not a model's config"));
+  INLAY_RETURN_IF_ERROR(error.status);
+  // The text format takes any bytes in a string, but no client would.
+  if (!ModelConfig().ParseFromString(config.SerializeAsString()))
+    return Invalid("a string in it is not UTF-8");
+  if (!config.default_model_filename().empty())
+    INLAY_RETURN_IF_ERROR(
+        PathWithin("", config.default_model_filename()).status());
+  if (config.version_policy().has_latest() &&
+      config.version_policy().latest().num_versions() == 0)
+    return Invalid("version_policy: num_versions is 0");
+  return config;
+}
+
+Names Chosen(std::initializer_list<std::pair<bool, std::string>> candidates) {
+  Names names;
+  for (const auto& [chosen, name] : candidates) {
+    if (chosen) names.push_back(name);
+  }
+  return names;
+}
+
+Names Refused(const ModelConfig& config) {
+  const auto is_foreign = [](const std::string& engine) {
+    return !std::set<std::string>{
+        "",       "onnxruntime",     "onnxruntime_onnx",
+        "tflite", "tensorflow_lite", "mnn"}
+                .contains(engine);
+  };
+  const auto any_tensor = [&](const auto& has) {
+    return std::ranges::any_of(config.input(), has) ||
+           std::ranges::any_of(config.output(), has);
+  };
+  return Chosen({
+      {is_foreign(config.platform()), "platform " + Quote(config.platform())},
+      {is_foreign(config.backend()), "backend " + Quote(config.backend())},
+      {!config.runtime().empty(), "runtime"},
+      {config.has_ensemble_scheduling(), "ensemble_scheduling"},
+      {config.batch_input_size() > 0, "batch_input"},
+      {config.batch_output_size() > 0, "batch_output"},
+      {std::ranges::any_of(config.input(),
+                           &inference::ModelInput::allow_ragged_batch),
+       "allow_ragged_batch"},
+      {any_tensor([](const auto& tensor) { return tensor.is_shape_tensor(); }),
+       "is_shape_tensor"},
+      {any_tensor(
+           [](const auto& tensor) { return tensor.is_non_linear_format_io(); }),
+       "is_non_linear_format_io"},
+      {config.model_operations().op_library_filename_size() > 0,
+       "model_operations"},
+      {config.model_transaction_policy().decoupled(), "decoupled"},
+      {config.model_repository_agents().agents_size() > 0,
+       "model_repository_agents"},
+      {config.sequence_batching().iterative_sequence(), "iterative_sequence"},
+  });
+}
+
+LevelRules RulesOf(const inference::ModelQueuePolicy& policy) {
+  // A request that Triton would delay is still answered.
+  const bool rejects =
+      policy.timeout_action() == inference::ModelQueuePolicy::REJECT;
+  return {
+      .max_waiting = policy.max_queue_size(),
+      .timeout =
+          Microseconds(rejects ? policy.default_timeout_microseconds() : 0),
+      .request_may_set_timeout = rejects && policy.allow_timeout_override()};
+}
+
+absl::StatusOr<QueueRules> RulesOf(
+    const inference::ModelDynamicBatching& batching) {
+  QueueRules rules{.levels = batching.priority_levels()};
+  if (rules.levels > 0) {
+    rules.default_level = batching.default_priority_level();
+    if (rules.default_level < 1 || rules.default_level > rules.levels)
+      return Invalid("expected a default_priority_level from 1 to ",
+                     rules.levels, ", got ", rules.default_level);
+  }
+  if (batching.has_default_queue_policy())
+    rules.usual = RulesOf(batching.default_queue_policy());
+  // With no levels, all requests share one length.
+  if (rules.levels == 0 && rules.usual.max_waiting > 0)
+    rules.levels = rules.default_level = 1;
+  for (const auto& [level, policy] : batching.priority_queue_policy())
+    rules.by_level[level] = RulesOf(policy);
+  return rules;
+}
+
+}  // namespace
+
+Layout ReadLayout(const std::string& path) {
+  const absl::StatusOr<ModelConfig> config = Parse(path);
+  if (!config.ok()) return {.newest = 0};
+  Layout layout{config->default_model_filename()};
+  const inference::ModelVersionPolicy& policy = config->version_policy();
+  if (policy.has_latest())
+    layout.newest =
+        std::min<uint32_t>(policy.latest().num_versions(), INT32_MAX);
+  if (policy.has_all() || policy.has_specific()) layout.newest = 0;
+  if (policy.has_specific())
+    layout.only.emplace(policy.specific().versions().begin(),
+                        policy.specific().versions().end());
+  return layout;
+}
+
+absl::StatusOr<Config> Config::Read(const std::string& path,
+                                    const std::string& model_name) {
+  INLAY_ASSIGN_OR_RETURN(ModelConfig message,
+                         path.empty() ? ModelConfig() : Parse(path));
+  if (const Names refused = Refused(message); !refused.empty())
+    return Unsupported("unsupported settings: ", absl::StrJoin(refused, ", "));
+  if (!message.name().empty() && message.name() != model_name)
+    return Invalid("expected the name ", Quote(model_name),
+                   ", under which the model is served, got ",
+                   Quote(message.name()));
+  if (message.max_batch_size() < 0)
+    return Invalid("max_batch_size is negative");
+  Config config;
+  config.message_ = std::make_shared<ModelConfig>(std::move(message));
+  config.folder_ = std::filesystem::path(path).parent_path();
+  return config;
+}
+
+std::string Config::Skipped() const {
+  const ModelConfig& config = *message_;
+  const inference::ModelDynamicBatching& batching = config.dynamic_batching();
+  return absl::StrJoin(
+      Chosen({
+          {config.instance_group_size() > 0, "instance_group"},
+          {config.has_optimization(), "optimization"},
+          {!config.parameters().empty(), "parameters"},
+          {batching.preferred_batch_size_size() > 0, "preferred_batch_size"},
+          {batching.max_queue_delay_microseconds() > 0,
+           "max_queue_delay_microseconds"},
+          {config.response_cache().enable(), "response_cache"},
+          {!config.cc_model_filenames().empty(), "cc_model_filenames"},
+          {!config.metric_tags().empty(), "metric_tags"},
+          {config.has_model_metrics(), "model_metrics"},
+      }),
+      ", ");
+}
+
+absl::Status Config::Apply(Model& model) const {
+  const auto config = std::make_shared<ModelConfig>(*message_);
+  config->set_name(model.name);
+  if (config->platform().empty()) config->set_platform(model.platform);
+  config->clear_response_cache();
+  INLAY_ASSIGN_OR_RETURN(model.queue_rules,
+                         RulesOf(config->dynamic_batching()));
+  if (config->has_sequence_batching()) {
+    INLAY_ASSIGN_OR_RETURN(model.sequence_rules,
+                           ReadSequenceRules(*config, *model.session, folder_));
+  }
+  INLAY_RETURN_IF_ERROR(BindPorts(*config, folder_, model));
+  for (const inference::ModelWarmup& sample : config->model_warmup()) {
+    const absl::Status warmed = WarmUp(sample, folder_, model);
+    if (!warmed.ok())
+      return Annotate(warmed, "model_warmup " + Quote(sample.name()));
+  }
+  model.config = config;
+  return absl::OkStatus();
+}
+
+}  // namespace inlay

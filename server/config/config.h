@@ -1,0 +1,51 @@
+// A model's config.pbtxt, as the loader uses it. Errors do not name the file.
+#ifndef SERVER_CONFIG_CONFIG_H_
+#define SERVER_CONFIG_CONFIG_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/model.h"
+
+namespace inlay {
+
+// Which files to load.
+struct Layout {
+  bool operator==(const Layout&) const = default;
+
+  std::string file_name;      // In each version's folder; or empty.
+  std::optional<int> newest;  // How many versions to serve; 0 for all.
+  std::optional<std::set<int64_t>> only;
+};
+
+// A file that cannot be read asks for all versions. Each then fails to load,
+// and so goes on being served if it was.
+Layout ReadLayout(const std::string& path);
+
+class Config {
+ public:
+  // Refuses, by name, whatever would change the answers if it were skipped. An
+  // empty `path` is a config with no settings.
+  static absl::StatusOr<Config> Read(const std::string& path,
+                                     const std::string& model_name);
+
+  // The settings that have no effect, with commas between them.
+  std::string Skipped() const;
+
+  // Checks it against the model's session, sets the model's other members, and
+  // runs the warm-up samples.
+  absl::Status Apply(Model& model) const;
+
+ private:
+  std::shared_ptr<const inference::ModelConfig> message_;
+  std::string folder_;
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_CONFIG_CONFIG_H_

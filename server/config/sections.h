@@ -1,0 +1,53 @@
+// The readers of a config's longer sections, and what they share. `folder` is
+// the model's.
+#ifndef SERVER_CONFIG_SECTIONS_H_
+#define SERVER_CONFIG_SECTIONS_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "proto/model_config.pb.h"
+#include "server/model.h"
+
+namespace inlay {
+
+// Sets `model.ports`, leaving out what its sequence rules supply, and completes
+// `config` to match.
+absl::Status BindPorts(inference::ModelConfig& config,
+                       const std::string& folder, Model& model);
+
+absl::StatusOr<SequenceRules> ReadSequenceRules(
+    const inference::ModelConfig& config, const Session& session,
+    const std::string& folder);
+
+absl::Status WarmUp(const inference::ModelWarmup& sample,
+                    const std::string& folder, const Model& model);
+
+inference::DataType ConfigType(DataType type);
+
+// Fails unless `declared` is the type of `spec`, or was left out.
+absl::Status CheckType(inference::DataType declared, const TensorSpec& spec);
+// Fails unless the model's tensor can have that shape.
+absl::Status CheckShape(IntSpan declared, const TensorSpec& spec);
+
+// `dims`, after a first axis of size `batch` if there is one.
+absl::StatusOr<Shape> WithBatch(std::optional<int64_t> batch, IntSpan dims);
+
+// Fails for a name that leads out of `folder`.
+absl::StatusOr<std::string> PathWithin(const std::string& folder,
+                                       const std::string& name);
+
+// Zeros, or the raw elements in a file of `folder`. A file that holds one item
+// of a batch is repeated.
+absl::StatusOr<Tensor> SampleTensor(DataType type, const Shape& shape,
+                                    const std::string& folder,
+                                    const std::string& file);
+
+// At most ten years, which is as good as for ever and cannot overflow a clock.
+std::chrono::microseconds Microseconds(uint64_t count);
+
+}  // namespace inlay
+
+#endif  // SERVER_CONFIG_SECTIONS_H_

@@ -1,0 +1,122 @@
+// A config's sequence_batching.
+#include <algorithm>
+#include <set>
+
+#include "engine/tensor/status.h"
+#include "server/config/sections.h"
+#include "server/names.h"
+
+namespace inlay {
+namespace {
+
+using Section = inference::ModelSequenceBatching;
+using Batch = std::optional<int64_t>;
+
+constexpr uint64_t kTritonsIdleMicroseconds = 1'000'000;
+
+absl::StatusOr<SequenceRules::State> ReadState(const Section::State& state,
+                                               const Session& session,
+                                               Batch batch,
+                                               const std::string& folder) {
+  INLAY_ASSIGN_OR_RETURN(
+      const size_t input,
+      FindTensor(session.inputs(), state.input_name(), "input"));
+  INLAY_ASSIGN_OR_RETURN(
+      const size_t output,
+      FindTensor(session.outputs(), state.output_name(), "output"));
+  const TensorSpec& spec = session.inputs()[input];
+  INLAY_RETURN_IF_ERROR(CheckType(state.data_type(), spec));
+  INLAY_RETURN_IF_ERROR(
+      CheckType(ConfigType(spec.type), session.outputs()[output]));
+  if (state.initial_state_size() > 1)
+    return Invalid("it has more than one initial_state");
+  const bool given = state.initial_state_size() == 1;
+  const Section::InitialState& initial =
+      given ? state.initial_state(0)
+            : Section::InitialState::default_instance();
+  INLAY_RETURN_IF_ERROR(CheckType(initial.data_type(), spec));
+  if (given && !Agree(state.dims(), initial.dims()))
+    return Invalid("its initial_state has dims ", ShapeString(initial.dims()),
+                   ", but it has ", ShapeString(state.dims()));
+  INLAY_ASSIGN_OR_RETURN(
+      Shape shape, WithBatch(batch, given ? initial.dims() : state.dims()));
+  std::ranges::replace(shape, Dim::kAny, 1);
+  INLAY_RETURN_IF_ERROR(CheckShape(shape, spec));
+  INLAY_ASSIGN_OR_RETURN(
+      Tensor tensor, SampleTensor(spec.type, shape, folder + "/initial_state",
+                                  initial.data_file()));
+  return SequenceRules::State{{spec.name, std::move(tensor)}, output};
+}
+
+template <typename T>
+void TakePair(const google::protobuf::RepeatedField<T>& pair,
+              const Shape& shape, std::vector<Tensor>& values) {
+  for (const T value : pair) values.push_back(Tensor::Of<T>(shape, {value}));
+}
+
+absl::StatusOr<SequenceRules::Control> ReadControl(
+    const Section::ControlInput& input, const Session& session, Batch batch) {
+  INLAY_ASSIGN_OR_RETURN(const size_t index,
+                         FindTensor(session.inputs(), input.name(), "input"));
+  const TensorSpec& spec = session.inputs()[index];
+  if (input.control_size() != 1 ||
+      !Section::Control::Kind_IsValid(input.control(0).kind()))
+    return Invalid("expected one control");
+  const Section::Control& control = input.control(0);
+  INLAY_ASSIGN_OR_RETURN(const Shape shape, WithBatch(batch, {1}));
+  INLAY_RETURN_IF_ERROR(CheckShape(shape, spec));
+  INLAY_RETURN_IF_ERROR(CheckType(control.data_type(), spec));
+  std::vector<Tensor> values;
+  if (control.kind() == Section::Control::CONTROL_SEQUENCE_CORRID) {
+    if (!IsInteger(spec.type))
+      return Invalid("expected an integer input for the id");
+    INLAY_ASSIGN_OR_RETURN(const Tensor like,
+                           SampleTensor(spec.type, shape, "", ""));
+    values = {like, like};
+  }
+  TakePair(control.int32_false_true(), shape, values);
+  TakePair(control.fp32_false_true(), shape, values);
+  TakePair(control.bool_false_true(), shape, values);
+  if (values.size() != 2 || values[0].type() != spec.type ||
+      values[1].type() != spec.type)
+    return Invalid(
+        "expected one pair of values for false and true, of the model's type ",
+        TypeName(spec.type));
+  // The two enumerations have one order.
+  return SequenceRules::Control{
+      spec.name,
+      static_cast<SequenceRules::Control::Kind>(control.kind()),
+      {values[0], values[1]}};
+}
+
+}  // namespace
+
+absl::StatusOr<SequenceRules> ReadSequenceRules(
+    const inference::ModelConfig& config, const Session& session,
+    const std::string& folder) {
+  const Section& section = config.sequence_batching();
+  const Batch batch = config.max_batch_size() > 0 ? Batch(1) : std::nullopt;
+  const uint64_t idle = section.max_sequence_idle_microseconds();
+  SequenceRules rules{Microseconds(idle > 0 ? idle : kTritonsIdleMicroseconds)};
+  std::set<std::string> names;
+  const absl::Status repeated = Invalid("it is listed twice");
+  for (const Section::State& entry : section.state()) {
+    auto state = names.insert(entry.input_name()).second
+                     ? ReadState(entry, session, batch, folder)
+                     : repeated;
+    if (!state.ok())
+      return Annotate(state.status(), "state " + Quote(entry.input_name()));
+    rules.states.push_back(*std::move(state));
+  }
+  for (const Section::ControlInput& entry : section.control_input()) {
+    auto control = names.insert(entry.name()).second
+                       ? ReadControl(entry, session, batch)
+                       : repeated;
+    if (!control.ok())
+      return Annotate(control.status(), "control_input " + Quote(entry.name()));
+    rules.controls.push_back(*std::move(control));
+  }
+  return rules;
+}
+
+}  // namespace inlay

@@ -1,0 +1,65 @@
+// An inference call whose request and reply are the protocol's messages.
+#ifndef SERVER_PROTOCOL_MESSAGE_CALL_H_
+#define SERVER_PROTOCOL_MESSAGE_CALL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "proto/inference.pb.h"
+#include "server/infer_call.h"
+#include "server/protocol/codec.h"
+
+namespace inlay {
+
+// A transport fills `request()`, and sends what Send is given.
+class MessageCall : public InferCall {
+ public:
+  const std::string& model_name() const final { return request_.model_name(); }
+  const std::string& model_version() const final {
+    return request_.model_version();
+  }
+  const std::string& id() const final { return request_.id(); }
+  int64_t bytes() const final { return request_.SpaceUsedLong(); }
+
+  absl::StatusOr<RequestParameters> Parameters() const final {
+    return DecodeParameters(request_);
+  }
+  absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs() const final {
+    return DecodeRequestedOutputs(request_);
+  }
+  absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
+      absl::Span<const TensorSpec> specs) const final {
+    return DecodeInputTensors(request_, specs);
+  }
+  absl::StatusOr<void*> AllocateOutput(size_t position, size_t bytes) final {
+    return writer_.AllocateOutput(position, bytes);
+  }
+
+  void Succeed(const Model& model, absl::Span<const ReplyOutput> outputs,
+               Admission::Ticket ticket) final {
+    const absl::Status completed = writer_.Complete(model, id(), outputs);
+    if (!completed.ok()) return Fail(completed);
+    // A client that is slow to read should hold only what its ticket counts.
+    request_ = {};
+    Send(std::move(response_), std::move(ticket));
+  }
+
+ protected:
+  inference::ModelInferRequest& request() { return request_; }
+
+  // Like Fail, it is the service's last use of the call.
+  virtual void Send(inference::ModelInferResponse response,
+                    Admission::Ticket ticket) = 0;
+
+ private:
+  inference::ModelInferRequest request_;
+  inference::ModelInferResponse response_;
+  ResponseWriter writer_{response_};
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_PROTOCOL_MESSAGE_CALL_H_
