@@ -4,6 +4,7 @@ project(Inlay VERSION 0.1.0 LANGUAGES C CXX)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -27,8 +28,12 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
 find_package(absl REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(gRPC REQUIRED)
+find_package(gRPC CONFIG REQUIRED) # It finds the protobuf that it was built with.
+
+# These run at build time, so a cross build needs this machine's own.
+find_program(FLATC flatc REQUIRED)
+find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
+find_program(PROTOC protoc REQUIRED)
 
 add_subdirectory(engine)
 add_subdirectory(proto)
@@ -36,6 +41,7 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(cli)
 add_subdirectory(examples)
+include(cmake/install.cmake)
 
 if(INLAY_TESTS)
   enable_testing()

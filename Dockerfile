@@ -1,4 +1,4 @@
-# BASE is Debian 12, or an image derived from it.
+# BASE is Debian 12, or an image derived from it. It only builds.
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build
@@ -7,25 +7,24 @@ WORKDIR /src
 COPY dev ./
 RUN ./dev setup
 COPY . ./
-RUN ./dev build && cmake --install build --strip
+RUN ./dev build
+# The program, the libraries that it loads, and the demo. Triton's images have
+# their program at the two links.
+RUN install -Ds build/inlay /image/usr/local/bin/inlay \
+ && ldd build/inlay | grep -o '/[^ ]*' | xargs cp --parents --dereference -t /image \
+ && install -Dm 644 examples/digits/digits.onnx /image/models/digits.onnx \
+ && mkdir -p /image/opt/tritonserver/bin \
+ && ln -s /usr/local/bin/inlay /image/usr/local/bin/tritonserver \
+ && ln -s /usr/local/bin/inlay /image/opt/tritonserver/bin/tritonserver
 
-FROM ${BASE}
-RUN apt-get update -q \
- && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends \
-      libgrpc++1.51 libhwy1 libprometheus-cpp-pull1.0 libprotobuf32 \
-      libspdlog1.10 libssl3 libtbb12 \
- && apt-get clean && rm -rf /var/lib/apt/lists/* \
- && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin inlay
-COPY --from=build /usr/local/bin/inlay /usr/local/bin/inlay
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/usr/local/bin INLAY_HOST=0.0.0.0
 # Mount your own models over this folder.
-COPY --chown=inlay examples/digits/digits.onnx /models/
-
+WORKDIR /models
 # Numeric, so that Kubernetes can tell that it is not root.
 USER 10001:10001
-# Fails the build if a library is missing.
-RUN inlay --version
-
-EXPOSE 8001 8002
+EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --start-period=60s CMD ["/usr/local/bin/inlay", "status"]
 ENTRYPOINT ["/usr/local/bin/inlay"]
-CMD ["serve", "/models", "--host", "0.0.0.0"]
+CMD ["serve"]

@@ -20,7 +20,8 @@ add_library(inlay_cli
   serve.cc
   shape_pattern.cc
   status.cc
-  text.cc)
+  text.cc
+  tritonserver.cc)
 target_link_libraries(inlay_cli
   PUBLIC inlay_client inlay_server absl::str_format
   PRIVATE nlohmann_json::nlohmann_json)
@@ -29,4 +30,3 @@ add_executable(inlay main.cc)
 target_link_libraries(inlay PRIVATE inlay_cli CLI11::CLI11)
 set_target_properties(inlay PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS inlay)

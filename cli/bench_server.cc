@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <csignal>
 #include <iostream>
 #include <utility>
 
@@ -9,8 +11,8 @@
 #include "cli/json.h"
 #include "cli/load_generator.h"
 #include "cli/text.h"
-#include "client/client.h"
 #include "engine/tensor/status.h"
+#include "inlay/client.h"
 
 namespace inlay::cli {
 namespace {
@@ -102,10 +104,17 @@ absl::Status BenchServer(const BenchFlags& flags) {
       client.Infer(model, requests.front(), {patience}).status();
   if (absl::IsInvalidArgument(probe)) return probe;
 
+  // The first Ctrl-C gives the results so far, and a second ends the program.
+  static std::atomic<bool> interrupted;
+  std::signal(SIGINT, [](int) {
+    interrupted = true;
+    std::signal(SIGINT, SIG_DFL);
+  });
   const Load load = {.concurrency = flags.rate > 0 ? MostUnanswered(requests)
                                                    : flags.concurrency,
                      .rate = flags.rate,
-                     .seconds = flags.seconds};
+                     .seconds = flags.seconds,
+                     .interrupted = &interrupted};
   const Sender send = [&](int64_t number, auto done) {
     return client.InferAsync(
         model, requests[number % requests.size()],

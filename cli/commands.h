@@ -24,6 +24,11 @@ absl::Status Serve(const ServeFlags& flags);
 struct TritonFlags {
   TritonFlags();  // Sets Triton's defaults.
 
+  // Those that tune what Inlay does not have, or sizes by itself.
+  static std::vector<std::string> Skipped();
+  // Switches for what it lacks, which may be set to false.
+  static std::vector<std::string> OnlyOff();
+
   ServeFlags serve;
   bool use_tls = false;
   bool use_mutual_tls = false;

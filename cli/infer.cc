@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
-#include "client/client.h"
 #include "engine/tensor/status.h"
+#include "inlay/client.h"
 
 namespace inlay::cli {
 

@@ -10,7 +10,7 @@
 #include "cli/measurement.h"
 #include "engine/plan/report.h"
 #include "engine/run/run_options.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay::cli {
 

@@ -26,8 +26,9 @@ struct Tally {
   }
 
   LoadResult Finish(Seconds length) && {
-    result.seconds = length.count();
-    result.requests_per_second = successes / result.seconds;
+    result.seconds = std::max(length.count(), 0.0);
+    result.requests_per_second =
+        result.seconds > 0 ? successes / result.seconds : 0;
     if (!samples_ms.empty()) {
       result.latencies = SummarizeLatencies(std::move(samples_ms));
     }
@@ -56,6 +57,8 @@ class Generator {
     }
     Seconds reported{};
     for (Seconds now = Now(); now < end_ || unanswered_ > 0; now = Now()) {
+      if (load_.interrupted != nullptr && *load_.interrupted)
+        end_ = std::min(end_, now);
       const Seconds next_report = reported + kReportInterval;
       if (now >= next_report) {
         Tally second = std::exchange(recent_, {});

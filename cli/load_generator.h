@@ -2,6 +2,7 @@
 #ifndef CLI_LOAD_GENERATOR_H_
 #define CLI_LOAD_GENERATOR_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -19,6 +20,8 @@ struct Load {
   int64_t concurrency = 1;
   double rate = 0;  // Requests a second, evenly spaced; or 0.
   double seconds = 0;
+  // If it becomes true, the measurement ends within a second.
+  const std::atomic<bool>* interrupted = nullptr;
 };
 
 // The requests that ended with one status code.

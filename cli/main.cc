@@ -171,7 +171,10 @@ void AddProcessors(CLI::App& command, int& threads) {
 
 CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
   CLI::Option* server =
-      command.add_option("--server", flags.server, "The server's gRPC address")
+      command
+          .add_option(
+              "--server", flags.server,
+              "The server's gRPC address, or its replicas' with commas between")
           ->type_name("HOST:PORT")
           ->capture_default_str();
   command.add_flag("--tls", flags.tls,
@@ -186,6 +189,8 @@ CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
   certificate->needs(key);
   key->needs(certificate);
   AddFile(command, "--token-file", flags.token_file, "Send this bearer token");
+  AddNumber(command, "--attempts", flags.attempts, 1, 5,
+            "How often to make a call that gets UNAVAILABLE");
   return server;
 }
 
@@ -223,6 +228,7 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
           .add_option_function<std::vector<std::string>>(
               "--model-repository,--model-store", add_paths,
               "A further folder of models")
+          ->take_all()
           ->allow_extra_args(false)
           ->type_name("DIR");
   CLI::Option* path =
@@ -250,6 +256,7 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
   command
       .add_option("--load-model", models.load,
                   "What the explicit mode loads at the start; * for all")
+      ->take_all()
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME");
@@ -342,55 +349,8 @@ void AddServeFlags(CLI::App& command, ServeFlags& flags) {
                  {{"text", LogFormat::kText}, {"json", LogFormat::kJson}});
 }
 
-// Triton's flags that tune what Inlay does not have, or sizes by itself.
-constexpr const char* kSkippedTritonFlags[] = {
-    "allow-cpu-metrics",
-    "allow-gpu-metrics",
-    "backend-config",
-    "backend-directory",
-    "buffer-manager-thread-count",
-    "cache-config",
-    "cache-directory",
-    "cuda-memory-pool-byte-size",
-    "cuda-virtual-address-size",
-    "enable-peer-access",
-    "grpc-header-forward-pattern",
-    "grpc-http2-max-ping-strikes",
-    "grpc-http2-max-pings-without-data",
-    "grpc-http2-min-recv-ping-interval-without-data",
-    "grpc-infer-allocation-pool-size",
-    "grpc-infer-response-compression-level",
-    "grpc-infer-thread-count",
-    "grpc-keepalive-permit-without-calls",
-    "grpc-keepalive-time",
-    "grpc-keepalive-timeout",
-    "grpc-max-connection-age",
-    "grpc-max-connection-age-grace",
-    "grpc-max-response-pool-size",
-    "host-policy",
-    "http-header-forward-pattern",
-    "http-max-input-size",
-    "http-thread-count",
-    "id",
-    "log-error",
-    "log-file",
-    "log-info",
-    "log-verbose",
-    "log-warning",
-    "metrics-config",
-    "metrics-interval-ms",
-    "min-supported-compute-capability",
-    "model-load-gpu-limit",
-    "model-load-retry-count",
-    "model-load-thread-count",
-    "pinned-memory-pool-byte-size",
-    "rate-limit",
-    "rate-limit-resource",
-    "repoagent-directory",
-    "strict-model-config",
-    "trace-config"};
-
 void AddTritonFlags(CLI::App& command, TritonFlags& flags) {
+  command.option_defaults()->take_last();
   AddServerFlags(command, flags.serve,
                  {{"default", LogFormat::kText},
                   {"ISO8601", LogFormat::kText},
@@ -410,15 +370,18 @@ void AddTritonFlags(CLI::App& command, TritonFlags& flags) {
           "As --tls-client-ca");
 
   command.option_defaults()->group("");
-  command.add_flag("--disable-auto-complete-config");
-  for (const char* name : kSkippedTritonFlags) {
-    const std::string flag = absl::StrCat("--", name);
-    command
-        .add_option_function<std::string>(flag,
-                                          [&flags, flag](const std::string&) {
-                                            flags.serve.skipped.push_back(flag);
-                                          })
-        ->take_last();
+  const auto skip = [&flags](const std::string& flag) {
+    return
+        [&flags, flag](const auto&...) { flags.serve.skipped.push_back(flag); };
+  };
+  command.add_flag_callback("--disable-auto-complete-config",
+                            skip("--disable-auto-complete-config"));
+  for (const std::string& name : TritonFlags::Skipped())
+    command.add_option_function<std::string>("--" + name, skip("--" + name));
+  for (const std::string& name : TritonFlags::OnlyOff()) {
+    command.add_option_function<bool>("--" + name, [name](bool on) {
+      if (on) throw CLI::ValidationError("--" + name, "it is not supported");
+    });
   }
 }
 
@@ -493,8 +456,10 @@ int Main(int argc, char** argv) {
 
   CLI::App app("Serves ONNX, MNN and TFLite models on CPUs over gRPC and HTTP.",
                kServerName);
-  app.set_version_flag("--version",
-                       std::string(kServerName) + " " + ServerVersion());
+  app.set_version_flag("--version", [] {
+    return absl::StrCat(kServerName, " ", ServerVersion(), " (build ",
+                        ServerBuild(), ", ", Runtime::InstructionSet(), ")");
+  });
   app.require_subcommand(0, 1);
   app.failure_message(DescribeUsageError);
 

@@ -11,7 +11,7 @@
 #include "absl/types/span.h"
 #include "engine/plan/report.h"
 #include "engine/run/run_options.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay::cli {
 

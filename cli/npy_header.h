@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "engine/tensor/data_type.h"
-#include "engine/tensor/shape.h"
+#include "inlay/data_type.h"
+#include "inlay/shape.h"
 
 namespace inlay::cli {
 

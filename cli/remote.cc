@@ -6,7 +6,7 @@ namespace inlay::cli {
 
 absl::StatusOr<Client> MakeClient(const RemoteFlags& flags) {
   INLAY_ASSIGN_OR_RETURN(const TlsFiles pem, ReadTlsFiles(flags.tls_files));
-  ClientOptions options;
+  ClientOptions options{.attempts = flags.attempts};
   if (flags.tls || !pem.authorities.empty() || !pem.certificate.empty()) {
     options.tls = {pem.authorities, pem.certificate, pem.key};
   }

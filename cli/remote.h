@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/client.h"
+#include "inlay/client.h"
 #include "server/credentials.h"
 
 namespace inlay::cli {
@@ -15,6 +15,7 @@ struct RemoteFlags {
   bool tls = false;  // Any of the files below implies it.
   TlsFiles tls_files;
   std::string token_file;
+  int attempts = 1;
 };
 
 // Reads the files that the flags name. The client's first call connects.

@@ -80,28 +80,4 @@ absl::Status Serve(const ServeFlags& flags) {
   std::_Exit(EXIT_SUCCESS);
 }
 
-TritonFlags::TritonFlags() {
-  ServerOptions& options = serve.server;
-  options.host = "0.0.0.0";
-  options.triton_compat = true;
-  options.exit_timeout_seconds = 30;
-  options.models.poll_seconds = 15;
-  options.models.exit_on_error = true;
-  options.models.strict_readiness = true;
-}
-
-absl::Status ServeAsTriton(const TritonFlags& flags) {
-  if (!flags.use_tls && !flags.use_mutual_tls) return Serve(flags.serve);
-  if (flags.tls.certificate.empty() || flags.tls.key.empty())
-    return Invalid("TLS needs both --grpc-server-cert and --grpc-server-key");
-  if (flags.use_mutual_tls && flags.tls.authorities.empty())
-    return Invalid("--grpc-use-ssl-mutual needs --grpc-root-cert");
-  ServeFlags secure = flags.serve;
-  secure.server.tls = {flags.tls.certificate, flags.tls.key,
-                       flags.use_mutual_tls
-                           ? flags.tls.authorities
-                           : flags.serve.server.tls.authorities};
-  return Serve(secure);
-}
-
 }  // namespace inlay::cli

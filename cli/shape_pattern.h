@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/tensor/shape.h"
+#include "inlay/shape.h"
 
 namespace inlay::cli {
 

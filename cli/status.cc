@@ -4,8 +4,8 @@
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/text.h"
-#include "client/client.h"
 #include "engine/tensor/status.h"
+#include "inlay/client.h"
 #include "server/names.h"
 
 namespace inlay::cli {

@@ -1,4 +1,3 @@
-add_library(inlay_client client.cc connection.cc)
-target_include_directories(inlay_client PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_features(inlay_client PUBLIC cxx_std_20)
+add_library(inlay_client client.cc connection.cc sequence_stream.cc)
+add_library(Inlay::client ALIAS inlay_client)
 target_link_libraries(inlay_client PUBLIC inlay_tensor PRIVATE inlay_proto)

@@ -1,8 +1,9 @@
-#include "client/client.h"
+#include "inlay/client.h"
 
 #include <utility>
 
 #include "client/connection.h"
+#include "client/sequence_stream.h"
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
 
@@ -34,9 +35,10 @@ absl::StatusOr<std::vector<TensorSpec>> DecodeSpecs(
 
 absl::StatusOr<inference::ModelInferRequest> EncodeRequest(
     const std::string& model, absl::Span<const NamedTensor> inputs,
-    absl::Span<const std::string> outputs) {
+    absl::Span<const std::string> outputs, const std::string& version) {
   inference::ModelInferRequest request;
   request.set_model_name(model);
+  request.set_model_version(version);
   for (const std::string& name : outputs) request.add_outputs()->set_name(name);
   // An upper bound on a raw entry's tag and length.
   constexpr size_t kEntryOverhead = 6;
@@ -148,8 +150,9 @@ absl::StatusOr<std::vector<ModelState>> Client::ListModels(
 absl::StatusOr<std::vector<NamedTensor>> Client::Infer(
     const std::string& model, absl::Span<const NamedTensor> inputs,
     const InferOptions& options) const {
-  INLAY_ASSIGN_OR_RETURN(const auto request,
-                         EncodeRequest(model, inputs, options.outputs));
+  INLAY_ASSIGN_OR_RETURN(
+      const auto request,
+      EncodeRequest(model, inputs, options.outputs, options.version));
   return DecodeOutputs(
       connection_->Call(&Stub::ModelInfer, request, options.timeout));
 }
@@ -158,12 +161,35 @@ absl::Status Client::InferAsync(
     const std::string& model, absl::Span<const NamedTensor> inputs,
     std::function<void(absl::StatusOr<std::vector<NamedTensor>>)> done,
     const InferOptions& options) const {
-  INLAY_ASSIGN_OR_RETURN(const auto request,
-                         EncodeRequest(model, inputs, options.outputs));
+  INLAY_ASSIGN_OR_RETURN(
+      const auto request,
+      EncodeRequest(model, inputs, options.outputs, options.version));
   return connection_->Start(request, options.timeout,
                             [done = std::move(done)](auto reply) {
                               done(DecodeOutputs(std::move(reply)));
                             });
+}
+
+absl::StatusOr<RemoteSequence> Client::StartSequence(
+    const std::string& model, const SequenceOptions& options) const {
+  auto stream =
+      std::make_unique<SequenceStream>(connection_->stub(), model, options);
+  INLAY_RETURN_IF_ERROR(connection_->Prepare(stream->context(), std::nullopt));
+  return RemoteSequence(std::move(stream));
+}
+
+RemoteSequence::RemoteSequence(std::unique_ptr<SequenceStream> stream)
+    : stream_(std::move(stream)) {}
+RemoteSequence::RemoteSequence(RemoteSequence&&) noexcept = default;
+RemoteSequence& RemoteSequence::operator=(RemoteSequence&&) noexcept = default;
+RemoteSequence::~RemoteSequence() = default;
+
+absl::StatusOr<std::vector<NamedTensor>> RemoteSequence::Infer(
+    absl::Span<const NamedTensor> inputs, const StepOptions& options) {
+  return DecodeOutputs(
+      stream_->Step(EncodeRequest(stream_->model(), inputs, options.outputs,
+                                  stream_->version()),
+                    options));
 }
 
 }  // namespace inlay

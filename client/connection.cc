@@ -9,17 +9,51 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "proto/wire.h"
 
 namespace inlay {
 namespace {
 
+// The pauses add up to about two seconds, in which a proxy finds a replica
+// gone. A stream has an entry of its own with no policy, and so is never
+// retried.
+// CANCELLED is for a call that reaches a server just as it closes.
+constexpr char kServiceConfig[] = R"({
+  "loadBalancingConfig": [{"round_robin": {}}],
+  "methodConfig": [
+    {"name": [{"service": "inference.GRPCInferenceService", "method": "ModelStreamInfer"}]},
+    {"name": [{"service": "inference.GRPCInferenceService"}],
+     "retryPolicy": {
+       "maxAttempts": $0, "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
+       "initialBackoff": "0.05s", "backoffMultiplier": 3, "maxBackoff": "1s"}}]})";
+// gRPC would wait up to two minutes before it tried a restarted replica.
+constexpr int kMaxReconnectMilliseconds = 1000;
+
+// gRPC would say only that it failed to make a channel.
+bool IsListOfAddresses(absl::string_view list) {
+  return list.find_first_not_of("0123456789.:, ") == list.npos &&
+         std::ranges::count(list, ':') == std::ranges::count(list, ',') + 1;
+}
+
 std::shared_ptr<grpc::Channel> Connect(const std::string& address,
-                                       const std::optional<ClientTls>& tls) {
+                                       const ClientOptions& options) {
+  const std::optional<ClientTls>& tls = options.tls;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetServiceConfigJSON(
+      absl::Substitute(kServiceConfig, std::clamp(options.attempts, 2, 5)));
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, options.attempts > 1);
+  // By default a request of over 256 KiB is not kept for a retry.
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS,
+                   kMaxReconnectMilliseconds / 10);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS,
+                   kMaxReconnectMilliseconds);
+  const bool is_list = absl::StrContains(address, ',');
   return grpc::CreateCustomChannel(
-      address,
+      is_list ? "ipv4:" + absl::StrReplaceAll(address, {{" ", ""}}) : address,
       tls ? grpc::SslCredentials({.pem_root_certs = tls->authorities,
                                   .pem_private_key = tls->key,
                                   .pem_cert_chain = tls->certificate})
@@ -28,6 +62,13 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address,
 }
 
 }  // namespace
+
+gpr_timespec DeadlineAfter(
+    const std::optional<std::chrono::milliseconds>& timeout) {
+  if (!timeout) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_millis(timeout->count(), GPR_TIMESPAN));
+}
 
 struct Connection::Pending {
   grpc::ClientContext context;
@@ -42,8 +83,9 @@ struct Connection::Pending {
 Connection::Connection(const std::string& address, const ClientOptions& options)
     : address_(address),
       token_(options.token),
-      stub_(inference::GRPCInferenceService::NewStub(
-          Connect(address, options.tls))) {}
+      stub_(
+          inference::GRPCInferenceService::NewStub(Connect(address, options))) {
+}
 
 Connection::~Connection() {
   std::unique_lock lock(mutex_);
@@ -87,16 +129,16 @@ absl::Status Connection::Prepare(grpc::ClientContext& context,
   if (address_.starts_with("http://") || address_.starts_with("https://")) {
     return Invalid("expected HOST:PORT with no scheme, got ", address_);
   }
+  if (absl::StrContains(address_, ',') && !IsListOfAddresses(address_)) {
+    return Invalid("expected a list to have IPv4 addresses with ports, got ",
+                   address_);
+  }
   // gRPC aborts on a header that it cannot send.
   if (!std::ranges::all_of(token_, absl::ascii_isgraph)) {
     return Invalid("expected a token of printable ASCII, with no spaces");
   }
   if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
-  if (timeout) {
-    context.set_deadline(
-        gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                     gpr_time_from_millis(timeout->count(), GPR_TIMESPAN)));
-  }
+  context.set_deadline(DeadlineAfter(timeout));
   return absl::OkStatus();
 }
 

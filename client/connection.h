@@ -1,4 +1,4 @@
-// A client's channel to one server, and the calls in progress on it.
+// A client's channel to its replicas, and the calls in progress on it.
 #ifndef CLIENT_CONNECTION_H_
 #define CLIENT_CONNECTION_H_
 
@@ -15,11 +15,14 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "client/client.h"
 #include "engine/tensor/status.h"
+#include "inlay/client.h"
 #include "proto/inference.grpc.pb.h"
 
 namespace inlay {
+
+gpr_timespec DeadlineAfter(
+    const std::optional<std::chrono::milliseconds>& timeout);
 
 // Thread-safe.
 class Connection {
@@ -51,17 +54,19 @@ class Connection {
   absl::Status Start(const inference::ModelInferRequest& request,
                      const Timeout& timeout, OnReply on_reply);
 
+  const std::shared_ptr<Stub>& stub() const { return stub_; }
+  absl::Status Prepare(grpc::ClientContext& context,
+                       const Timeout& timeout) const;
+
  private:
   struct Pending;
 
-  absl::Status Prepare(grpc::ClientContext& context,
-                       const Timeout& timeout) const;
   absl::Status FromGrpc(const grpc::Status& result) const;
   void Receive();
 
   const std::string address_;
   const std::string token_;
-  const std::unique_ptr<Stub> stub_;
+  const std::shared_ptr<Stub> stub_;
   grpc::CompletionQueue replies_;
 
   std::mutex mutex_;  // Guards the members below.

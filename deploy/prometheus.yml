@@ -1,7 +1,10 @@
-# Scrapes an Inlay server on the same machine:
-#   prometheus --config.file=deploy/prometheus.yml
+# Scrapes the server of compose.yaml. For another, change the target.
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+rule_files:
+  - alerts.yml
 scrape_configs:
   - job_name: inlay
-    scrape_interval: 15s
     static_configs:
-      - targets: ["127.0.0.1:8002"]
+      - targets: ["inlay:8002"]

@@ -5,9 +5,12 @@ add_library(inlay_tensor
   tensor/tensor.cc)
 target_link_libraries(inlay_tensor PUBLIC
   absl::inlined_vector absl::span absl::status absl::statusor absl::strings)
+target_compile_features(inlay_tensor PUBLIC cxx_std_20)
+target_include_directories(inlay_tensor PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 # GCC 12 takes an InlinedVector's unused inline storage for an uninitialised read.
 target_compile_options(inlay_tensor PUBLIC
-  "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+  $<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>>)
 
 find_package(hwy REQUIRED)
 
@@ -30,9 +33,10 @@ add_library(inlay_kernels
   kernels/target.cc
   kernels/winograd.cc)
 target_link_libraries(inlay_kernels PUBLIC inlay_tensor hwy::hwy)
-# SSSE3 has too few users to compile for, and SVE's vectors have no fixed size.
+# Only the targets in kernels/target.cc. SSSE3 has too few users to compile for, SVE's vectors
+# have no fixed size, and the later kinds of AVX-512 and NEON add nothing that the kernels use.
 target_compile_definitions(inlay_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR)>")
 target_compile_options(inlay_kernels PRIVATE -fno-math-errno)
 set_source_files_properties(kernels/elementwise_plain.cc PROPERTIES
   COMPILE_OPTIONS -O3)
@@ -155,8 +159,13 @@ add_library(inlay_engine
   store/entry.cc
   store/folder.cc
   store/hash.cc
+  engine.cc
   session.cc)
-protobuf_generate(TARGET inlay_engine PROTOS formats/onnx/onnx.proto)
+add_library(Inlay::engine ALIAS inlay_engine)
+add_custom_command(OUTPUT formats/onnx/onnx.pb.cc formats/onnx/onnx.pb.h
+  COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=. formats/onnx/onnx.proto
+  DEPENDS formats/onnx/onnx.proto)
+target_sources(inlay_engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/formats/onnx/onnx.pb.cc)
 target_include_directories(inlay_engine SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(inlay_engine
   PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
@@ -174,7 +183,7 @@ find_package(FlatBuffers REQUIRED)
 function(add_schema schema)
   get_filename_component(folder ${schema} DIRECTORY)
   add_custom_command(OUTPUT ${schema}_generated.h
-    COMMAND flatbuffers::flatc --cpp --scoped-enums ${ARGN} -o ${folder}
+    COMMAND ${FLATC} --cpp --scoped-enums ${ARGN} -o ${folder}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.fbs
     DEPENDS ${schema}.fbs)
   target_sources(inlay_engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${schema}_generated.h)

@@ -1,4 +1,5 @@
-// The engine's public face: load a model, describe it, run it.
+// The engine as the server and the command line use it: load a model, describe
+// it, run it. inlay/engine.h has the part that is public.
 #ifndef ENGINE_SESSION_H_
 #define ENGINE_SESSION_H_
 
@@ -15,7 +16,7 @@
 #include "engine/plan/report.h"
 #include "engine/run/job.h"
 #include "engine/run/run_options.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -4,9 +4,9 @@ foreach(name health inference model_config)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto)
   set(files ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
   add_custom_command(OUTPUT ${files} DEPENDS ${source} VERBATIM
-    COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}
+    COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}
       --cpp_out=${PROJECT_BINARY_DIR} --grpc_out=${PROJECT_BINARY_DIR}
-      --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${source})
+      --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${source})
   target_sources(inlay_proto PRIVATE ${files})
 endforeach()
 target_link_libraries(inlay_proto PUBLIC

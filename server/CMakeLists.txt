@@ -57,3 +57,8 @@ target_link_libraries(inlay_server
   PUBLIC inlay_engine inlay_proto prometheus-cpp::core
   PRIVATE Boost::url gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL
     prometheus-cpp::pull simdjson::simdjson spdlog::spdlog ZLIB::ZLIB)
+
+add_custom_target(name_build BYPRODUCTS build_generated.h
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+    -P ${PROJECT_SOURCE_DIR}/cmake/name_build.cmake)
+add_dependencies(inlay_server name_build)

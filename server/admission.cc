@@ -9,6 +9,10 @@ namespace {
 // it is, there is then room for the others.
 constexpr int64_t kHeldPerFree = 8;
 
+// Replies grow after they are admitted, so those that are not being read can
+// overfill the queue. Every model may hold this share of it regardless.
+constexpr int64_t kAssuredShare = 64;
+
 }  // namespace
 
 Admission::Ticket& Admission::Ticket::operator=(Ticket&& other) noexcept {
@@ -84,7 +88,8 @@ absl::Status Admission::CheckRoom(const QueueLoad& model, int64_t bytes) const {
   // A client can have its reply a moment before that ticket is destroyed.
   const bool alone = total_.unanswered == 0 && total_.tickets <= 1;
   const int64_t free = limits_.bytes - total_.bytes - bytes;
-  if (alone || (model.bytes + bytes) / kHeldPerFree <= free) {
+  if (alone || model.bytes + bytes <= limits_.bytes / kAssuredShare ||
+      (model.bytes + bytes) / kHeldPerFree <= free) {
     return absl::OkStatus();
   }
   return absl::ResourceExhaustedError(absl::StrCat(

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

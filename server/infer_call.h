@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 #include "server/admission.h"
 #include "server/model.h"
 #include "server/parameters.h"
@@ -47,6 +47,8 @@ class InferCall {
   virtual std::stop_token stop() const = 0;
 
   virtual absl::StatusOr<RequestParameters> Parameters() const = 0;
+  // Known even if the other parameters are wrong.
+  virtual SequenceId sequence_id() const = 0;
 
   // The outputs that the client asked for, in its order. None means all.
   virtual absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()

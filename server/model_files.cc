@@ -95,20 +95,6 @@ bool IsConfig(const fs::path& name) {
          absl::EqualsIgnoreCase(name.native(), "config.pbtxt.txt");
 }
 
-// The files that a config may name, and itself.
-FileStamps StampsBeside(const fs::path& model) {
-  FileStamps stamps;
-  for (const fs::path& folder :
-       {model, model / "warmup", model / "initial_state"}) {
-    for (const fs::path& name :
-         VisibleEntries(folder).value_or(std::vector<fs::path>())) {
-      if (!IsModel(name) && !IsFolder(folder / name))
-        stamps[folder / name] = StampOf(folder / name);
-    }
-  }
-  return stamps;
-}
-
 // Those among a folder's entries that may be its model.
 std::vector<fs::path> Candidates(std::vector<fs::path> names,
                                  const Layout& layout, bool any_name) {
@@ -134,10 +120,13 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     const fs::path name = std::ranges::count(*entries, "config.pbtxt") != 0
                               ? "config.pbtxt"
                               : *config;
-    shared.stamps = StampsBeside(root / model);
     shared.config = root / model / name;
     shared.config_shown = ValidUtf8((model / name).string());
+    // Before it is read, so that a change meanwhile is seen.
+    shared.stamps[shared.config] = StampOf(shared.config);
     shared.layout = ReadLayout(shared.config);
+    for (const std::string& data : shared.layout.data_files)
+      shared.stamps[root / model / data] = StampOf(root / model / data);
   }
   bool found = false;
   const auto add = [&](const fs::path& path, int64_t version) {
@@ -164,7 +153,13 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     if (names.empty()) names.emplace_back(usual);
     for (const fs::path& name : names) add(model / entry / name, *version);
   }
-  // So that a config with no model, such as an ensemble's, gets its reason.
+  // So that a version with no folder, or a config with no model, gets its
+  // reason.
+  for (const int64_t version :
+       shared.layout.only.value_or(std::set<int64_t>())) {
+    if (!files.contains(version))
+      add(model / absl::StrCat(version) / usual, version);
+  }
   if (!found && !shared.config.empty()) add(model / "1" / usual, 1);
   return true;
 }

@@ -25,7 +25,7 @@ struct ModelFile {
   std::string rival;  // Likewise, of another file for this version; or empty.
   // By path: its own, and those of the files that may hold its weights. These
   // are NAME.* beside NAME.onnx, and all the files beside model.onnx.
-  // With a config, they include the files that it may name.
+  // With a config, they include the files that it names.
   FileStamps stamps;
 
   std::string config;  // The path of the model's config.pbtxt; or empty.

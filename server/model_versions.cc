@@ -59,12 +59,6 @@ absl::Status ModelVersions::Serve(const ModelFiles& files,
     return !layout.only || layout.only->contains(number);
   };
   absl::Status failure;
-  if (layout.only && std::ranges::none_of(*layout.only, [&](int64_t number) {
-        return files.contains(number);
-      })) {
-    failure = Invalid(files.begin()->second.config_shown,
-                      ": version_policy names no version that has a folder");
-  }
   std::set<int64_t> kept;
   int served = 0;
   for (const int64_t number : numbers) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 #include "server/parameters.h"
 
 namespace inlay {

@@ -25,7 +25,8 @@ absl::Status NotStarted(const Sequences::Key& key) {
       "sequence ",
       text != nullptr ? Quote(*text) : absl::StrCat(std::get<uint64_t>(id)),
       " needs sequence_start: it has not begun, has ended, was idle past "
-      "max_sequence_idle_microseconds, or had a request fail");
+      "max_sequence_idle_microseconds, had a request fail, or began with "
+      "another model_version");
 }
 
 }  // namespace

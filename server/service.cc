@@ -65,30 +65,28 @@ absl::Status Service::Screen(absl::string_view authorization,
 }
 
 void Service::Infer(InferCall& call) {
-  const absl::StatusOr<RequestParameters> parameters = call.Parameters();
-  absl::StatusOr<ModelHandle> model =
-      repository_.Find(call.model_name(), call.model_version());
-  absl::Status error = model.status();
-  error.Update(parameters.status());
-  if (error.ok()) error = Admit(call, *model, *parameters);
-  if (error.ok()) return;
+  if (const absl::Status refusal = Admit(call); !refusal.ok())
+    Reject(call, refusal);
+}
 
-  if (parameters.ok() && parameters->sequence.has_id()) {
-    sequences_.Close(
-        {call.model_name(), call.model_version(), parameters->sequence.id});
-  }
-  if (model.ok()) {
+void Service::Reject(InferCall& call, const absl::Status& error) {
+  const std::string& name = call.model_name();
+  sequences_.Close({name, call.model_version(), call.sequence_id()});
+  if (const absl::StatusOr<ModelHandle> model =
+          repository_.Find(name, call.model_version());
+      model.ok()) {
     metrics_->RecordFailure(**model, error, {});
   } else {
-    metrics_->RecordFailure(
-        repository_.Lists(call.model_name()) ? call.model_name() : "",
-        error.code());
+    metrics_->RecordFailure(repository_.Lists(name) ? name : "", error.code());
   }
   call.Fail(error);
 }
 
-absl::Status Service::Admit(InferCall& call, ModelHandle model,
-                            const RequestParameters& parameters) {
+absl::Status Service::Admit(InferCall& call) {
+  INLAY_ASSIGN_OR_RETURN(
+      ModelHandle model,
+      repository_.Find(call.model_name(), call.model_version()));
+  INLAY_ASSIGN_OR_RETURN(const RequestParameters parameters, call.Parameters());
   const SequenceMarks& marks = parameters.sequence;
   if (model->sequence_rules && !marks.has_id()) {
     return Invalid("model ", Quote(model->name),

@@ -50,7 +50,11 @@ class Service {
   // refused.
   void Infer(InferCall& call);
 
-  // Counts an inference request that could not be read.
+  // Counts and answers a request that could be read only in part, and ends its
+  // sequence.
+  void Reject(InferCall& call, const absl::Status& error);
+
+  // Counts one that was not read at all.
   void CountUnread(const absl::Status& error);
 
   // Refuses new requests with UNAVAILABLE from now on, and waits up to
@@ -61,8 +65,7 @@ class Service {
 
  private:
   // Submits the request, unless it is refused.
-  absl::Status Admit(InferCall& call, ModelHandle model,
-                     const RequestParameters& parameters);
+  absl::Status Admit(InferCall& call);
 
   const std::string token_;
   const int64_t max_message_bytes_;

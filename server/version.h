@@ -9,6 +9,9 @@ inline constexpr char kServerName[] = "inlay";
 // "0.1.0".
 const char* ServerVersion();
 
+// The commit that it was built from, or "unknown".
+const char* ServerBuild();
+
 }  // namespace inlay
 
 #endif  // SERVER_VERSION_H_

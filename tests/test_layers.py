@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 # Each may include itself and those before it.
+TENSOR = [f"inlay/{name}.h" for name in ["data_type", "half", "shape", "tensor"]]
 ENGINE = [
     "engine/tensor/",
     "engine/geometry/",
@@ -38,23 +39,25 @@ PROTOBUF = ["google/protobuf/"]
 SERVER = [*ENGINE_FACE, "server/"]
 PROTOCOL = [*SERVER, "server/protocol/", "proto/", *PROTOBUF]
 
-# What files may include, besides abseil and the system's headers. The longest
-# prefix of a file's path applies.
+# What files may include, besides those, abseil and the system's headers. The
+# longest prefix of a file's path applies.
 ALLOWED = {layer: ENGINE[: i + 1] for i, layer in enumerate(ENGINE)}
 ALLOWED["engine/kernels/"] += ["hwy/"]
 ALLOWED["engine/formats/"] += [*PROTOBUF, "flatbuffers/"]
 ALLOWED |= {
     "engine/exec/workers_tbb.cc": [*ALLOWED["engine/exec/"], "oneapi/", "tbb/"],
+    "engine/engine.cc": ["engine/session.h", "engine/tensor/", "inlay/engine.h"],
+    "include/": [],
     "proto/": ["engine/tensor/", "proto/"],
-    "client/": ["engine/tensor/", "proto/", "client/", *GRPC],
+    "client/": ["engine/tensor/", "proto/", "client/", "inlay/client.h", *GRPC],
     "server/": [*SERVER, "nlohmann/", "openssl/", "prometheus/", "spdlog/"],
     "server/config/": [*SERVER, "proto/model_config.pb.h", "proto/wire.h", *PROTOBUF],
     "server/protocol/": PROTOCOL,
     "server/grpc/": [*PROTOCOL, "server/grpc/", *GRPC],
     "server/http/": [*PROTOCOL, "server/http/", "boost/", "nlohmann/"],
     "server/server.cc": [*SERVER, "server/grpc/", "server/http/", "prometheus/"],
-    "cli/": [*SERVER, "cli/", "client/", "proto/wire.h", "CLI/", "nlohmann/"],
-    "examples/": ["engine/tensor/", "client/"],
+    "cli/": [*SERVER, "cli/", "inlay/client.h", "proto/wire.h", "CLI/", "nlohmann/"],
+    "examples/": ["inlay/"],
 }
 # These need naming in full, so that the service core stays free of its transports.
 PRIVATE = ("server/grpc/", "server/http/", "server/protocol/")
@@ -67,6 +70,7 @@ def may_include(file, header):
     if not rules or ".." in header:
         return False
     allowed = ALLOWED[max(rules, key=len)]
+    allowed = [*allowed, *TENSOR]
     if header.startswith(PRIVATE):
         return header[: header.rindex("/") + 1] in allowed
     return header.startswith(tuple(allowed))
@@ -97,7 +101,8 @@ def test_every_include_is_allowed():
         ("engine/exec/command.cc", "hwy/highway.h"),
         ("engine/session.cc", "proto/wire.h"),
         ("engine/session.cc", "prometheus/counter.h"),
-        ("engine/unlisted/file.cc", "engine/tensor/shape.h"),
+        ("engine/unlisted/file.cc", "engine/tensor/status.h"),
+        ("include/inlay/engine.h", "engine/session.h"),
         ("client/client.cc", "engine/session.h"),
         ("server/service.cc", "grpcpp/server.h"),
         ("server/service.cc", "server/protocol/codec.h"),

@@ -12,7 +12,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "engine/tensor/shape.h"
+#include "inlay/shape.h"
 
 namespace inlay {
 namespace {

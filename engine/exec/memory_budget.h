@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/tensor/buffer.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/geometry/view.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -14,7 +14,7 @@
 #include "absl/status/statusor.h"
 #include "engine/exec/memory_budget.h"
 #include "engine/exec/packing.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

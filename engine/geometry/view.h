@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/container/inlined_vector.h"
-#include "engine/tensor/shape.h"
+#include "inlay/shape.h"
 
 namespace inlay {
 

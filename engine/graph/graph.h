@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

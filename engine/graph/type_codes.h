@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "engine/tensor/data_type.h"
+#include "inlay/data_type.h"
 
 namespace inlay {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "engine/tensor/data_type.h"
+#include "inlay/data_type.h"
 
 namespace inlay {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "engine/geometry/view.h"
-#include "engine/tensor/data_type.h"
+#include "inlay/data_type.h"
 
 namespace inlay {
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "engine/tensor/half.h"
+#include "inlay/half.h"
 
 namespace inlay::scalar {
 

@@ -8,7 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "engine/lower/step.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/lower/step.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "engine/tensor/buffer.h"
-#include "engine/tensor/shape.h"
+#include "inlay/shape.h"
 
 namespace inlay {
 namespace {

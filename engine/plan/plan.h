@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "engine/exec/command.h"
 #include "engine/lower/program.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -11,7 +11,7 @@
 
 #include "engine/ops/op.h"
 #include "engine/run/flow.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

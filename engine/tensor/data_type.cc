@@ -1,4 +1,4 @@
-#include "engine/tensor/data_type.h"
+#include "inlay/data_type.h"
 
 #include <array>
 

@@ -10,7 +10,7 @@
 
 #include "absl/types/span.h"
 #include "engine/tensor/status.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

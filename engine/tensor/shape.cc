@@ -1,4 +1,4 @@
-#include "engine/tensor/shape.h"
+#include "inlay/shape.h"
 
 #include "absl/strings/str_join.h"
 #include "engine/tensor/status.h"

@@ -1,4 +1,4 @@
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 #include "absl/strings/str_join.h"
 #include "engine/tensor/buffer.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "client/client.h"
+#include "inlay/client.h"
 
 int main(int argc, char** argv) {
   constexpr std::string_view kDrawing =

@@ -55,6 +55,9 @@ absl::StatusOr<ModelConfig> Parse(const std::string& path) {
   if (config.version_policy().has_latest() &&
       config.version_policy().latest().num_versions() == 0)
     return Invalid("version_policy: num_versions is 0");
+  if (config.version_policy().has_specific() &&
+      config.version_policy().specific().versions().empty())
+    return Invalid("version_policy: it names no version");
   return config;
 }
 
@@ -68,9 +71,13 @@ Names Chosen(std::initializer_list<std::pair<bool, std::string>> candidates) {
 
 Names Refused(const ModelConfig& config) {
   const auto is_foreign = [](const std::string& engine) {
-    return !std::set<std::string>{
-        "",       "onnxruntime",     "onnxruntime_onnx",
-        "tflite", "tensorflow_lite", "mnn"}
+    return !std::set<std::string>{"",
+                                  "onnxruntime",
+                                  "onnxruntime_onnx",
+                                  "onnx_onnxv1",
+                                  "tflite",
+                                  "tensorflow_lite",
+                                  "mnn"}
                 .contains(engine);
   };
   const auto any_tensor = [&](const auto& has) {
@@ -145,6 +152,19 @@ Layout ReadLayout(const std::string& path) {
   if (policy.has_specific())
     layout.only.emplace(policy.specific().versions().begin(),
                         policy.specific().versions().end());
+  const auto name = [&](const std::string& folder, const std::string& file) {
+    if (const auto within = PathWithin(folder, file); within.ok())
+      layout.data_files.insert(*within);
+  };
+  for (const auto& output : config->output()) name("", output.label_filename());
+  for (const auto& sample : config->model_warmup()) {
+    for (const auto& entry : sample.inputs())
+      name("warmup", entry.second.input_data_file());
+  }
+  for (const auto& state : config->sequence_batching().state()) {
+    for (const auto& initial : state.initial_state())
+      name("initial_state", initial.data_file());
+  }
   return layout;
 }
 

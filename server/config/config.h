@@ -21,6 +21,7 @@ struct Layout {
   std::string file_name;      // In each version's folder; or empty.
   std::optional<int> newest;  // How many versions to serve; 0 for all.
   std::optional<std::set<int64_t>> only;
+  std::set<std::string> data_files;  // Labels and tensors, within the folder.
 };
 
 // A file that cannot be read asks for all versions. Each then fails to load,

@@ -30,9 +30,12 @@ absl::Status CheckType(inference::DataType declared, const TensorSpec& spec) {
 
 absl::Status CheckShape(IntSpan declared, const TensorSpec& spec) {
   if (!spec.dims || Agree(declared, SizesOf(spec))) return absl::OkStatus();
-  return Invalid("with max_batch_size, its declared shape is ",
-                 ShapeString(declared), ", but the model has ",
-                 ShapeString(SizesOf(spec)));
+  return Invalid(
+      "its declared shape is ", ShapeString(declared), ", but the model has ",
+      ShapeString(SizesOf(spec)),
+      declared.size() != spec.dims->size()
+          ? "; dims leaves out the first axis only if max_batch_size is above 0"
+          : "");
 }
 
 absl::StatusOr<Shape> WithBatch(std::optional<int64_t> batch, IntSpan dims) {

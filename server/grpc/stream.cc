@@ -22,6 +22,8 @@ using Event = InferQueue::Event;
 // Reading pauses at this many unsent replies. It is enough to keep a large pool
 // busy, and a quarter of the default queue.
 constexpr size_t kMaxUnsent = 256;
+// A client that reads no reply for this long, while more wait, is cut off.
+constexpr std::chrono::seconds kStallLimit{60};
 
 // One request of a stream. It is answered on any thread, and all else happens
 // on the queue's.
@@ -34,12 +36,16 @@ class Exchange final : public MessageCall {
         stop_(std::move(stop)),
         on_answer_(std::move(on_answer)) {}
 
-  void Start(grpc::ByteBuffer& message) {
+  // Returns false for a message that cannot be read.
+  bool Start(grpc::ByteBuffer& message) {
     const absl::Status read =
         queue_.handlers().Read(context_, message, request());
+    unread_ = !read.ok();
     read.ok() ? queue_.handlers().service().Infer(*this) : Fail(read);
+    return read.ok();
   }
 
+  bool unread() const { return unread_; }
   bool answered() const { return answered_; }
   const grpc::ByteBuffer& reply() const { return reply_; }
   const grpc::Status& status() const { return status_; }
@@ -92,6 +98,7 @@ class Exchange final : public MessageCall {
     const std::function<void()> tell = on_answer_;  // It may delete this.
     tell();
   };
+  bool unread_ = false;
   bool answered_ = false;
   grpc::ByteBuffer reply_;
   grpc::Status status_;
@@ -126,10 +133,11 @@ class Stream {
     reading_ = false;
     all_read_ = !ok;
     if (ok && !ending_) {
-      exchanges_
-          .emplace_back(queue_, context_, client_.get_token(),
-                        [this] { Proceed(); })
-          .Start(message_);
+      // It may have been a step of any sequence, so no more are run.
+      all_read_ = !exchanges_
+                       .emplace_back(queue_, context_, client_.get_token(),
+                                     [this] { Proceed(); })
+                       .Start(message_);
     }
     message_.Clear();
     Proceed();
@@ -144,7 +152,18 @@ class Stream {
 
   void OnDone() {
     done_ = true;
+    if (watching_) alarm_.Cancel();
     End(grpc::Status::CANCELLED);
+    Proceed();
+  }
+
+  void OnAlarm() {
+    watching_ = false;
+    if (writing_ &&
+        std::chrono::system_clock::now() - write_began_ >= kStallLimit) {
+      End(grpc::Status::CANCELLED);
+      context_.TryCancel();
+    }
     Proceed();
   }
 
@@ -158,11 +177,13 @@ class Stream {
   void Proceed() {
     while (!writing_ && !exchanges_.empty() && exchanges_.front().answered()) {
       const Exchange& first = exchanges_.front();
-      if (ends_on_error_ && !first.status().ok()) End(first.status());
+      if (first.unread() || (ends_on_error_ && !first.status().ok()))
+        End(first.status());
       if (ending_) {
         exchanges_.pop_front();
       } else {
         writing_ = true;
+        write_began_ = std::chrono::system_clock::now();
         stream_.Write(first.reply(), &on_written_);
       }
     }
@@ -170,12 +191,16 @@ class Stream {
       reading_ = true;
       stream_.Read(&message_, &on_read_);
     }
+    if (writing_ && exchanges_.size() > 1 && !ending_ &&
+        !std::exchange(watching_, true)) {
+      alarm_.Set(queue_.completions(), write_began_ + kStallLimit, &on_alarm_);
+    }
     if (!exchanges_.empty()) return;
     if (!done_ && !finished_ && (ending_ || all_read_)) {
       finished_ = finishing_ = true;
       stream_.Finish(ending_.value_or(grpc::Status::OK), &on_finished_);
     }
-    if (done_ && !reading_ && !finishing_) delete this;
+    if (done_ && !reading_ && !finishing_ && !watching_) delete this;
   }
 
   InferQueue& queue_;
@@ -183,6 +208,7 @@ class Stream {
   Event on_read_ = [this](bool ok) { OnRead(ok); };
   Event on_written_ = [this](bool ok) { OnWritten(ok); };
   Event on_done_ = [this](bool) { OnDone(); };
+  Event on_alarm_ = [this](bool) { OnAlarm(); };
   Event on_finished_ = [this](bool) {
     finishing_ = false;
     Proceed();
@@ -194,6 +220,8 @@ class Stream {
   grpc::ByteBuffer message_;
   std::stop_source client_;
   std::list<Exchange> exchanges_;  // Those not yet sent.
+  grpc::Alarm alarm_;
+  std::chrono::system_clock::time_point write_began_;
   bool ends_on_error_ = false;
   std::optional<grpc::Status> ending_;
 
@@ -201,6 +229,7 @@ class Stream {
   bool reading_ = false;
   bool writing_ = false;
   bool finishing_ = false;
+  bool watching_ = false;
   bool all_read_ = false;
   bool finished_ = false;  // Finish has been called.
   bool done_ = false;

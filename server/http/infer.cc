@@ -30,10 +30,7 @@ class HttpCall final : public MessageCall {
     request().set_model_version(version);
     absl::StatusOr<BinaryOutputs> binary =
         Read(service.repository(), std::move(http));
-    if (!binary.ok()) {
-      service.CountUnread(binary.status());
-      return Fail(binary.status());
-    }
+    if (!binary.ok()) return service.Reject(*this, binary.status());
     binary_ = *std::move(binary);
     service.Infer(*this);
   }

@@ -83,10 +83,15 @@ class Reader {
   absl::StatusOr<BinaryOutputs> Read(absl::string_view text) {
     const simdjson::padded_string padded(text.data(), text.size());
     json::parser parser;
+    json::document document;
     try {
-      json::document document = parser.iterate(padded);
-      for (json::field field : document.get_object())
-        INLAY_RETURN_IF_ERROR(ReadField(field));
+      document = parser.iterate(padded);
+      // First, so that a request with a wrong tensor still names its sequence.
+      for (const bool tensors : {false, true}) {
+        document.rewind();
+        for (json::field field : document.get_object())
+          INLAY_RETURN_IF_ERROR(ReadField(field, tensors));
+      }
       if (!document.current_location().error())
         return Invalid(
             "the body has more after its JSON; with binary tensors, send "
@@ -112,9 +117,14 @@ class Reader {
   }
 
   // Unknown keys are skipped.
-  absl::Status ReadField(json::field field) {
+  absl::Status ReadField(json::field field, bool tensors) {
     const std::string key(std::string_view(field.unescaped_key()));
-    place_ = "the JSON at " + Quote(key);
+    if (tensors != (key == "inputs" || key == "outputs"))
+      return absl::OkStatus();
+    place_ = Quote(key) + (tensors               ? " as a list of objects"
+                           : key == "id"         ? " as a string"
+                           : key == "parameters" ? " as an object"
+                                                 : "");
     json::value value = field.value();
     if (value.is_null()) return absl::OkStatus();
     if (key == "id") {
@@ -125,7 +135,7 @@ class Reader {
       INLAY_ASSIGN_OR_RETURN(const auto binary,
                              Flag(request_.parameters(), "binary_data_output"));
       outputs_.by_default = binary.value_or(false);
-    } else if (key == "inputs" || key == "outputs") {
+    } else if (tensors) {
       for (json::object tensor : value.get_array()) {
         INLAY_RETURN_IF_ERROR(Count());
         INLAY_RETURN_IF_ERROR(key == "inputs" ? ReadInput(tensor)
@@ -186,7 +196,11 @@ class Reader {
     bool has_data = false;
     for (json::field field : object) {
       const std::string key(std::string_view(field.unescaped_key()));
-      place_ = absl::StrCat(Quote(key), " of ", position);
+      place_ =
+          absl::StrCat(Quote(key), " of ", position,
+                       key == "shape" ? " as a list of integers"
+                       : key == "name" || key == "datatype" ? " as a string"
+                                                            : "");
       has_data |= key == "data";
       if (key == "name") input.set_name(Text(field.value()));
       if (key == "datatype") input.set_datatype(Text(field.value()));
@@ -196,7 +210,7 @@ class Reader {
       if (key != "shape") continue;
       for (const int64_t size : field.value().get_array()) {
         if (input.shape_size() == kMaxRank)
-          return Invalid(place_, " has over ", kMaxRank, " axes");
+          return Invalid(position, " has over ", kMaxRank, " axes");
         input.add_shape(size);
       }
     }
@@ -219,6 +233,7 @@ class Reader {
     try {
       for (json::field field : object) {
         if (std::string_view(field.unescaped_key()) != "data") continue;
+        if (field.value().is_null()) break;
         VisitType(*type, [&]<typename T>(T) {
           AppendNumbers<T>(field.value(), 0, raw);
         });

@@ -203,6 +203,14 @@ absl::StatusOr<RequestParameters> DecodeParameters(
   return parameters;
 }
 
+SequenceId DecodeSequenceId(const inference::ModelInferRequest& request) {
+  RequestParameters parameters;
+  const auto found = request.parameters().find("sequence_id");
+  if (found != request.parameters().end())
+    Decode(found->first, found->second, parameters).IgnoreError();
+  return parameters.sequence.id;
+}
+
 absl::StatusOr<void*> ResponseWriter::AllocateOutput(size_t position,
                                                      size_t bytes) {
   output_bytes_ += bytes;

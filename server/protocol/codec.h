@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 #include "proto/inference.pb.h"
 #include "server/infer_call.h"
 
@@ -29,6 +29,9 @@ absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(
 // Those that Inlay does not know are ignored, unless their names are reserved.
 absl::StatusOr<RequestParameters> DecodeParameters(
     const inference::ModelInferRequest& request);
+
+// None if it is missing or wrong.
+SequenceId DecodeSequenceId(const inference::ModelInferRequest& request);
 
 // Fills a response whose outputs are computed in place.
 class ResponseWriter {

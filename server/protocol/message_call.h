@@ -27,6 +27,7 @@ class MessageCall : public InferCall {
   absl::StatusOr<RequestParameters> Parameters() const final {
     return DecodeParameters(request_);
   }
+  SequenceId sequence_id() const final { return DecodeSequenceId(request_); }
   absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs() const final {
     return DecodeRequestedOutputs(request_);
   }

@@ -1,9 +1,11 @@
-#include "client/client.h"
+#include "inlay/client.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <memory>
 #include <string>
@@ -62,6 +64,73 @@ TEST_F(ClientTest, ThreadsShareAClientAndGetWhatTheEngineComputes) {
                   ElementsAreArray(expected.values<float>()));
     });
   }
+}
+
+// Serves the demo twice: as it is, and as a model that keeps sequences.
+class ReplicasTest : public ::testing::Test {
+ protected:
+  ReplicasTest() {
+    for (const char* name : {"digits", "kept"}) {
+      std::filesystem::create_directories(folder / name);
+      std::filesystem::copy_file(INLAY_DEMO_MODEL,
+                                 folder / name / "model.onnx");
+    }
+    std::ofstream(folder / "kept/config.pbtxt")
+        << "sequence_batching { max_sequence_idle_microseconds: 1000000000 }";
+    for (std::unique_ptr<Server>& server : servers) {
+      server = Server::Start({.models = {.paths = {folder}},
+                              .http = {.on = false},
+                              .grpc = {0},
+                              .metrics = {.on = false}})
+                   .value();
+      address +=
+          (address.empty() ? "" : ",") + server->grpc_endpoint().ToString();
+    }
+  }
+  ~ReplicasTest() override { std::filesystem::remove_all(folder); }
+
+  const std::filesystem::path folder =
+      testing::TempDir() + "inlay_replicas_" + std::to_string(getpid());
+  std::unique_ptr<Server> servers[2];
+  std::string address;
+};
+
+TEST_F(ReplicasTest, ASequenceStaysOnOneReplicaAndIsNeverRetried) {
+  const Client client(address);
+  // Until both replicas are connected, and so have some each.
+  std::vector<RemoteSequence> sequences;
+  for (int i = 0; i < 20; ++i) {
+    RemoteSequence& sequence =
+        sequences.emplace_back(client.StartSequence("kept").value());
+    for (int step = 0; step < 3; ++step)
+      ASSERT_EQ(sequence.Infer(Images(1)).status(), absl::OkStatus());
+  }
+  servers[0].reset();
+  int lost = 0;
+  for (RemoteSequence& sequence : sequences) {
+    const absl::Status status =
+        sequence.Infer(Images(1), {.last = true}).status();
+    // On the other replica it would be INVALID_ARGUMENT.
+    EXPECT_TRUE(status.ok() || absl::IsUnavailable(status)) << status;
+    lost += status.ok() ? 0 : 1;
+    EXPECT_TRUE(absl::IsFailedPrecondition(sequence.Infer(Images(1)).status()));
+    EXPECT_EQ(client.Infer("digits", Images(2000)).status(), absl::OkStatus());
+  }
+  EXPECT_GT(lost, 0);
+  EXPECT_LT(lost, 20);
+}
+
+TEST_F(ReplicasTest, AStepHasItsOwnStatusAndTimeout) {
+  const Client client(address);
+  EXPECT_TRUE(absl::IsNotFound(client.StartSequence("kept", {.version = "9"})
+                                   ->Infer(Images(1))
+                                   .status()));
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      client.StartSequence("kept")
+          ->Infer(Images(20'000), {.timeout = std::chrono::milliseconds(0)})
+          .status()));
+  EXPECT_TRUE(absl::IsInvalidArgument(
+      Client("127.0.0.1,127.0.0.1").IsServerReady().status()));
 }
 
 TEST_F(ClientTest, WaitsForAsynchronousCallsAndThoseThatTheyBegin) {

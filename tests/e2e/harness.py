@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -56,6 +57,27 @@ def error_of(*arguments, **options):
     return line
 
 
+@contextlib.contextmanager
+def background(*command, **options):
+    """Yields a process, and ends it."""
+    with subprocess.Popen([str(part) for part in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def reserved_ports(count):
+    """Yields loopback ports that a server may listen on, but no client is given."""
+    with contextlib.ExitStack() as stack:
+        holders = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for holder in holders:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+        yield [holder.getsockname()[1] for holder in holders]
+
+
 def wait_until(condition):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE_SECONDS
@@ -69,7 +91,7 @@ class Server:
     """An `inlay serve` process that is ready, with stock clients for it."""
 
     def __init__(self, process, log_path):
-        self.process = process
+        self.process, self.stopped = process, False
         self.log = log_path.read_text
         self.address = wait_until(lambda: self._logged(r'gRPC on ([^\s"]+)["\n]'))
         self.metrics_url = self._logged(r'metrics on ([^\s"]+)')
@@ -82,6 +104,14 @@ class Server:
         assert self.process.poll() is None, self.log()
         match = re.search(pattern, self.log())
         return match and match[1]
+
+    def stop(self, how=signal.SIGTERM):
+        """Checks that it ends as it should. Only the first call counts."""
+        if not self.stopped:
+            self.stopped = True
+            self.process.send_signal(how)
+            status = -how if how == signal.SIGKILL else 0
+            assert self.process.wait(PATIENCE_SECONDS) == status, self.log()
 
     def infer(self, model, arrays, **options):
         """Returns the outputs by name."""
@@ -135,8 +165,7 @@ def serve(*arguments, ports=FREE_PORTS, start=(BUILD / "inlay", "serve"), **opti
             server = Server(process, Path(log.name))
             with server.client, server.channel:
                 yield server
-            process.terminate()
-            assert process.wait(PATIENCE_SECONDS) == 0, server.log()
+            server.stop()
         finally:
             process.kill()
             process.wait()

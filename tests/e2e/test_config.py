@@ -161,7 +161,7 @@ def test_classes_of_an_unbatched_output_put_nan_last_and_ties_in_order(server):
         ("batch_size: 2", "batch_size: 9", "at most 8"),
         (
             "{ latest: { num_versions: 2 } }",
-            "{ specific { versions: 5 } }",
+            "{ specific {} }",
             "names no version",
         ),
         (
@@ -215,6 +215,21 @@ def test_a_config_is_followed_and_a_broken_one_changes_nothing(tmp_path):
         )
         (tmp_path / "digits/2/model.onnx").write_text("not this one")
         wait_until(lambda: versions() == ["2"])
+
+
+def test_a_load_sees_new_labels_and_a_missing_version(tmp_path):
+    config = """output { name: "probabilities" label_filename: "in/labels" }
+    version_policy { specific { versions: [1, 5] } }"""
+    best = [triton.InferRequestedOutput("probabilities", class_count=1)]
+    with serve(repository(tmp_path, config), "--model-control-mode=explicit") as server:
+        for label in ["old", "newer"]:
+            lay_out(tmp_path, {"digits/in/labels": f"{label}\n" * 10})
+            assert (
+                "5/model.onnx: No such"
+                in refusal(server.client.load_model, "digits")[1]
+            )
+            classes = server.infer("digits", {"image": IMAGE}, outputs=best)
+            assert classes["probabilities"].item().decode().endswith(label)
 
 
 def test_a_config_hides_outputs_and_needs_equal_batches(models, tmp_path):

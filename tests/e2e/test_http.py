@@ -87,6 +87,7 @@ def binary(size):
         (b'{"id": "\xff"}', {}, "UTF-8"),
         ({"inputs": 3}, {}, '"inputs"'),
         ({}, {}, "missing"),
+        (tensor(data=None, shape=[1]), {}, "got 0"),
         (tensor(data=[1]), {}, "expected 2 values for shape [2], got 1"),
         (tensor(data=[1, "2"]), {}, "FP32 at index 1"),
         (tensor(data=[1, 1e39]), {}, "FP32 at index 1"),
@@ -198,8 +199,10 @@ def test_slow_and_idle_connections_block_nobody(models):
 def test_stalled_uploads_are_bounded(models):
     with serve(models, "--queue-size=1MB") as server, server.connect() as stalled:
         stalled.sendall(head("digits", 10**8) + bytes(3 * 10**7))
-        assert server.http(ECHO, b" " * 3_000_000)[0] == 503
         assert server.http(ECHO, tensor())[0] == 200
+        large = json.dumps(tensor()) + " " * 3_000_000
+        wait_until(lambda: server.http(ECHO, large)[0] == 200)
+        assert stalled.recv(1) == b""
 
 
 def test_a_client_that_leaves_cancels_its_request(tmp_path):

@@ -45,7 +45,7 @@ def test_server_describes_itself(server):
     assert server.client.is_model_ready("digits")
     assert server.client.is_model_ready("digits", "1")
     metadata = server.client.get_server_metadata()
-    assert f"{metadata.name} {metadata.version}\n" == inlay("--version").stdout
+    assert inlay("--version").stdout.startswith(f"{metadata.name} {metadata.version} ")
 
 
 def test_model_metadata(server):

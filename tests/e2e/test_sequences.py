@@ -113,6 +113,41 @@ def test_a_failed_step_ends_its_sequence(tmp_path):
         assert expected in error
 
 
+@pytest.mark.parametrize(
+    ("data", "more"), [([1, 2], {}), ([1e40], {}), ([1], {"priority": -1})]
+)
+def test_so_does_one_that_is_refused(tmp_path, data, more):
+    inputs = [{"name": "x", "datatype": "FP32", "shape": [1, 1], "data": data}]
+    with serve(joiner(tmp_path)) as server:
+        step(server, 1, 0, start=True)
+        assert (
+            server.http(
+                "/v2/models/m/infer",
+                {"inputs": inputs, "parameters": more | {"sequence_id": 1}},
+            )[0]
+            == 400
+        )
+        assert "had a request fail" in refusal(step, server, 1, 0)[1]
+
+
+def test_a_message_that_cannot_be_read_ends_its_stream(tmp_path):
+    with (
+        serve(joiner(tmp_path), "--max-message-size=1KB") as server,
+        stream(server) as (client, next_reply),
+    ):
+        client.async_stream_infer("m", triton_inputs({"x": floats(1, 999)}))
+        assert next_reply()[1].status() == "StatusCode.RESOURCE_EXHAUSTED"
+
+
+def test_unread_replies_leave_room_for_other_models(models):
+    with serve(models, "--queue-size=16MiB") as server:
+        request = harness.raw_request("fill", "shape", np.int64([4000, 4000]))
+        call = server.stub.ModelStreamInfer(iter([request] * 3))
+        wait_until(lambda: server.metrics()['inlay_queue_bytes{model="fill"}'] > 2**25)
+        assert server.infer("echo_float32", {"x": floats(100)})
+        call.cancel()
+
+
 def test_sequences_are_bounded_in_number_and_bytes(tmp_path):
     with serve(joiner(tmp_path), "--max-sequences=2", "--state-size=100") as server:
         for number in (1, 2):

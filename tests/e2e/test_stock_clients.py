@@ -20,7 +20,7 @@ from harness import (
 from stock_clients import IMAGE
 
 DIGITS = DEMO / "digits.onnx"
-LOOPBACK = [f"--{port}-address=127.0.0.1" for port in ["http", "grpc", "metrics"]]
+LOOPBACK = ["--host=127.0.0.1"]
 TRITON = (BUILD / "inlay", "tritonserver", *LOOPBACK)
 
 
@@ -124,6 +124,9 @@ def test_tritons_command_line(tmp_path):
         "--backend-config=a,b=1",
         "--backend-config=c,d=2",
         "--disable-auto-complete-config",
+        "--allow-sagemaker=false",
+        "--exit-timeout-secs=1",
+        "--exit-timeout-secs=2",
     ]
     for start in [TRITON, (tmp_path / "tritonserver", *LOOPBACK)]:
         with serve(*flags, start=start) as server:

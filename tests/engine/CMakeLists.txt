@@ -16,7 +16,8 @@ add_executable(engine_tests
 target_compile_definitions(engine_tests PRIVATE
   INLAY_OPERATORS_DOC="${PROJECT_SOURCE_DIR}/docs/operators.md")
 target_link_libraries(engine_tests PRIVATE engine_test_support)
-gtest_discover_tests(engine_tests NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+gtest_discover_tests(engine_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
+  DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 
 # `./dev race` runs these under ThreadSanitizer too.
 add_executable(concurrency_tests

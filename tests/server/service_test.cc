@@ -28,6 +28,7 @@ struct TestCall : InferCall {
   absl::StatusOr<RequestParameters> Parameters() const override {
     return parameters;
   }
+  SequenceId sequence_id() const override { return {}; }
   absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
       const override {
     return std::vector<RequestedOutput>();

@@ -8,7 +8,7 @@
 #include "engine/formats/flat.h"
 #include "engine/formats/mnn/mnn_generated.h"
 #include "engine/formats/model_source.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay::mnn {
 

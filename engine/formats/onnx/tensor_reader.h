@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "engine/formats/model_source.h"
 #include "engine/formats/onnx/onnx.pb.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 

@@ -1,7 +1,7 @@
 // The two 16-bit floating-point types. They are for storage: arithmetic
 // converts to float.
-#ifndef ENGINE_TENSOR_HALF_H_
-#define ENGINE_TENSOR_HALF_H_
+#ifndef INLAY_HALF_H_
+#define INLAY_HALF_H_
 
 #include <bit>
 #include <cmath>
@@ -64,4 +64,4 @@ struct BFloat16 {
 
 }  // namespace inlay
 
-#endif  // ENGINE_TENSOR_HALF_H_
+#endif  // INLAY_HALF_H_

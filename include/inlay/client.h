@@ -1,8 +1,9 @@
 // A C++ client for Inlay, or any server of the Open Inference Protocol.
-#ifndef CLIENT_CLIENT_H_
-#define CLIENT_CLIENT_H_
+#ifndef INLAY_CLIENT_H_
+#define INLAY_CLIENT_H_
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,11 +12,12 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/tensor/tensor.h"
+#include "inlay/tensor.h"
 
 namespace inlay {
 
 class Connection;
+class SequenceStream;
 
 // PEM text, not paths.
 struct ClientTls {
@@ -27,6 +29,9 @@ struct ClientTls {
 struct ClientOptions {
   std::optional<ClientTls> tls;  // None means plain text.
   std::string token;             // Sent with every call, as a bearer token.
+  // A call that gets UNAVAILABLE, or that the server cancels, is made up to
+  // this many times in all, on the next replica. gRPC allows at most 5.
+  int attempts = 5;
 };
 
 struct CallOptions {
@@ -37,6 +42,40 @@ struct CallOptions {
 struct InferOptions {
   std::optional<std::chrono::milliseconds> timeout;  // As in CallOptions.
   std::vector<std::string> outputs;  // Those wanted, in order. None means all.
+  std::string version;               // Empty means the newest.
+};
+
+struct SequenceOptions {
+  uint64_t id = 0;  // 0 means a random one.
+  std::string version;
+};
+
+struct StepOptions {
+  std::optional<std::chrono::milliseconds> timeout;  // As in CallOptions.
+  std::vector<std::string> outputs;                  // As in InferOptions.
+  bool last = false;                                 // Ends the sequence.
+};
+
+// The requests of a model that keeps state on the server. They travel on one
+// stream, so all reach one replica, and none is retried. After any failure the
+// state is gone, and the rest fail too. It may outlive its client, and one
+// thread uses it at a time.
+class RemoteSequence {
+ public:
+  RemoteSequence(RemoteSequence&&) noexcept;
+  RemoteSequence& operator=(RemoteSequence&&) noexcept;
+  // If no step was the last, the server keeps the state until it expires.
+  ~RemoteSequence();
+
+  absl::StatusOr<std::vector<NamedTensor>> Infer(
+      absl::Span<const NamedTensor> inputs, const StepOptions& options = {});
+
+ private:
+  friend class Client;
+
+  explicit RemoteSequence(std::unique_ptr<SequenceStream> stream);
+
+  std::unique_ptr<SequenceStream> stream_;
 };
 
 struct ServerInfo {
@@ -59,13 +98,14 @@ struct ModelState {
   std::string reason;  // What is wrong with its file, or why it is not served.
 };
 
-// Any number of threads may call one client at once; they share a connection.
-// Calls block, except InferAsync. An error has the server's own code and
-// message, or UNAVAILABLE if the server cannot be reached.
+// Any number of threads may call one client at once; they share its
+// connections. Calls block, except InferAsync. An error has the server's own
+// code and message, or UNAVAILABLE if the server cannot be reached.
 class Client {
  public:
-  // `address` is "HOST:PORT". The first call connects, and a later one
-  // reconnects if it must.
+  // `address` is "HOST:PORT", or several IPv4 addresses with commas between
+  // them. Calls take turns among those, or among the host's addresses. The
+  // first call connects, and a later one reconnects if it must.
   explicit Client(const std::string& address,
                   const ClientOptions& options = {});
   Client(Client&&) noexcept;
@@ -98,10 +138,14 @@ class Client {
       std::function<void(absl::StatusOr<std::vector<NamedTensor>>)> done,
       const InferOptions& options = {}) const;
 
+  // Nothing is sent until its first step.
+  absl::StatusOr<RemoteSequence> StartSequence(
+      const std::string& model, const SequenceOptions& options = {}) const;
+
  private:
   std::unique_ptr<Connection> connection_;
 };
 
 }  // namespace inlay
 
-#endif  // CLIENT_CLIENT_H_
+#endif  // INLAY_CLIENT_H_

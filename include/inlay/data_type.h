@@ -1,11 +1,11 @@
 // Element types.
-#ifndef ENGINE_TENSOR_DATA_TYPE_H_
-#define ENGINE_TENSOR_DATA_TYPE_H_
+#ifndef INLAY_DATA_TYPE_H_
+#define INLAY_DATA_TYPE_H_
 
 #include <cstdint>
 #include <type_traits>
 
-#include "engine/tensor/half.h"
+#include "inlay/half.h"
 
 namespace inlay {
 
@@ -80,4 +80,4 @@ const char* TypeName(DataType type);
 
 }  // namespace inlay
 
-#endif  // ENGINE_TENSOR_DATA_TYPE_H_
+#endif  // INLAY_DATA_TYPE_H_

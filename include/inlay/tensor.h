@@ -1,6 +1,6 @@
 // A dense, row-major array, and what a model declares about one.
-#ifndef ENGINE_TENSOR_TENSOR_H_
-#define ENGINE_TENSOR_TENSOR_H_
+#ifndef INLAY_TENSOR_H_
+#define INLAY_TENSOR_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/tensor/data_type.h"
-#include "engine/tensor/shape.h"
+#include "inlay/data_type.h"
+#include "inlay/shape.h"
 
 namespace inlay {
 
@@ -100,4 +100,4 @@ std::string DimsString(const TensorSpec& spec);
 
 }  // namespace inlay
 
-#endif  // ENGINE_TENSOR_TENSOR_H_
+#endif  // INLAY_TENSOR_H_

@@ -1,6 +1,6 @@
 // Shapes, and size arithmetic that cannot overflow.
-#ifndef ENGINE_TENSOR_SHAPE_H_
-#define ENGINE_TENSOR_SHAPE_H_
+#ifndef INLAY_SHAPE_H_
+#define INLAY_SHAPE_H_
 
 #include <cstdint>
 #include <string>
@@ -8,7 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "engine/tensor/data_type.h"
+#include "inlay/data_type.h"
 
 namespace inlay {
 
@@ -45,4 +45,4 @@ constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 
 }  // namespace inlay
 
-#endif  // ENGINE_TENSOR_SHAPE_H_
+#endif  // INLAY_SHAPE_H_

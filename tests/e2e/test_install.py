@@ -1,0 +1,161 @@
+"""What `cmake --install` and CPack make, and the examples."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from harness import BUILD, ROOT, lay_out, run, save_model, serve
+from onnx.helper import make_node
+from PIL import Image
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", BUILD, "--prefix", folder)
+    return folder
+
+
+def test_a_project_outside_the_tree_builds_against_both_libraries(
+    prefix, server, tmp_path
+):
+    run(
+        "cmake",
+        "-S",
+        EXAMPLES,
+        "-B",
+        tmp_path,
+        "-GNinja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+    )
+    run("cmake", "--build", tmp_path)
+    assert "is a 6" in run(tmp_path / "classify", server.address).stdout
+    assert (
+        "is a 1"
+        in run(tmp_path / "embedded", prefix / "share/inlay/digits.onnx").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("s", "serve status"),
+        ("--v", "--version"),
+        ("serve m.onnx --grpc-p", "--grpc-port"),
+        ("serve m", ""),
+    ],
+)
+def test_completion(prefix, words, expected):
+    script = f"""source share/bash-completion/completions/inlay
+        COMP_WORDS=(inlay {words}) COMP_CWORD={len(words.split())}
+        _inlay bin/inlay; echo "${{COMPREPLY[*]}}" """
+    assert run("bash", "-c", script, cwd=prefix).stdout.strip() == expected
+
+
+def test_the_version_names_the_build_and_the_instruction_set(server):
+    text = harness.inlay("--version").stdout
+    version, target = re.fullmatch(r"inlay (\S+) \(build \w+, (\S+)\)\n", text).groups()
+    assert f'{{instruction_set="{target}",version="{version}"}}' in server.scrape()
+
+
+def test_the_package_depends_on_its_libraries(tmp_path):
+    run(
+        "cpack",
+        "--config",
+        BUILD / "CPackConfig.cmake",
+        "-B",
+        tmp_path,
+        "-D",
+        "CPACK_COMPONENTS_ALL=server",
+    )
+    (package,) = tmp_path.glob("inlay_*.deb")
+    assert "libgrpc++" in run("dpkg-deb", "--field", package, "Depends").stdout
+    assert (
+        "systemd/system/inlay.service" in run("dpkg-deb", "--contents", package).stdout
+    )
+
+
+def search(tmp_path, model, tokenizer, lines, query):
+    (tmp_path / "lines").write_text("\n".join(lines))
+    with serve(model, "--model-name=minilm") as server:
+        return run(
+            sys.executable,
+            EXAMPLES / "search/search.py",
+            tokenizer,
+            tmp_path / "lines",
+            query,
+            "--server",
+            server.address,
+        ).stdout.splitlines()
+
+
+def test_search(tmp_path):
+    """With a model that gives each word a direction of its own."""
+    words = {word: i for i, word in enumerate("abcd")}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": words, "unk_token": "d"},
+    }
+    lay_out(tmp_path, {"tokenizer.json": json.dumps(tokenizer)})
+    model = save_model(
+        tmp_path / "m.onnx",
+        [make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
+        dict.fromkeys(
+            ["input_ids", "attention_mask", "token_type_ids"], ("int64", [1, "n"])
+        ),
+        {"last_hidden_state": ("f", [1, "n", 4])},
+        {"table": np.eye(4, dtype="f")},
+    )
+    found = search(
+        tmp_path, model, tmp_path / "tokenizer.json", ["a", "b c", "", "c"], "c"
+    )
+    assert found == ["1.00  c", "0.71  b c", "0.00  a"]
+
+
+@pytest.mark.pretrained
+def test_search_with_minilm(tmp_path):
+    folder = Path(os.environ["INLAY_MODELS"])
+    lines = ["The bank raised its rate.", "A man plays the guitar.", "It may snow."]
+    found = search(
+        tmp_path,
+        folder / "minilm_pretrained.onnx",
+        folder / "minilm_tokenizer.json",
+        lines,
+        "live music",
+    )
+    assert found[0].endswith("guitar.")
+
+
+def test_image_classification(tmp_path):
+    """With a model that scores each colour by its mean."""
+    config = 'output { name: "scores" label_filename: "labels.txt" }'
+    lay_out(
+        tmp_path,
+        {"resnet50/config.pbtxt": config, "resnet50/labels.txt": "red\ngreen\nblue"},
+    )
+    mean = make_node("ReduceMean", ["image"], ["scores"], axes=[2, 3], keepdims=0)
+    save_model(
+        tmp_path / "resnet50/model.onnx",
+        [mean],
+        {"image": ("f", [1, 3, 224, 224])},
+        {"scores": ("f", [1, 3])},
+    )
+    Image.new("RGB", (300, 200), "blue").save(tmp_path / "photo.png")
+    with serve(tmp_path) as server:
+        text = run(
+            sys.executable,
+            EXAMPLES / "images/classify.py",
+            tmp_path / "photo.png",
+            "--server",
+            server.http_address,
+        ).stdout
+    assert text.splitlines() == ["2.64  blue", "-2.04  green", "-2.12  red"]
