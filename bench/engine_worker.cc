@@ -24,10 +24,13 @@ void Check(const absl::Status& status) {
 void Work(const std::string& model, const fs::path& folder, int threads,
           const std::string& variant) {
   if (variant == "avx2") Check(Runtime::LimitInstructionSet("AVX2"));
+  const Precision precision = variant == "bf16"   ? Precision::kBFloat16
+                              : variant == "int8" ? Precision::kInt8
+                                                  : Precision::kFloat32;
   Runtime runtime({.threads = threads});
   absl::StatusOr<std::unique_ptr<Session>> loaded;
   const double load_seconds =
-      Seconds([&] { loaded = Session::Load(model, runtime); });
+      Seconds([&] { loaded = Session::Load(model, runtime, precision); });
   Check(loaded.status());
   const Session& session = **loaded;
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import formats
 import onnxruntime
 import peers
+import precision
 import serving
 from movement_graphs import Graph, movement_graphs
 from report import Settings, cpu, row, shape_flags, table
@@ -98,6 +99,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
     for suite in (
         *peers.SUITES,
         *formats.SUITES,
+        *precision.SUITES,
         movement,
         plans,
         native,

@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(inlay_cli
   bench.cc
   bench_server.cc
+  check.cc
   convert.cc
   explain.cc
   file.cc
@@ -11,6 +12,7 @@ add_library(inlay_cli
   inputs.cc
   json.cc
   load_generator.cc
+  local.cc
   measurement.cc
   npy.cc
   npy_header.cc

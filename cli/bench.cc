@@ -161,8 +161,7 @@ absl::Status BenchFile(const BenchFlags& flags) {
                      .instruction_set = Runtime::InstructionSet(),
                      .threads = runtime.threads()};
   const Stopwatch loading;
-  INLAY_ASSIGN_OR_RETURN(const auto session,
-                         Session::Load(flags.local.file, runtime));
+  INLAY_ASSIGN_OR_RETURN(const auto session, LoadLocal(flags.local, runtime));
   result.load_ms = loading.ms();
   INLAY_ASSIGN_OR_RETURN(
       result.inputs,

@@ -55,7 +55,12 @@ struct LocalFlags {
   std::string file;
   std::vector<std::string> inputs;  // NAME=FILE.npy
   int threads = 0;
+  Precision precision = Precision::kFloat32;
 };
+
+// Notes if the CPU lacks the precision.
+absl::StatusOr<std::unique_ptr<Session>> LoadLocal(const LocalFlags& flags,
+                                                   Runtime& runtime);
 
 struct RunFlags {
   LocalFlags local;
@@ -69,6 +74,13 @@ struct ExplainFlags {
   bool json = false;
 };
 absl::Status Explain(const ExplainFlags& flags);
+
+struct CheckFlags {
+  LocalFlags local;
+  std::vector<std::string> shapes;  // NAME=1x16
+  double seconds = 2;
+};
+absl::Status Check(const CheckFlags& flags);
 
 struct BenchFlags {
   LocalFlags local;                 // With a server, `file` names its model.

@@ -60,8 +60,7 @@ void PrintSummary(const PlanSummary& summary) {
 
 absl::Status Explain(const ExplainFlags& flags) {
   Runtime runtime({.threads = flags.local.threads});
-  INLAY_ASSIGN_OR_RETURN(const auto session,
-                         Session::Load(flags.local.file, runtime));
+  INLAY_ASSIGN_OR_RETURN(const auto session, LoadLocal(flags.local, runtime));
   INLAY_ASSIGN_OR_RETURN(
       const auto inputs,
       MakeInputs(session->inputs(), flags.local.inputs, flags.shapes));

@@ -152,6 +152,15 @@ CLI::Option* AddFile(CLI::App& command, const char* name, std::string& path,
       ->type_name("FILE");
 }
 
+void AddPrecision(CLI::App& command, Precision& precision) {
+  AddChoice(command, "--precision", precision,
+            {{"f32", Precision::kFloat32},
+             {"bf16", Precision::kBFloat16},
+             {"int8", Precision::kInt8}},
+            "Rounds a float model's products for speed; `inlay check` shows "
+            "the cost");
+}
+
 void AddProcessors(CLI::App& command, int& threads) {
   constexpr int kMaxThreads = 1024;  // Catches a slip before it starts them.
   AddNumber(command, "--threads", threads, 0, kMaxThreads,
@@ -214,6 +223,7 @@ void AddLocal(CLI::App& command, LocalFlags& flags) {
       ->required();
   AddInputs(command, flags.inputs);
   AddProcessors(command, flags.threads);
+  AddPrecision(command, flags.precision);
 }
 
 void AddModelFlags(CLI::App& command, ModelOptions& models) {
@@ -244,6 +254,7 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
                   "The name of the one model that the path holds")
       ->type_name("NAME")
       ->excludes(repositories);
+  AddPrecision(command, models.precision);
   AddNumber(command, "--versions", models.versions, 0, INT32_MAX,
             "How many of each model's newest versions to serve; 0 for all");
   AddChoice(command, "--model-control-mode", models.control,
@@ -408,6 +419,14 @@ void AddExplainFlags(CLI::App& command, ExplainFlags& flags) {
   command.add_flag("--json", flags.json, "Print JSON");
 }
 
+void AddCheckFlags(CLI::App& command, CheckFlags& flags) {
+  AddLocal(command, flags.local);
+  command.get_option("--precision")->required()->default_str("");
+  AddShapes(command, flags.shapes);
+  AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
+            "How long to measure");
+}
+
 void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
   // Both are far beyond what one process can send.
   constexpr int kMaxConcurrency = 100'000;
@@ -474,6 +493,9 @@ int Main(int argc, char** argv) {
                Run);
   commands.Add("explain", "Show a model's plan for given shapes",
                AddExplainFlags, Explain);
+  commands.Add("check",
+               "Compare a lower precision with f32, for error and speed",
+               AddCheckFlags, Check);
   commands.Add("bench", "Time a model file, or put load on a server",
                AddBenchFlags, Bench);
 

@@ -11,8 +11,7 @@ namespace inlay::cli {
 
 absl::Status Run(const RunFlags& flags) {
   Runtime runtime({.threads = flags.local.threads});
-  INLAY_ASSIGN_OR_RETURN(const auto session,
-                         Session::Load(flags.local.file, runtime));
+  INLAY_ASSIGN_OR_RETURN(const auto session, LoadLocal(flags.local, runtime));
   INLAY_ASSIGN_OR_RETURN(const auto inputs,
                          ReadInputs(session->inputs(), flags.local.inputs));
   INLAY_ASSIGN_OR_RETURN(std::vector<Tensor> tensors, session->Run(inputs));

@@ -21,6 +21,7 @@ add_library(inlay_kernels
   geometry/view.cc
   kernels/attention.cc
   kernels/blend.cc
+  kernels/byte_depthwise.cc
   kernels/copy.cc
   kernels/depthwise.cc
   kernels/elementwise.cc
@@ -28,6 +29,8 @@ add_library(inlay_kernels
   kernels/fourier.cc
   kernels/gather.cc
   kernels/gemm.cc
+  kernels/narrow_gemm.cc
+  kernels/narrow_rows.cc
   kernels/normalize.cc
   kernels/reduce.cc
   kernels/target.cc
@@ -48,6 +51,8 @@ add_library(inlay_engine
   exec/map.cc
   exec/matmul.cc
   exec/memory_budget.cc
+  exec/narrow_matmul.cc
+  exec/narrow_packing.cc
   exec/packing.cc
   exec/raster.cc
   exec/rowwise.cc
@@ -81,6 +86,7 @@ add_library(inlay_engine
   fuse/dataflow.cc
   fuse/epilogues.cc
   fuse/fuse.cc
+  fuse/landings.cc
   fuse/layer_norm.cc
   graph/expansion.cc
   graph/graph.cc
@@ -142,6 +148,7 @@ add_library(inlay_engine
   plan/stages.cc
   plan/warming.cc
   rewrite/batch_norm.cc
+  rewrite/bytes.cc
   rewrite/captures.cc
   rewrite/dimensions.cc
   rewrite/fold.cc

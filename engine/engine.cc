@@ -27,9 +27,10 @@ Engine::Engine(const EngineOptions& options)
                          .memory_limit = options.memory_limit,
                          .cache_dir = options.cache_dir})) {}
 
-absl::StatusOr<Network> Engine::Load(const std::string& path) const {
+absl::StatusOr<Network> Engine::Load(const std::string& path,
+                                     Precision precision) const {
   INLAY_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                         Session::Load(path, *runtime_));
+                         Session::Load(path, *runtime_, precision));
   // The deleter keeps the runtime alive for as long as the session.
   return Network(
       {session.release(),

@@ -1,6 +1,7 @@
 #include "engine/session.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "engine/run/run.h"
 #include "engine/run/scheduler.h"
 #include "engine/store/compile_cache.h"
+#include "engine/store/hash.h"
 
 namespace inlay {
 namespace {
@@ -68,6 +70,14 @@ int64_t Runtime::memory_used() const { return state_->resources.memory.used(); }
 
 std::string Runtime::InstructionSet() { return TargetName(); }
 
+Precision Runtime::PrecisionFor(Precision wanted) {
+  // The variable lets tests run bfloat16 on any CPU, slowly.
+  const bool has_bfloat16 = (HasBFloat16() && InstructionSet() == "AVX-512") ||
+                            std::getenv("INLAY_TEST_EMULATE_BF16") != nullptr;
+  return wanted == Precision::kBFloat16 && !has_bfloat16 ? Precision::kFloat32
+                                                         : wanted;
+}
+
 absl::Status Runtime::LimitInstructionSet(const std::string& name) {
   return LimitTarget(name);
 }
@@ -121,26 +131,34 @@ Session::~Session() {
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
-                                                       Runtime& runtime) {
-  auto session = runtime.state_->store ? ThroughCache(path, runtime)
-                                       : FromFile(path, runtime);
+                                                       Runtime& runtime,
+                                                       Precision precision) {
+  auto session =
+      runtime.state_->store
+          ? ThroughCache(path, runtime, Runtime::PrecisionFor(precision))
+          : FromFile(path, runtime, precision);
   if (!session.ok()) return Annotate(session.status(), path);
   return session;
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(
-    const std::string& path, Runtime& runtime) {
+    const std::string& path, Runtime& runtime, Precision precision) {
   INLAY_ASSIGN_OR_RETURN(Graph graph,
                          ReadModel(path, runtime.state_->resources.memory));
-  return FromGraph(std::move(graph), runtime);
+  return FromGraph(std::move(graph), runtime, precision);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
-    const std::string& path, Runtime& runtime) {
+    const std::string& path, Runtime& runtime, Precision precision) {
   const CompileCache& store = *runtime.state_->store;
   std::error_code error;
   const std::string absolute = std::filesystem::absolute(path, error);
-  const std::optional<std::string> known = store.KnownKey(absolute);
+  const auto with_precision = [&](const std::optional<std::string>& content) {
+    return content ? std::optional(Hash({*content, PrecisionName(precision)}))
+                   : std::nullopt;
+  };
+  const std::optional<std::string> known =
+      with_precision(store.KnownKey(absolute));
   std::optional<std::string> key = known;
   std::optional<Compiled> compiled = key ? store.Find(*key) : std::nullopt;
   bool precompiled = true;
@@ -150,20 +168,20 @@ absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
     INLAY_ASSIGN_OR_RETURN(
         Graph graph,
         ReadModel(absolute, runtime.state_->resources.memory, &files));
-    key = store.KeyOfContent(absolute, files);
+    key = with_precision(store.KeyOfContent(absolute, files));
     if (key && key != known) compiled = store.Find(*key);
     if (!compiled) {
       precompiled = false;
       INLAY_ASSIGN_OR_RETURN(auto session,
-                             FromGraph(std::move(graph), runtime));
+                             FromGraph(std::move(graph), runtime, precision));
       // The first process, too, shares the entry's pages.
       if (key && store.Keep(*key, session->state_->planner.Snapshot()))
         compiled = store.Find(*key);
       if (!compiled) return session;
     }
   }
-  INLAY_ASSIGN_OR_RETURN(auto session,
-                         FromCompiled(*std::move(compiled), runtime));
+  INLAY_ASSIGN_OR_RETURN(
+      auto session, FromCompiled(*std::move(compiled), runtime, precision));
   State& state = *session->state_;
   state.planner.Rehearse(store.FindShapes(key.value_or("")));
   state.rehearsed = state.planner.recent_shapes();
@@ -177,14 +195,16 @@ const char* Session::PlatformOf(const std::string& path) {
   return format != nullptr ? format->platform : nullptr;
 }
 
-absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(Graph graph,
-                                                            Runtime& runtime) {
+absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(
+    Graph graph, Runtime& runtime, Precision precision) {
   INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.memory_limit()));
-  return FromCompiled({std::move(graph)}, runtime);
+  return FromCompiled({std::move(graph)}, runtime,
+                      Runtime::PrecisionFor(precision));
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromCompiled(
-    Compiled compiled, Runtime& runtime) {
+    Compiled compiled, Runtime& runtime, Precision precision) {
+  compiled.precision = precision;
   auto state = std::make_unique<State>(std::move(compiled), *runtime.state_);
   INLAY_RETURN_IF_ERROR(state->planner.Prepare());
   return std::unique_ptr<Session>(new Session(std::move(state)));

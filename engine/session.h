@@ -16,6 +16,7 @@
 #include "engine/plan/report.h"
 #include "engine/run/job.h"
 #include "engine/run/run_options.h"
+#include "inlay/precision.h"
 #include "inlay/tensor.h"
 
 namespace inlay {
@@ -58,6 +59,8 @@ class Runtime {
 
   // The SIMD target in use: "AVX-512", "AVX2", ...
   static std::string InstructionSet();
+  // What Load makes of `wanted`, with that target.
+  static Precision PrecisionFor(Precision wanted);
   // Uses none better than this one, in the whole process. Call it before any
   // model is loaded.
   static absl::Status LimitInstructionSet(const std::string& name);
@@ -76,10 +79,11 @@ class Session {
   // one, RESOURCE_EXHAUSTED for one that passes the memory limit, and
   // UNIMPLEMENTED, listing every such operator, for an unsupported one.
   // Messages name the file. It is not read again after this returns.
-  static absl::StatusOr<std::unique_ptr<Session>> Load(const std::string& path,
-                                                       Runtime& runtime);
-  static absl::StatusOr<std::unique_ptr<Session>> FromGraph(Graph graph,
-                                                            Runtime& runtime);
+  static absl::StatusOr<std::unique_ptr<Session>> Load(
+      const std::string& path, Runtime& runtime,
+      Precision precision = Precision::kFloat32);
+  static absl::StatusOr<std::unique_ptr<Session>> FromGraph(
+      Graph graph, Runtime& runtime, Precision precision = Precision::kFloat32);
   // The protocol's name for a file's format, by its extension. Null if it has
   // none.
   static const char* PlatformOf(const std::string& path);
@@ -122,11 +126,11 @@ class Session {
   explicit Session(std::unique_ptr<State> state);
 
   static absl::StatusOr<std::unique_ptr<Session>> FromCompiled(
-      Compiled compiled, Runtime& runtime);
+      Compiled compiled, Runtime& runtime, Precision precision);
   static absl::StatusOr<std::unique_ptr<Session>> FromFile(
-      const std::string& path, Runtime& runtime);
+      const std::string& path, Runtime& runtime, Precision precision);
   static absl::StatusOr<std::unique_ptr<Session>> ThroughCache(
-      const std::string& path, Runtime& runtime);
+      const std::string& path, Runtime& runtime, Precision precision);
 
   std::unique_ptr<State> state_;
 };

@@ -144,7 +144,9 @@ void Loader::PollUntil(const std::stop_token& stop) {
 }
 
 ModelVersions& Loader::Versions(const std::string& name) {
-  return models_.try_emplace(name, name, runtime_, repository_).first->second;
+  return models_
+      .try_emplace(name, name, options_.precision, runtime_, repository_)
+      .first->second;
 }
 
 const ModelFiles& Loader::FilesOf(const std::string& name) const {

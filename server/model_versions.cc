@@ -133,7 +133,11 @@ absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(
     int64_t number, const ModelFile& file) {
   const absl::StatusOr<Config> config = Config::Read(file.config, name_);
   if (!config.ok()) return Annotate(config.status(), file.config_shown);
-  auto session = Session::Load(file.path, runtime_);
+  const Precision precision = config->precision().value_or(precision_);
+  if (Runtime::PrecisionFor(precision) != precision)
+    Log(LogLevel::kWarning, "bf16 needs AVX512-BF16, so a model runs in f32",
+        {{"model", name_}});
+  auto session = Session::Load(file.path, runtime_, precision);
   if (!session.ok()) {
     // Clients see the reason, and where the folder is is not their business.
     const absl::Status error = NameMemoryFlag(session.status());

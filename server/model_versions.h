@@ -18,8 +18,12 @@ namespace inlay {
 class ModelVersions {
  public:
   // `runtime` and `repository` must outlive this.
-  ModelVersions(std::string name, Runtime& runtime, Repository& repository)
-      : name_(std::move(name)), runtime_(runtime), repository_(repository) {}
+  ModelVersions(std::string name, Precision precision, Runtime& runtime,
+                Repository& repository)
+      : name_(std::move(name)),
+        precision_(precision),
+        runtime_(runtime),
+        repository_(repository) {}
 
   struct Policy {
     int versions;  // How many of the newest that load to serve; 0 for all.
@@ -61,6 +65,7 @@ class ModelVersions {
   void Publish() { repository_.Publish(name_, status_); }
 
   const std::string name_;
+  const Precision precision_;
   Runtime& runtime_;
   Repository& repository_;
   ModelStatus status_;

@@ -22,6 +22,7 @@ struct ModelOptions {
   std::vector<std::string> paths = {
       "."};          // Each a model file, or a folder of them.
   std::string name;  // If set, the path holds one model, which has this name.
+  Precision precision = Precision::kFloat32;  // Unless a config has its own.
   int versions = 1;  // How many of each model's newest to serve; 0 for all.
   ModelControl control = ModelControl::kNone;
   double poll_seconds = 5;

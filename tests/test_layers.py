@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 # Each may include itself and those before it.
-TENSOR = [f"inlay/{name}.h" for name in ["data_type", "half", "shape", "tensor"]]
+TENSOR = [
+    f"inlay/{name}.h" for name in ["data_type", "half", "precision", "shape", "tensor"]
+]
 ENGINE = [
     "engine/tensor/",
     "engine/geometry/",

@@ -56,12 +56,14 @@ int64_t HeapBytes(const Command& command) {
   } else if (const auto* map = std::get_if<MapCommand>(&command)) {
     bytes += 2 * map->streams.size() * sizeof(Tiling::Stream);
   } else if (const auto* window = std::get_if<WindowCommand>(&command)) {
-    bytes += window->taps.size() * sizeof(int64_t);
+    bytes += window->taps.size() * sizeof(int64_t) +
+             (window->narrowing ? sizeof(Narrowing) : 0);
   } else if (const auto* strips = std::get_if<StripsHandle>(&command)) {
     bytes += 2 * sizeof(StripsCommand) +
              (*strips)->window.taps.size() * sizeof(int64_t);
   } else if (const auto* matmul = std::get_if<MatMulCommand>(&command)) {
-    bytes += 2 * (matmul->groups.size() - 1) * sizeof(RowGroup);
+    bytes += 2 * (matmul->groups.size() - 1) * sizeof(RowGroup) +
+             (matmul->narrowing ? sizeof(Narrowing) : 0);
     for (const DepthBlock& block : matmul->blocks) {
       bytes += sizeof(DepthBlock) + 2 * block.runs.size() * sizeof(GemmRun);
     }

@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "engine/exec/narrow_matmul.h"
+#include "engine/exec/product_rows.h"
 #include "engine/geometry/cursor.h"
 #include "engine/kernels/target.h"
 #include "engine/tensor/buffer.h"
@@ -103,39 +105,18 @@ class Worker {
   template <typename Pointer>
   static void FindStarts(RowRange range, int64_t skipped, int64_t count,
                          Pointer* starts) {
-    if (range.base == nullptr) return;
-    const Axis line = range.starts->inner();
-    for (int64_t row = range.first + skipped, end = row + count; row < end;) {
-      float* start = range.base + range.starts->At(row);
-      const int64_t run = std::min(end - row, line.extent - row % line.extent);
-      for (int64_t i = 0; i < run; ++i) *starts++ = start + i * line.stride;
-      row += run;
-    }
+    if (range.base != nullptr)
+      ListStarts(range.base, 1, *range.starts, range.first + skipped, count,
+                 starts);
   }
 
-  // Rows are numbered through the products' groups in turn.
   void FindRows(int64_t matrix, int64_t begin, int64_t end) {
-    rows_ = 0;
-    for (const auto& [command, frame] : products_) {
-      for (const RowGroup& group : command->groups) {
-        const int64_t size = group.out.view.size() / command_.batch;
-        const int64_t first = std::max<int64_t>(begin, 0);
-        const int64_t count = std::min(end, size) - first;
-        begin -= size;
-        end -= size;
-        if (count <= 0) continue;
-        const int64_t start = matrix * size + first;
-        const auto find = [&, &frame = frame](const Access& access,
-                                              auto& starts) {
-          FindStarts({frame.data<float>(access.buffer), &access.view}, start,
-                     count, &starts[rows_]);
-        };
-        find(group.in, in_);
-        find(group.residual, residual_);
-        find(group.out, out_);
-        rows_ += count;
-      }
-    }
+    rows_ = end - begin;
+    ForEachGroup(products_, matrix, begin, end, [&](const GroupRows& part) {
+      part.List(&RowGroup::in, sizeof(float), in_.data());
+      part.List(&RowGroup::residual, sizeof(float), residual_.data());
+      part.List(&RowGroup::out, sizeof(float), out_.data());
+    });
   }
 
   const float* Start(const Access& access, int64_t matrix) const {
@@ -199,9 +180,10 @@ class Worker {
 
 }  // namespace
 
-DepthBlocks MakeDepthBlocks(const View& row) {
+DepthBlocks MakeDepthBlocks(const View& row, bool narrow) {
   const int64_t depth = row.size();
-  const int64_t block_depth = CeilDiv(depth, CeilDiv(depth, kMaxBlockDepth));
+  const int64_t block_depth =
+      narrow ? depth : CeilDiv(depth, CeilDiv(depth, kMaxBlockDepth));
   const int64_t length = row.inner().extent;
   DepthBlocks blocks;
   Cursor runs = Cursor::OverRuns(row);
@@ -247,7 +229,8 @@ bool CanShare(const Product& a, const Product& b) {
   };
   return a.weights() == b.weights() && bias(a) == bias(b) &&
          form(*a.command) == form(*b.command) &&
-         HasResidual(*a.command) == HasResidual(*b.command);
+         HasResidual(*a.command) == HasResidual(*b.command) &&
+         NarrowAlike(a, b);
 }
 
 void ExecuteTogether(absl::Span<const Product> products) {
@@ -255,6 +238,7 @@ void ExecuteTogether(absl::Span<const Product> products) {
   const MatMulCommand& command = *products[0].command;
   int64_t rows = 0;
   for (const Product& product : products) rows += product.command->rows();
+  if (command.narrowing) return ExecuteNarrow(products, rows);
   const Grid grid(command, rows);
   // A few rows take as long as the weights take to read.
   const int64_t multiplies = command.batch * command.depth * command.columns *

@@ -4,9 +4,11 @@
 #define ENGINE_EXEC_MATMUL_H_
 
 #include <cstdint>
+#include <memory>
 
 #include "absl/container/inlined_vector.h"
 #include "engine/exec/frame.h"
+#include "engine/exec/narrowing.h"
 #include "engine/kernels/copy.h"
 #include "engine/kernels/gemm.h"
 
@@ -30,7 +32,8 @@ struct DepthBlock {
 using DepthBlocks = absl::InlinedVector<DepthBlock, 2>;
 
 // `row` lists one row's elements from its start. Its last axis is contiguous.
-DepthBlocks MakeDepthBlocks(const View& row);
+// A narrow product takes its whole depth as one block.
+DepthBlocks MakeDepthBlocks(const View& row, bool narrow);
 
 struct MatMulCommand {
   int64_t rows() const;  // Per matrix, over all groups.
@@ -49,6 +52,7 @@ struct MatMulCommand {
 
   Access bias;  // Optional: the start of a row for each matrix.
   Epilogue epilogue;
+  std::shared_ptr<const Narrowing> narrowing;  // Null for float32.
 };
 
 void Execute(const MatMulCommand& command, const Frame& frame);

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/exec/narrow_packing.h"
 #include "engine/exec/raster.h"
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/winograd.h"
@@ -16,7 +17,7 @@ namespace {
 
 // From the source, as buffer 0, to the packed tensor.
 std::vector<Region> RegionsOf(const Packing& packing) {
-  const auto& [view, depth, columns, winograd] = packing;
+  const auto& [view, depth, columns, winograd, arithmetic] = packing;
   if (columns == 0) return {{0, view, View::Dense(view.size())}};
 
   const GemmLayout layout = GetGemmLayout();
@@ -46,23 +47,62 @@ void Copy(const std::vector<Region>& regions, const Tensor& from, Tensor& to) {
   Execute(MakeRaster(SizeOf(from.type()), regions, 1), Frame(buffers, nullptr));
 }
 
+// Calls visit(source, panel) for each panel of the matrices in `dense`.
+template <typename Visitor>
+void ForEachPanel(const Packing& packing, const Tensor& dense,
+                  const Tensor& packed, Visitor visit) {
+  const auto& [view, depth, columns, winograd, arithmetic] = packing;
+  const GemmLayout layout = GetGemmLayout();
+  auto* panel = const_cast<int32_t*>(packed.data<int32_t>());
+  for (int64_t matrix = 0; matrix < dense.size(); matrix += depth * columns) {
+    for (int64_t column = 0; column < columns; column += layout.panel_width) {
+      const int64_t width =
+          std::min<int64_t>(layout.panel_width, columns - column);
+      visit(PanelSource{dense.type(),
+                        dense.data() + (matrix + column) * SizeOf(dense.type()),
+                        {columns, 1},
+                        depth,
+                        width},
+            panel);
+      panel += (WordsFor(arithmetic, depth) + kPanelTrailer) *
+               RoundUp(width, layout.lanes);
+    }
+  }
+}
+
 }  // namespace
 
-int64_t PackedMatrixSize(int64_t depth, int64_t columns) {
+int64_t PackedMatrixSize(int64_t depth, int64_t columns,
+                         Arithmetic arithmetic) {
+  if (arithmetic != Arithmetic::kFloat32)
+    depth = (WordsFor(arithmetic, depth) + kPanelTrailer) *
+            (arithmetic == Arithmetic::kIntegers ? 4 : 1);
   return depth * RoundUp(columns, GetGemmLayout().lanes);
 }
 
 int64_t PackedSize(const Packing& packing) {
-  const auto& [view, depth, columns, winograd] = packing;
+  const auto& [view, depth, columns, winograd, arithmetic] = packing;
   if (columns == 0) return view.size();
   if (winograd) return PackedMatrixSize(depth / 9 * kWinogradPoints, columns);
-  return view.size() / (depth * columns) * PackedMatrixSize(depth, columns);
+  return view.size() / (depth * columns) *
+         PackedMatrixSize(depth, columns, arithmetic);
 }
 
 absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
   const int64_t size = PackedSize(packing);
   INLAY_ASSIGN_OR_RETURN(Tensor packed,
                          Tensor::Allocate(source.type(), {size}));
+  if (packing.arithmetic != Arithmetic::kFloat32) {
+    INLAY_ASSIGN_OR_RETURN(const Tensor dense,
+                           packing.view.IsDense(source.size())
+                               ? source
+                               : Pack(source, {packing.view}));
+    ForEachPanel(packing, dense, packed,
+                 [&](const PanelSource& from, int32_t* panel) {
+                   PackPanel(packing.arithmetic, from, panel);
+                 });
+    return packed;
+  }
   if (packing.winograd) {
     INLAY_ASSIGN_OR_RETURN(
         const Tensor taps,
@@ -82,10 +122,21 @@ absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing) {
   return packed;
 }
 
-void Unpack(const Tensor& packed, const Packing& packing, Tensor& source) {
+absl::Status Unpack(const Tensor& packed, const Packing& packing,
+                    Tensor& source) {
+  if (packing.arithmetic == Arithmetic::kIntegers) {
+    INLAY_ASSIGN_OR_RETURN(const Tensor dense,
+                           Tensor::Allocate(source.type(), {source.size()}));
+    ForEachPanel(packing, dense, packed,
+                 [](const PanelSource& to, const int32_t* panel) {
+                   UnpackPanel(panel, to);
+                 });
+    return Unpack(dense, {packing.view}, source);
+  }
   std::vector<Region> regions = RegionsOf(packing);
   for (Region& region : regions) std::swap(region.from, region.to);
   Copy(regions, packed, source);
+  return absl::OkStatus();
 }
 
 }  // namespace inlay

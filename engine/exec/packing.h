@@ -6,12 +6,13 @@
 
 #include "absl/status/statusor.h"
 #include "engine/geometry/view.h"
+#include "engine/kernels/narrow_gemm.h"
 #include "inlay/tensor.h"
 
 namespace inlay {
 
 // The elements of `view`, in order if `columns` is 0. Otherwise they are
-// float32 matrices of `depth` by `columns`, each stored in the panels of
+// matrices of `depth` by `columns`, each stored in the panels of
 // GemmLayout, and the view must split into matrices, and into rows that are one
 // axis each.
 struct Packing {
@@ -19,14 +20,21 @@ struct Packing {
   int64_t depth = 0;
   int64_t columns = 0;
   // Whether the one matrix is 9 taps deep, which in each panel become the
-  // points of Winograd's transform. Such a packing cannot be undone.
+  // points of Winograd's transform.
   bool winograd = false;
+  Arithmetic arithmetic = Arithmetic::kFloat32;
+
+  bool CanBeUndone() const {
+    return !winograd && (arithmetic == Arithmetic::kFloat32 ||
+                         arithmetic == Arithmetic::kIntegers);
+  }
 
   bool operator==(const Packing&) const = default;
 };
 
-// The floats that one packed matrix takes.
-int64_t PackedMatrixSize(int64_t depth, int64_t columns);
+// The elements that one packed matrix takes. They have the type of its source.
+int64_t PackedMatrixSize(int64_t depth, int64_t columns,
+                         Arithmetic arithmetic = Arithmetic::kFloat32);
 
 // The elements that Pack returns.
 int64_t PackedSize(const Packing& packing);
@@ -34,7 +42,8 @@ int64_t PackedSize(const Packing& packing);
 absl::StatusOr<Tensor> Pack(const Tensor& source, const Packing& packing);
 
 // Writes back the elements of `source` that Pack read.
-void Unpack(const Tensor& packed, const Packing& packing, Tensor& source);
+absl::Status Unpack(const Tensor& packed, const Packing& packing,
+                    Tensor& source);
 
 }  // namespace inlay
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/kernels/byte_depthwise.h"
 #include "engine/kernels/depthwise.h"
 #include "engine/kernels/gather.h"
 #include "engine/tensor/status.h"
@@ -45,6 +46,24 @@ void DivideLines(const Frame& frame, const Access& in, const Access& out,
   frame.Divide(out.view.size(), nanoseconds, visit_rows);
 }
 
+void ExecuteOnBytes(const WindowCommand& command, const Frame& frame,
+                    int64_t nanoseconds) {
+  const Narrowing& form = *command.narrowing;
+  const ColumnTerms terms = form.TermsOf(frame, command.bias, 0);
+  const std::byte* weights =
+      frame.data(command.weights.buffer) + command.weights.view.offset();
+  DivideLines(
+      frame, command.in, command.out, nanoseconds, [&](const Line& line) {
+        ByteDepthwise({line.count, command.channels, form.row_type,
+                       frame.data(command.in.buffer) + line.in, line.in_step,
+                       form.RowZero(frame), command.taps, weights,
+                       frame.data(command.out.buffer) +
+                           line.out * SizeOf(form.landing.type),
+                       line.out_step},
+                      terms, form.landing, command.epilogue);
+      });
+}
+
 }  // namespace
 
 void Execute(const ReduceCommand& command, const Frame& frame) {
@@ -78,6 +97,8 @@ void Execute(const WindowCommand& command, const Frame& frame) {
   auto* out = frame.data<float>(command.out.buffer);
   const int64_t work =
       command.out.view.size() * command.channels * std::ssize(command.taps);
+  if (command.narrowing)
+    return ExecuteOnBytes(command, frame, work / kWindowSpeed);
   DivideLines(frame, command.in, command.out, work / kWindowSpeed,
               [&](const Line& line) {
                 Depthwise(

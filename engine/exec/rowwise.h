@@ -4,10 +4,12 @@
 #define ENGINE_EXEC_ROWWISE_H_
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "engine/exec/frame.h"
+#include "engine/exec/narrowing.h"
 #include "engine/kernels/epilogue.h"
 #include "engine/kernels/normalize.h"
 #include "engine/kernels/reduce.h"
@@ -43,6 +45,7 @@ struct WindowCommand {
   Access weights;
   Access bias;  // Optional.
   Access out;
+  std::shared_ptr<const Narrowing> narrowing;  // Null unless it is on bytes.
 };
 void Execute(const WindowCommand& command, const Frame& frame);
 

@@ -49,10 +49,14 @@ absl::StatusOr<Tensor> WeightStore::Build(
 absl::Status WeightStore::RecoverSource(Weight& weight) {
   if (weight.source) return absl::OkStatus();
   const int64_t bytes = ElementCount(weight.shape) * SizeOf(weight.type);
-  INLAY_ASSIGN_OR_RETURN(weight.source, Build(bytes, [&] {
-                           return Tensor::Allocate(weight.type, weight.shape);
-                         }));
-  Unpack(weight.forms[0].data, weight.forms[0].packing, *weight.source);
+  const auto recover = [&]() -> absl::StatusOr<Tensor> {
+    INLAY_ASSIGN_OR_RETURN(Tensor source,
+                           Tensor::Allocate(weight.type, weight.shape));
+    INLAY_RETURN_IF_ERROR(
+        Unpack(weight.forms[0].data, weight.forms[0].packing, source));
+    return source;
+  };
+  INLAY_ASSIGN_OR_RETURN(weight.source, Build(bytes, recover));
   return absl::OkStatus();
 }
 
@@ -82,8 +86,8 @@ absl::StatusOr<Tensor> WeightStore::Packed(WeightId id,
                          Build(PackedSize(packing) * SizeOf(weight.type),
                                [&] { return Pack(*weight.source, packing); }));
   weight.forms.push_back({packing, packed});
-  // Recovery reads the first form, and Winograd's cannot be undone.
-  weight.source_in_use |= weight.forms[0].packing.winograd;
+  // Recovery reads the first form.
+  weight.source_in_use |= !weight.forms[0].packing.CanBeUndone();
   if (!weight.source_in_use) ReleaseSource(weight);
   return packed;
 }

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "engine/exec/memory_budget.h"
 #include "engine/exec/packing.h"
+#include "inlay/precision.h"
 #include "inlay/tensor.h"
 
 namespace inlay {
@@ -44,9 +45,14 @@ class WeightStore {
 
   // `budget` must outlive the store. `weights` are another store's Snapshot,
   // and keep their ids.
-  explicit WeightStore(MemoryBudget& budget, std::vector<Weight> weights = {})
-      : charge_(budget, MemoryBudget::Use::kWeights),
+  explicit WeightStore(MemoryBudget& budget, std::vector<Weight> weights = {},
+                       Precision precision = Precision::kFloat32)
+      : precision_(precision),
+        charge_(budget, MemoryBudget::Use::kWeights),
         weights_(std::move(weights)) {}
+
+  // What its float matrices are to be packed for.
+  Precision precision() const { return precision_; }
 
   // By id. It shares the store's tensors.
   std::vector<Weight> Snapshot();
@@ -74,6 +80,7 @@ class WeightStore {
   absl::Status RecoverSource(Weight& weight);
   void ReleaseSource(Weight& weight);
 
+  const Precision precision_;
   std::atomic<int64_t> bytes_ = 0;  // The charge's, readable during packing.
   std::atomic<bool> refused_ = false;
   std::mutex mutex_;  // Guards the members below.

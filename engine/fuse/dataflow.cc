@@ -14,6 +14,12 @@ std::optional<MapOp> SoleOp(const Step& step) {
   return map->program[0].op;
 }
 
+Finish* FinishOf(Step& step) {
+  if (auto* product = step.As<MatMulStep>()) return &product->finish;
+  auto* window = step.As<WindowStep>();
+  return window != nullptr ? &window->finish : nullptr;
+}
+
 Dataflow::Dataflow(Program& program)
     : program_(program),
       writers_(program.tensors.size()),
@@ -42,14 +48,25 @@ const Step* Dataflow::Computing(const Operand& operand, MapOp op) const {
   return step != nullptr && SoleOp(*step) == op ? step : nullptr;
 }
 
-std::optional<float> Dataflow::Scalar(const Operand& operand) const {
-  const Tensor* constant = program_.tensors[operand.tensor].constant;
+const Tensor* Dataflow::Repeated(const Operand& operand) const {
   const Axes& axes = operand.view.axes();
-  if (constant == nullptr || constant->type() != DataType::kFloat32 ||
-      axes.size() > 1 || (axes.size() == 1 && axes[0].stride != 0)) {
+  const bool repeats =
+      axes.empty() || (axes.size() == 1 && axes[0].stride == 0);
+  return repeats ? program_.tensors[operand.tensor].constant : nullptr;
+}
+
+std::optional<float> Dataflow::Scalar(const Operand& operand) const {
+  const Tensor* constant = Repeated(operand);
+  if (constant == nullptr || constant->type() != DataType::kFloat32)
     return std::nullopt;
-  }
   return constant->data<float>()[operand.view.offset()];
+}
+
+std::optional<int32_t> Dataflow::ScalarByte(const Operand& operand) const {
+  const Tensor* constant = Repeated(operand);
+  if (constant == nullptr || !IsByte(constant->type())) return std::nullopt;
+  const uint8_t byte = constant->data<uint8_t>()[operand.view.offset()];
+  return constant->type() == DataType::kInt8 ? static_cast<int8_t>(byte) : byte;
 }
 
 const Operand* Dataflow::Besides(const Step* step, float number) const {

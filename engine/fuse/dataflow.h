@@ -13,12 +13,16 @@ namespace inlay {
 // step's inputs, in order.
 std::optional<MapOp> SoleOp(const Step& step);
 
+// Null unless the step is a product or a window.
+Finish* FinishOf(Step& step);
+
 // It stays valid while a step takes over its producer's work and operands.
 class Dataflow {
  public:
   explicit Dataflow(Program& program);
 
   int64_t size(TensorId tensor) const { return program_.tensors[tensor].size; }
+  DataType type(TensorId tensor) const { return program_.tensors[tensor].type; }
   int reads(TensorId tensor) const { return reads_[tensor]; }
 
   bool IsWeight(TensorId tensor) const {
@@ -34,12 +38,17 @@ class Dataflow {
 
   // The value of an operand that repeats one constant float32.
   std::optional<float> Scalar(const Operand& operand) const;
+  // Likewise, of a byte.
+  std::optional<int32_t> ScalarByte(const Operand& operand) const;
 
   // Of a two-operand step: the operand that is not the constant `number`, up to
   // rounding, if one of them is. Null if `step` is.
   const Operand* Besides(const Step* step, float number) const;
 
  private:
+  // The constant of which the operand repeats one element, or null.
+  const Tensor* Repeated(const Operand& operand) const;
+
   const Program& program_;
   std::vector<Step*> writers_;
   std::vector<int> reads_;

@@ -15,6 +15,10 @@ class Weighted {
  public:
   static std::optional<Weighted> Of(Step* step) {
     if (step == nullptr) return std::nullopt;
+    const Finish* finish = FinishOf(*step);
+    if (finish != nullptr && finish->landing &&
+        finish->landing->type != DataType::kFloat32)
+      return std::nullopt;
     if (auto* product = step->As<MatMulStep>()) {
       return Weighted(*step, product->finish, product->batch, product->columns);
     }
@@ -27,8 +31,9 @@ class Weighted {
   // Multiplying by a reciprocal would round differently: 41 * (1 / 41) < 1.
   bool Scale(float Epilogue::* by, std::optional<float> factor) {
     Epilogue& arithmetic = finish_.arithmetic;
-    if (!factor || arithmetic.*by != 1 || arithmetic.divisor != 1 ||
-        step_.inputs[kBias].present() || HasResidual() || IsNonlinear()) {
+    if (!factor || finish_.landing || arithmetic.*by != 1 ||
+        arithmetic.divisor != 1 || step_.inputs[kBias].present() ||
+        HasResidual() || IsNonlinear()) {
       return false;
     }
     arithmetic.*by = *factor;
@@ -45,14 +50,17 @@ class Weighted {
     std::optional<RowSplit> matrices = SplitRows(*starts, rows);
     // A single row's addend could be either. Products of different requests
     // may share a command only if they have the same bias.
-    const bool has_choice = rows == 1 && step_.inputs.size() > kResidual;
-    if (!step_.inputs[kBias].present() && (is_weight || !has_choice) &&
-        matrices && matrices->inner == View::Repeat(rows)) {
+    const bool takes_residual = step_.As<MatMulStep>() != nullptr;
+    const bool has_choice = rows == 1 && takes_residual;
+    const bool rounded = finish_.landing && finish_.landing->rounding;
+    if (!rounded && !step_.inputs[kBias].present() &&
+        (is_weight || !has_choice) && matrices &&
+        matrices->inner == View::Repeat(rows)) {
       step_.inputs[kBias] = {addend.tensor,
                              matrices->outer.Append(columns_, 1)};
       return true;
     }
-    if (step_.inputs.size() <= kResidual) return false;
+    if (!takes_residual) return false;
     step_.inputs[kResidual] = {addend.tensor, *std::move(view)};
     return true;
   }
@@ -113,7 +121,8 @@ void FuseIntoEpilogue(const Dataflow& flow, Step& step) {
     Step* producer = flow.PrivateProducer(step.inputs[side]);
     const std::optional<Weighted> weighted = Weighted::Of(producer);
     if (weighted && Extend(flow, step, side, *weighted)) {
-      return TakeOver(step, *producer);
+      TakeOver(step, *producer);
+      return ReadResidualAsBytes(flow, step);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "engine/fuse/fuse.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 #include "engine/fuse/fusions.h"
@@ -29,8 +30,12 @@ void Fuse(Program& program) {
         {RecogniseLayerNorm, RecogniseRmsNorm, RecogniseGelu, RecogniseSilu});
   program.RemoveDeadSteps();
   const Dataflow flow(program);
-  Apply(program, flow, {FuseIntoEpilogue, FuseIntoLayerNorm});
-  Apply(program, flow, {FuseMapChain});
+  Apply(program, flow, {FuseIntoLanding, FuseIntoEpilogue, FuseIntoLayerNorm});
+  if (std::ranges::none_of(program.steps, IsOnBytes))
+    return Apply(program, flow, {FuseMapChain});
+  // Landings read past some producers, which changes the counts of reads.
+  program.RemoveDeadSteps();
+  Apply(program, Dataflow(program), {FuseMapChain});
 }
 
 }  // namespace inlay

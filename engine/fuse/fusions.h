@@ -16,9 +16,13 @@ void RecogniseGelu(const Dataflow& flow, Step& step);
 void RecogniseSilu(const Dataflow& flow, Step& step);
 
 // These take over a producer that nothing else reads, and remove it.
+void FuseIntoLanding(const Dataflow& flow, Step& step);
 void FuseIntoEpilogue(const Dataflow& flow, Step& step);
 void FuseIntoLayerNorm(const Dataflow& flow, Step& step);
 void FuseMapChain(const Dataflow& flow, Step& step);
+
+// If a product of bytes has a residual that was dequantised, reads its bytes.
+void ReadResidualAsBytes(const Dataflow& flow, Step& product);
 
 }  // namespace inlay
 

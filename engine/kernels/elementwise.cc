@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "engine/kernels/elementwise.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers come after foreach_target.h.
-#include "engine/kernels/vector-inl.h"
+#include "engine/kernels/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
@@ -65,6 +65,42 @@ void Loop(const void* a, const void* b, const void* c, void* out,
   if (at < count) Step<kOp>(x, y, z, result, at, count - at);
 }
 
+template <typename Byte>
+void Quantize(const void* a, const void* b, const void* c, void* out,
+              int64_t count) {
+  using Limits = std::numeric_limits<Byte>;
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const int64_t left = count - at;
+    const Vector steps = LoadUpTo(static_cast<const float*>(a) + at, left) /
+                         LoadUpTo(static_cast<const float*>(b) + at, left);
+    const Words zero = LoadBytes<Byte>(static_cast<const Byte*>(c) + at, left);
+    const Words bytes = ToByte(steps, ToFloats(SplatWord(Limits::min()) - zero),
+                               ToFloats(SplatWord(Limits::max()) - zero), zero);
+    StoreBytes(BitsOf(hn::IfThenZeroElse(hn::IsNaN(steps), FromBits(bytes))),
+               static_cast<Byte*>(out) + at, left);
+  }
+}
+
+template <typename Byte>
+void Dequantize(const void* a, const void* b, const void* c, void* out,
+                int64_t count) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const int64_t left = count - at;
+    const Words steps =
+        LoadBytes<Byte>(static_cast<const Byte*>(a) + at, left) -
+        LoadBytes<Byte>(static_cast<const Byte*>(c) + at, left);
+    StoreUpTo(
+        ToFloats(steps) * LoadUpTo(static_cast<const float*>(b) + at, left),
+        static_cast<float*>(out) + at, left);
+  }
+}
+
+ElementKernel FindByteKernel(MapOp op, DataType byte) {
+  if (op == MapOp::kQuantize)
+    return byte == DataType::kInt8 ? Quantize<int8_t> : Quantize<uint8_t>;
+  return byte == DataType::kInt8 ? Dequantize<int8_t> : Dequantize<uint8_t>;
+}
+
 template <MapOp... kOps>
 ElementKernel FindAmong(MapOp op) {
   ElementKernel found = nullptr;
@@ -92,9 +128,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inlay {
 
+HWY_EXPORT(FindByteKernel);
 HWY_EXPORT(FindVectorKernel);
 
 ElementKernel FindElementKernel(MapOp op, DataType type, DataType result) {
+  if (op == MapOp::kQuantize || op == MapOp::kDequantize)
+    return HWY_DYNAMIC_DISPATCH(FindByteKernel)(
+        op, op == MapOp::kQuantize ? result : type);
   const ElementKernel kernel = type == DataType::kFloat32
                                    ? HWY_DYNAMIC_DISPATCH(FindVectorKernel)(op)
                                    : nullptr;
@@ -112,8 +152,9 @@ const char* MapOpName(MapOp op) {
       "add",       "sub",           "mul",        "div",         "pow",
       "remainder", "modulo",        "min",        "max",         "and",
       "or",        "xor",           "shift_left", "shift_right", "equal",
-      "less",      "less_or_equal", "clamp",      "select"};
-  static_assert(kNames.size() == static_cast<size_t>(MapOp::kSelect) + 1);
+      "less",      "less_or_equal", "clamp",      "select",      "quantize",
+      "dequantize"};
+  static_assert(kNames.size() == static_cast<size_t>(MapOp::kDequantize) + 1);
   return kNames[static_cast<size_t>(op)];
 }
 

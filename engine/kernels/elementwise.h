@@ -64,6 +64,10 @@ enum class MapOp : uint8_t {
   // Three operands.
   kClamp,   // x, low, high. If low > high, gives high.
   kSelect,  // if_true, if_false, and a bool condition.
+  // Between float32 and bytes. The other operands are a float32 scale, and a
+  // zero point that is a byte.
+  kQuantize,
+  kDequantize,
 };
 
 // kGeluTanh is x (1 + tanh u) / 2, with u = sqrt(2 / pi) (x + 0.044715 x^3).
@@ -89,7 +93,8 @@ using ElementKernel = void (*)(const void* a, const void* b, const void* c,
                                void* out, int64_t count);
 
 // The kernel for `op` whose first operand has `type`, or null if there is none.
-// Only kCast looks at `result`. The 16-bit floats have only kCast and kSelect.
+// Only kCast and kQuantize look at `result`. The 16-bit floats have only kCast
+// and kSelect.
 ElementKernel FindElementKernel(MapOp op, DataType type, DataType result);
 
 }  // namespace inlay

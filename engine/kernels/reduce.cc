@@ -108,7 +108,9 @@ template <ReduceOp kOp>
 void ReduceWith(const ReduceLine& line) {
   const auto* in = static_cast<const float*>(line.in);
   auto* out = static_cast<float*>(line.out);
-  if (line.in_step != 1 || line.out_step != 1) {
+  const Axis run = line.reduced->inner();
+  if (line.in_step != 1 || line.out_step != 1 ||
+      (run.stride == 1 && run.extent >= kLanes)) {
     for (int64_t i = 0; i < line.count; ++i) {
       out[i * line.out_step] =
           ReduceRuns<kOp>(in + i * line.in_step, *line.reduced);

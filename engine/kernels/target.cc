@@ -38,6 +38,14 @@ constexpr Target kTargets[] = {{HWY_AVX3, "AVX-512"},
 
 }  // namespace
 
+#if HWY_ARCH_X86
+bool HasVnni() { return __builtin_cpu_supports("avx512vnni"); }
+bool HasBFloat16() { return __builtin_cpu_supports("avx512bf16"); }
+#else
+bool HasVnni() { return false; }
+bool HasBFloat16() { return false; }
+#endif
+
 const char* TargetName() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   return std::ranges::find_if(

@@ -15,6 +15,10 @@ const char* TargetName();
 // Call it before any weights are packed, since the targets' layouts differ.
 absl::Status LimitTarget(absl::string_view name);
 
+// Whether the CPU has AVX-512's dot products of bytes, and of bfloat16.
+bool HasVnni();
+bool HasBFloat16();
+
 // While alive, makes this thread treat denormal floats as zero. They can slow a
 // product thirtyfold, and every thread must agree on them for an answer's bits
 // to be reproducible.

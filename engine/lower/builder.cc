@@ -228,29 +228,48 @@ Value Builder::Normalize(NormalizeOp op, const Value& x, int64_t length,
               x.shape);
 }
 
+template <typename Weighted>
+Value Builder::EmitWeighted(Weighted weighted, Step step,
+                            const ZeroPoints* zeros, Shape shape) {
+  if (zeros != nullptr) {
+    weighted.finish.landing.emplace();
+    step.inputs.resize(kWeightedInputs);
+    if (zeros->rows != nullptr) step.inputs[kRowZero] = zeros->rows->at;
+    if (zeros->weights) step.inputs[kWeightZero] = Read(*zeros->weights);
+  }
+  step.op = weighted;
+  return Emit(std::move(step),
+              zeros != nullptr ? DataType::kInt32 : DataType::kFloat32,
+              std::move(shape));
+}
+
 Value Builder::MatMul(const MatMulStep& step, const Reading& rows,
                       const Reading& weights, Shape shape,
-                      std::optional<View> placement) {
-  const DataType type = rows.value.type;
+                      std::optional<View> placement, const ZeroPoints* zeros) {
+  const DataType type = zeros != nullptr ? DataType::kInt32 : rows.value.type;
   if (!Admit(type, shape)) return Empty(type, std::move(shape));
-  if (type != DataType::kFloat32) {
+  if (type != DataType::kFloat32 && zeros == nullptr) {
     const Value products = MultiplyAnyType(*this, step, rows, weights);
     const View all = View::Dense(ElementCount(shape));
     return Assemble(type, std::move(shape),
                     {{&products, all, placement.value_or(all)}});
   }
   Value result =
-      Emit({step, {Read(rows), Read(weights), {}, {}}}, type, std::move(shape));
+      EmitWeighted(step, {.inputs = {Read(rows), Read(weights), {}, {}}}, zeros,
+                   std::move(shape));
   if (placement) lowering_.steps.back().outputs[0].view = *std::move(placement);
   return result;
 }
 
 Value Builder::Window(const WindowStep& step, const Reading& rows,
-                      const std::optional<Reading>& weights, Shape shape) {
-  const DataType type = DataType::kFloat32;
+                      const std::optional<Reading>& weights, Shape shape,
+                      const ZeroPoints* zeros) {
+  const DataType type =
+      zeros != nullptr ? DataType::kInt32 : DataType::kFloat32;
   if (!Admit(type, shape)) return Empty(type, std::move(shape));
-  return Emit({step, {Read(rows), weights ? Read(*weights) : Operand(), {}}},
-              type, std::move(shape));
+  return EmitWeighted(
+      step, {.inputs = {Read(rows), weights ? Read(*weights) : Operand(), {}}},
+      zeros, std::move(shape));
 }
 
 Value Builder::Index(const Value& data, int axis, const Value& indices,

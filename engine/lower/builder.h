@@ -26,6 +26,13 @@ struct Reading {
   View view;
 };
 
+// They make a product or a window of bytes, with exact int32 results. Either
+// may be absent, and otherwise has its operand's type.
+struct ZeroPoints {
+  const Value* rows = nullptr;     // One value.
+  std::optional<Reading> weights;  // [batch, columns].
+};
+
 // The first error sticks: from then on every operation returns an empty value
 // of the right rank, and Build reports the error. Operators can thus chain
 // operations without checking each.
@@ -68,6 +75,13 @@ class Builder {
   Value Select(const Value& condition, const Value& if_true,
                const Value& if_false);
   Value Cast(const Value& x, DataType type);
+  // Between float32 and the byte type of `zero`. The scale is float32.
+  Value Quantize(const Value& x, const Value& scale, const Value& zero) {
+    return EmitMap(MapOp::kQuantize, {x, scale, zero}, zero.type);
+  }
+  Value Dequantize(const Value& x, const Value& scale, const Value& zero) {
+    return EmitMap(MapOp::kDequantize, {x, scale, zero}, DataType::kFloat32);
+  }
   // float32 for a 16-bit float, and otherwise x.
   Value Widened(const Value& x);
 
@@ -78,13 +92,16 @@ class Builder {
                   float epsilon = 0);
 
   // The operands are of one type and not empty, in the orders that the steps
-  // give. Only float32 has fast kernels, and a window takes nothing else.
-  // `placement` says where in the result each product goes, if not in order.
+  // give. Only float32, and bytes with `zeros`, have fast kernels, and a window
+  // takes nothing else. `placement` says where in the result each product goes,
+  // if not in order.
   Value MatMul(const MatMulStep& step, const Reading& rows,
                const Reading& weights, Shape shape,
-               std::optional<View> placement = std::nullopt);
+               std::optional<View> placement = std::nullopt,
+               const ZeroPoints* zeros = nullptr);
   Value Window(const WindowStep& step, const Reading& rows,
-               const std::optional<Reading>& weights, Shape shape);
+               const std::optional<Reading>& weights, Shape shape,
+               const ZeroPoints* zeros = nullptr);
 
   // Slices of `data` along `axis`, by int64 `indices`.
   Value Index(const Value& data, int axis, const Value& indices, Shape shape);
@@ -100,6 +117,9 @@ class Builder {
   Value NewValue(DataType type, Shape shape);
   Operand Read(const Reading& reading);
   Value Emit(Step step, DataType type, Shape shape);
+  template <typename Weighted>
+  Value EmitWeighted(Weighted weighted, Step step, const ZeroPoints* zeros,
+                     Shape shape);
   Value EmitMap(MapOp op, absl::Span<const Value> operands, DataType type);
 
   int64_t memory_limit_;

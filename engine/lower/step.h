@@ -69,10 +69,24 @@ struct NormalizeStep {
 struct Finish {
   Epilogue arithmetic;  // Its own activation stays null.
   std::optional<MapOp> activation;
+  std::optional<Landing> landing;  // If the rows and weights are bytes.
 };
 
-// The inputs of the two steps that have a Finish.
-enum WeightedInput : uint8_t { kRows, kWeights, kBias, kResidual };
+// The inputs of the two steps that have a Finish. Those after the residual come
+// only with a landing: three like the bias, which may repeat one value along
+// the columns, and two single values.
+enum WeightedInput : uint8_t {
+  kRows,
+  kWeights,
+  kBias,
+  kResidual,
+  kWeightZero,
+  kSumBias,
+  kColumnScale,
+  kRowZero,
+  kRowScale,
+  kWeightedInputs
+};
 
 // Rows are [batch, rows, depth], and weights [batch, depth, columns]. The bias
 // is [batch, columns]. The residual and the output are [batch, rows, columns].
@@ -147,6 +161,14 @@ struct Step {
   // Whether it does more rows of the same work as the step before.
   bool continues = false;
 };
+
+// Whether it is a product or a window with a landing.
+inline bool IsOnBytes(const Step& step) {
+  if (const auto* product = step.As<MatMulStep>())
+    return product->finish.landing.has_value();
+  const auto* window = step.As<WindowStep>();
+  return window != nullptr && window->finish.landing;
+}
 
 // A step that copies `from` into the whole of the tensor `to`, in order.
 inline Step CopyStep(Operand from, TensorId to, const char* reason = nullptr) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/kernels/byte_depthwise.h"
 #include "engine/ops/registry.h"
 
 namespace inlay {
@@ -137,7 +138,8 @@ constexpr OpDef kOps[] = {
 absl::StatusOr<WindowAxes> ReadConvolutionAxes(const Op& op, const Value& x,
                                                const Value& weights) {
   INLAY_RETURN_IF_ERROR(op.status());
-  INLAY_RETURN_IF_ERROR(ExpectSameType(weights, x));
+  if (!IsByte(x.type) || !IsByte(weights.type))
+    INLAY_RETURN_IF_ERROR(ExpectSameType(weights, x));
   const int64_t groups = op.Int("group", 1);
   if (x.rank() < 3 || weights.rank() != x.rank() || weights.size() == 0 ||
       groups < 1 || weights.shape[0] % groups != 0 ||
@@ -148,18 +150,19 @@ absl::StatusOr<WindowAxes> ReadConvolutionAxes(const Op& op, const Value& x,
 }
 
 Value ConvolveWindows(Op& op, const Windows& windows, const Value& weights,
-                      int64_t groups, Shape shape) {
+                      int64_t groups, Shape shape, const ZeroPoints* zeros) {
   const int64_t taps = windows.taps.size();
   const int64_t inputs = weights.shape[1];
   const int64_t filters = weights.shape[0] / groups;
   const int64_t depth = taps * inputs;
-  if (!AdmitConvolution(op, weights.type, shape, depth))
-    return op.Empty(weights.type, shape);
+  const DataType type = zeros != nullptr ? DataType::kInt32 : weights.type;
+  if (zeros == nullptr) op.Fail(ExpectSameType(weights, windows.source));
+  if (!AdmitConvolution(op, type, shape, depth)) return op.Empty(type, shape);
   if (groups > 1 && inputs == 1 && filters == 1 &&
-      weights.type == DataType::kFloat32) {
+      (zeros != nullptr ? taps <= kMaxByteTaps : type == DataType::kFloat32)) {
     return op.Window({taps, groups}, ReadWindows(windows, groups),
                      Reading{weights, View(0, {taps, groups}, {1, taps})},
-                     std::move(shape));
+                     std::move(shape), zeros);
   }
   return op.MatMul({groups, depth, filters},
                    ReadWindows(windows, inputs, View().Append(groups, inputs)),
@@ -167,7 +170,8 @@ Value ConvolveWindows(Op& op, const Windows& windows, const Value& weights,
                                   {filters * depth, 1, taps, depth})},
                    std::move(shape),
                    View(0, {groups, windows.pixels.size(), filters},
-                        {filters, groups * filters, 1}));
+                        {filters, groups * filters, 1}),
+                   zeros);
 }
 
 Value Convolve(Op& op, const Value& x, const Value& weights,

@@ -14,7 +14,8 @@ absl::StatusOr<WindowAxes> ReadConvolutionAxes(const Op& op, const Value& x,
 
 // `shape` is the result's.
 Value ConvolveWindows(Op& op, const Windows& windows, const Value& weights,
-                      int64_t groups, Shape shape);
+                      int64_t groups, Shape shape,
+                      const ZeroPoints* zeros = nullptr);
 Value Convolve(Op& op, const Value& x, const Value& weights,
                const WindowAxes& axes, int64_t groups);
 

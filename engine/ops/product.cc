@@ -11,6 +11,65 @@
 namespace inlay {
 namespace {
 
+Value ZerosByColumn(Op& op, const Value& zero, IntSpan batch, int64_t columns) {
+  Shape shape(batch.begin(), batch.end());
+  shape.insert(shape.end(), {1, columns});
+  if (BroadcastShapes(zero.shape, shape).value_or(Shape()) != shape)
+    op.Fail(Invalid("expected one zero point for each column, got shape ",
+                    ShapeString(zero.shape)));
+  return op.ok() ? Expand(op, zero, shape) : Value();
+}
+
+// The zero points are null unless the operands are bytes.
+Value ProductOf(Op& op, const Value& a, const Value& b, const Value* a_zero,
+                const Value* b_zero) {
+  const DataType type = a_zero != nullptr ? DataType::kInt32 : a.type;
+  const IntSpan a_batch = IntSpan(a.shape).first(std::max(a.rank() - 2, 0));
+  const IntSpan b_batch = IntSpan(b.shape).first(std::max(b.rank() - 2, 0));
+  const absl::StatusOr<Shape> batch = BroadcastShapes(a_batch, b_batch);
+  if (a.rank() == 0 || b.rank() == 0 ||
+      a.shape.back() != b.shape[b_batch.size()] || !batch.ok()) {
+    op.Fail(Invalid("cannot multiply ", ShapeString(a.shape), " by ",
+                    ShapeString(b.shape)));
+    return op.Empty(type, Shape(std::max(a.rank(), b.rank())));
+  }
+  const int64_t depth = a.shape.back();
+  const int64_t rows = a.rank() > 1 ? a.shape[a.rank() - 2] : 1;
+  const int64_t columns = b.rank() > 1 ? b.shape.back() : 1;
+  Shape shape = *batch;
+  if (a.rank() > 1) shape.push_back(rows);
+  if (b.rank() > 1) shape.push_back(columns);
+  if (!op.Admit(type, shape)) return op.Empty(type, shape);
+  if (depth == 0) return Fill(op, type, shape, 0);
+  if (MultiplySizes(ElementCount(shape), depth) > kMaxElements) {
+    op.Fail(Invalid("the product is over the limit of 2^56 multiplications"));
+    return op.Empty(type, shape);
+  }
+
+  // Inner batch axes along which b repeats only add rows to the same matrix.
+  Shape matrices = *batch;
+  IntSpan b_matrices = b_batch;
+  while (!matrices.empty() && (b_matrices.empty() || b_matrices.back() == 1)) {
+    matrices.pop_back();
+    if (!b_matrices.empty()) b_matrices.remove_suffix(1);
+  }
+  const auto reading = [](const Value& x, IntSpan from, IntSpan to,
+                          int64_t size) {
+    return Reading{x, BroadcastView(from, to).Scaled(size).Append(size, 1)};
+  };
+  const Value by_column = b_zero != nullptr
+                              ? ZerosByColumn(op, *b_zero, b_batch, columns)
+                              : Value();
+  ZeroPoints zeros{a_zero};
+  if (b_zero != nullptr)
+    zeros.weights.emplace(reading(by_column, b_matrices, matrices, columns));
+  return op.MatMul({ElementCount(matrices), depth, columns},
+                   reading(a, a_batch, *batch, rows * depth),
+                   reading(b, b_matrices, matrices, depth * columns),
+                   std::move(shape), std::nullopt,
+                   a_zero != nullptr ? &zeros : nullptr);
+}
+
 absl::Status MatMul(Op& op) {
   return op.SetOutput(Multiply(op, op.input(0), op.input(1)));
 }
@@ -92,44 +151,13 @@ constexpr OpDef kOps[] = {
 }  // namespace
 
 Value Multiply(Op& op, const Value& a, const Value& b) {
-  const IntSpan a_batch = IntSpan(a.shape).first(std::max(a.rank() - 2, 0));
-  const IntSpan b_batch = IntSpan(b.shape).first(std::max(b.rank() - 2, 0));
-  const absl::StatusOr<Shape> batch = BroadcastShapes(a_batch, b_batch);
   op.Fail(ExpectSameType(b, a));
-  if (a.rank() == 0 || b.rank() == 0 ||
-      a.shape.back() != b.shape[b_batch.size()] || !batch.ok()) {
-    op.Fail(Invalid("cannot multiply ", ShapeString(a.shape), " by ",
-                    ShapeString(b.shape)));
-    return op.Empty(a.type, Shape(std::max(a.rank(), b.rank())));
-  }
-  const int64_t depth = a.shape.back();
-  const int64_t rows = a.rank() > 1 ? a.shape[a.rank() - 2] : 1;
-  const int64_t columns = b.rank() > 1 ? b.shape.back() : 1;
-  Shape shape = *batch;
-  if (a.rank() > 1) shape.push_back(rows);
-  if (b.rank() > 1) shape.push_back(columns);
-  if (!op.Admit(a.type, shape)) return op.Empty(a.type, shape);
-  if (depth == 0) return Fill(op, a.type, shape, 0);
-  if (MultiplySizes(ElementCount(shape), depth) > kMaxElements) {
-    op.Fail(Invalid("the product is over the limit of 2^56 multiplications"));
-    return op.Empty(a.type, shape);
-  }
+  return ProductOf(op, a, b, nullptr, nullptr);
+}
 
-  // Inner batch axes along which b repeats only add rows to the same matrix.
-  Shape matrices = *batch;
-  IntSpan b_matrices = b_batch;
-  while (!matrices.empty() && (b_matrices.empty() || b_matrices.back() == 1)) {
-    matrices.pop_back();
-    if (!b_matrices.empty()) b_matrices.remove_suffix(1);
-  }
-  const auto reading = [](const Value& x, IntSpan from, IntSpan to,
-                          int64_t size) {
-    return Reading{x, BroadcastView(from, to).Scaled(size).Append(size, 1)};
-  };
-  return op.MatMul({ElementCount(matrices), depth, columns},
-                   reading(a, a_batch, *batch, rows * depth),
-                   reading(b, b_matrices, matrices, depth * columns),
-                   std::move(shape));
+Value MultiplyCentred(Op& op, const Value& a, const Value& a_zero,
+                      const Value& b, const Value& b_zero) {
+  return ProductOf(op, a, b, &a_zero, &b_zero);
 }
 
 Value Transposed(Op& op, const Value& x, bool wanted) {

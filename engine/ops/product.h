@@ -9,6 +9,11 @@ namespace inlay {
 // NumPy's matmul, of any numbers but the 16-bit floats.
 Value Multiply(Op& op, const Value& a, const Value& b);
 
+// The same, of bytes less their zero points, in int32. `a_zero` is one value.
+// `b_zero` broadcasts to b, and is the same down each column.
+Value MultiplyCentred(Op& op, const Value& a, const Value& a_zero,
+                      const Value& b, const Value& b_zero);
+
 // x with its last two axes exchanged, if it has two and `wanted`.
 Value Transposed(Op& op, const Value& x, bool wanted = true);
 

@@ -1,6 +1,7 @@
 #include "engine/ops/quantized.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/ops/convolution.h"
 #include "engine/ops/product.h"
@@ -15,31 +16,8 @@ using enum MapOp;
 constexpr DataType kReal = DataType::kFloat32;
 constexpr DataType kSum = DataType::kInt32;
 
-// This many products of centred bytes sum exactly in float32: 255 * 255 * 256 <
-// 2^24.
-constexpr int64_t kExactTerms = 256;
-
-// The sum of `part` over stretches of `length`, each index of which is `terms`
-// products. A part is computed in the type that it is given.
-Value SumExactly(Op& op, int64_t length, int64_t terms,
-                 absl::FunctionRef<Value(Stretch, DataType)> part) {
-  // With more parts than this, a plan would be too long.
-  constexpr int64_t kMaxParts = 128;
-  const int64_t most = kExactTerms / terms;
-  if (most == 0 || length == 0 || length > most * kMaxParts)
-    return part({0, length}, kSum);
-  const int64_t size = CeilDiv(length, CeilDiv(length, most));
-  Value total;
-  for (int64_t start = 0; start < length; start += size) {
-    const Value sums =
-        op.Cast(part({start, std::min(size, length - start)}, kReal), kSum);
-    total = start == 0 ? sums : op.Map(kAdd, {total, sums});
-  }
-  return total;
-}
-
 void ExpectBytes(Op& op, const Value& x) {
-  if (x.type == DataType::kInt8 || x.type == DataType::kUint8) return;
+  if (IsByte(x.type)) return;
   op.Fail(Invalid("expected int8 or uint8, got ", TypeName(x.type)));
 }
 
@@ -48,26 +26,26 @@ absl::StatusOr<Value> ConvolveBytes(Op& op, size_t x_zero, size_t w,
                                     size_t w_zero) {
   ExpectBytes(op, op.input(0));
   ExpectBytes(op, op.input(w));
-  const Value x =
-      Centred(op, op.input(0), Parameter(op, x_zero, op.input(0), 1));
-  const Value weights =
-      Centred(op, op.input(w), Parameter(op, w_zero, op.input(w), 0));
+  const Value& x = op.input(0);
+  const Value& weights = op.input(w);
+  const Value zero = ZeroPoint(op, x_zero, x, x.type, 1);
+  const Value weight_zero = ZeroPoint(op, w_zero, weights, weights.type, 0);
   INLAY_ASSIGN_OR_RETURN(const WindowAxes axes,
                          ReadConvolutionAxes(op, x, weights));
-  const int64_t groups = op.Int("group", 1);
-  const int64_t inputs = weights.shape[1];
-  const Value grouped =
-      Reshape(op, x, {x.shape[0] * groups, inputs, CountBetween(x.shape, 2)});
-  return SumExactly(
-      op, inputs, CountBetween(weights.shape, 2),
-      [&](Stretch channels, DataType type) {
-        Shape shape = x.shape;
-        shape[1] = groups * channels.count;
-        return Convolve(
-            op,
-            op.Cast(Reshape(op, Slice(op, grouped, 1, channels), shape), type),
-            op.Cast(Slice(op, weights, 1, channels), type), axes, groups);
-      });
+  const int64_t filters = weights.shape[0];
+  if (zero.size() != 1 ||
+      (weight_zero.size() != 1 &&
+       (weight_zero.size() != filters || weight_zero.shape[0] != filters ||
+        weight_zero.rank() != weights.rank())))
+    return Invalid(
+        "expected one zero point for the input, and at most one for each "
+        "filter");
+  const ZeroPoints zeros{
+      &zero,
+      Reading{weight_zero, BroadcastView({weight_zero.size()}, {filters})}};
+  return ConvolveWindows(op, MakeWindows(op, x, axes, zero), weights,
+                         op.Int("group", 1),
+                         ChannelsLastShape(x.shape[0], axes, filters), &zeros);
 }
 
 // A scale or zero point of QuantizeLinear or DequantizeLinear.
@@ -101,10 +79,9 @@ absl::Status QuantizeLinear(Op& op) {
   INLAY_ASSIGN_OR_RETURN(
       const DataType precision,
       op.Type("precision", IsFloat(scale.type) ? scale.type : kReal));
-  return op.SetOutput(Quantized(op,
-                                op.Map(kDiv, {op.Cast(op.input(0), precision),
-                                              op.Cast(scale, precision)}),
-                                zero, type));
+  return op.SetOutput(
+      Quantized(op, op.Cast(op.input(0), precision), op.Cast(scale, precision),
+                op.has_input(2) ? op.Cast(zero, type) : op.Scalar(type, 0)));
 }
 
 absl::Status DequantizeLinear(Op& op) {
@@ -112,9 +89,11 @@ absl::Status DequantizeLinear(Op& op) {
   INLAY_ASSIGN_OR_RETURN(const Value zero, Granular(op, 2));
   INLAY_ASSIGN_OR_RETURN(const DataType type,
                          op.Type("output_dtype", scale.type));
-  return op.SetOutput(op.Cast(
-      op.Map(kMul, {Centred(op, op.input(0), zero), op.Cast(scale, kReal)}),
-      type));
+  const Value& x = op.input(0);
+  return op.SetOutput(
+      op.Cast(Dequantized(op, x, op.Cast(scale, kReal),
+                          op.has_input(2) ? zero : op.Scalar(x.type, 0)),
+              type));
 }
 
 absl::Status DynamicQuantizeLinear(Op& op) {
@@ -125,8 +104,8 @@ absl::Status DynamicQuantizeLinear(Op& op) {
 absl::Status MatMulInteger(Op& op) {
   const Value& a = op.input(0);
   const Value& b = op.input(1);
-  return op.SetOutput(
-      MultiplyBytes(op, a, Parameter(op, 2, a, -2), b, Parameter(op, 3, b)));
+  return op.SetOutput(MultiplyBytes(op, a, ZeroPoint(op, 2, a, a.type, -2), b,
+                                    ZeroPoint(op, 3, b, b.type)));
 }
 
 absl::Status ConvInteger(Op& op) {
@@ -142,15 +121,15 @@ Value Requantized(Op& op, const Value& sums) {
   const Value factor =
       op.Map(kDiv, {op.Map(kMul, {scale(1, -2), scale(4, -1)}), scale(6, -1)});
   return Quantized(op, op.Map(kMul, {op.Cast(sums, kReal), factor}),
-                   Parameter(op, 7, sums), op.input(7).type);
+                   op.Scalar(kReal, 1), Parameter(op, 7, sums));
 }
 
 absl::Status QLinearMatMul(Op& op) {
   const Value& a = op.input(0);
   const Value& b = op.input(3);
-  return op.SetOutput(Requantized(
-      op,
-      MultiplyBytes(op, a, Parameter(op, 2, a, -2), b, Parameter(op, 5, b))));
+  return op.SetOutput(
+      Requantized(op, MultiplyBytes(op, a, ZeroPoint(op, 2, a, a.type, -2), b,
+                                    ZeroPoint(op, 5, b, b.type))));
 }
 
 absl::Status QLinearConv(Op& op) {
@@ -197,21 +176,37 @@ Value Parameter(Op& op, size_t i, const Value& x, int axis) {
   return values;
 }
 
-Value Centred(Op& op, const Value& x, const Value& zero) {
-  return op.Map(kSub, {op.Cast(x, kReal), op.Cast(zero, kReal)});
+Value ZeroPoint(Op& op, size_t i, const Value& x, DataType type, int axis) {
+  if (!op.has_input(i)) return op.Scalar(type, 0);
+  op.Fail(ExpectSameType(op.input(i), {type}));
+  return Parameter(op, i, x, axis);
 }
 
-Value Quantized(Op& op, const Value& x, const Value& zero, DataType type) {
-  return op.Cast(
-      op.Map(kAdd, {op.Map(kRound, {op.Cast(x, kReal)}), op.Cast(zero, kReal)}),
-      type);
+Value Quantized(Op& op, const Value& x, const Value& scale, const Value& zero) {
+  if (x.type == kReal && scale.type == kReal && IsByte(zero.type))
+    return op.Quantize(x, scale, zero);
+  const Value steps =
+      op.Map(kRound, {op.Cast(op.Map(kDiv, {x, scale}), kReal)});
+  return op.Cast(op.Map(kAdd, {steps, op.Cast(zero, kReal)}), zero.type);
+}
+
+Value Dequantized(Op& op, const Value& x, const Value& scale,
+                  const Value& zero) {
+  if (IsByte(x.type) && scale.type == kReal && zero.type == x.type)
+    return op.Dequantize(x, scale, zero);
+  return op.Map(
+      kMul, {op.Map(kSub, {op.Cast(x, kReal), op.Cast(zero, kReal)}), scale});
 }
 
 DynamicQuantization QuantizeByRange(Op& op, const Value& x) {
+  // In parts first, which threads can share.
+  constexpr int64_t kLeastDivided = 1 << 15;
+  const int64_t parts = x.size() < kLeastDivided ? 1 : std::gcd(x.size(), 8);
+  const Value rows = Reshape(op, x, {parts, x.size() / parts});
   const auto bound = [&](ReduceOp reduce, MapOp with_zero) {
-    return op.With(
-        with_zero,
-        Reshape(op, ReduceAxes(op, reduce, x, AllAxes(x.rank())), {}), 0);
+    Value found = ReduceAxes(op, reduce, rows, {1});
+    if (parts > 1) found = ReduceAxes(op, reduce, found, AllAxes(found.rank()));
+    return op.With(with_zero, Reshape(op, found, {}), 0);
   };
   const Value least = bound(ReduceOp::kMin, kMin);
   const Value range = op.Map(kSub, {bound(ReduceOp::kMax, kMax), least});
@@ -220,25 +215,24 @@ DynamicQuantization QuantizeByRange(Op& op, const Value& x) {
   const Value zero =
       op.Cast(op.Map(kRound, {op.Map(kNeg, {op.Map(kDiv, {least, scale})})}),
               DataType::kUint8);
-  return {Quantized(op, op.Map(kDiv, {x, scale}), zero, zero.type), scale,
-          zero};
+  return {Quantized(op, x, scale, zero), scale, zero};
 }
 
 Value MultiplyBytes(Op& op, const Value& a, const Value& a_zero, const Value& b,
                     const Value& b_zero) {
   ExpectBytes(op, a);
   ExpectBytes(op, b);
-  const Value left = Centred(op, a, a_zero);
-  const Value right = Centred(op, b, b_zero);
-  const int axis = std::max(b.rank() - 2, 0);
-  if (!op.ok() || a.rank() == 0 || b.rank() == 0 ||
-      a.shape.back() != b.shape[axis]) {
-    return Multiply(op, left, right);  // It says what is wrong.
-  }
-  return SumExactly(op, a.shape.back(), 1, [&](Stretch depths, DataType type) {
-    return Multiply(op, op.Cast(Slice(op, left, a.rank() - 1, depths), type),
-                    op.Cast(Slice(op, right, axis, depths), type));
-  });
+  if (a_zero.size() == 1) return MultiplyCentred(op, a, a_zero, b, b_zero);
+  if (a.rank() < 2 || b.rank() < 2 || a_zero.shape.back() != 1)
+    op.Fail(Invalid("expected one zero point for each row, got shape ",
+                    ShapeString(a_zero.shape)));
+  if (!op.ok()) return op.Empty(kSum, a.shape);
+  // Each row's zero point takes away that many of the columns' sums.
+  const Value none = op.Scalar(a.type, 0);
+  const Value sums = MultiplyCentred(
+      op, Fill(op, a.type, {1, a.shape.back()}, 1), none, b, b_zero);
+  return op.Map(kSub, {MultiplyCentred(op, a, none, b, b_zero),
+                       op.Map(kMul, {op.Cast(a_zero, kSum), sums})});
 }
 
 absl::Span<const OpDef> QuantizedOps() { return kOps; }

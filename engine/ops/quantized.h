@@ -10,12 +10,15 @@ namespace inlay {
 // `axis`, or a tensor of x's rank. If it is left out, it is 0.
 Value Parameter(Op& op, size_t i, const Value& x, int axis = -1);
 
-// x less a zero point, in float32.
-Value Centred(Op& op, const Value& x, const Value& zero);
+// The same, of `type`.
+Value ZeroPoint(Op& op, size_t i, const Value& x, DataType type, int axis = -1);
 
-// Rounds x, which has been divided by its scale, adds the zero point, and
-// saturates.
-Value Quantized(Op& op, const Value& x, const Value& zero, DataType type);
+// x / scale, rounded, plus the zero point, and saturated to its type.
+Value Quantized(Op& op, const Value& x, const Value& scale, const Value& zero);
+
+// (x - zero) * scale, in float32.
+Value Dequantized(Op& op, const Value& x, const Value& scale,
+                  const Value& zero);
 
 struct DynamicQuantization {
   Value values;  // uint8.

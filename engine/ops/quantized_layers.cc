@@ -19,13 +19,13 @@ constexpr DataType kReal = DataType::kFloat32;
 
 Value Dequantized(Op& op, size_t i) {
   const Value& x = op.input(i);
-  return op.Map(
-      kMul, {Centred(op, x, Parameter(op, i + 2, x)), Parameter(op, i + 1, x)});
+  return inlay::Dequantized(op, x, Parameter(op, i + 1, x),
+                            ZeroPoint(op, i + 2, x, x.type));
 }
 
 absl::Status SetQuantized(Op& op, const Value& x, size_t scale, DataType type) {
-  return op.SetOutput(Quantized(op, op.Map(kDiv, {x, Parameter(op, scale, x)}),
-                                Parameter(op, scale + 1, x), type));
+  return op.SetOutput(Quantized(op, x, Parameter(op, scale, x),
+                                ZeroPoint(op, scale + 1, x, type)));
 }
 
 template <MapOp kOp>
@@ -90,8 +90,8 @@ absl::Status QGemm(Op& op) {
     return Unsupported("y_scale and y_zero_point are supported only together");
   const Value a = Transposed(op, op.input(0), op.Int("transA") != 0);
   const Value b = Transposed(op, op.input(3), op.Int("transB") != 0);
-  Value sums =
-      MultiplyBytes(op, a, Parameter(op, 2, a, -2), b, Parameter(op, 5, b));
+  Value sums = MultiplyBytes(op, a, ZeroPoint(op, 2, a, a.type, -2), b,
+                             ZeroPoint(op, 5, b, b.type));
   if (op.has_input(6)) sums = op.Map(kAdd, {sums, op.input(6)});
   const Value result =
       Scaled(op, sums, ScaledBy(op, Parameter(op, 1, sums, -2), "alpha"), 4);
@@ -102,8 +102,8 @@ absl::Status QGemm(Op& op) {
 absl::Status MatMulIntegerToFloat(Op& op) {
   const Value& a = op.input(0);
   const Value& b = op.input(1);
-  const Value sums =
-      MultiplyBytes(op, a, Parameter(op, 4, a, -2), b, Parameter(op, 5, b));
+  const Value sums = MultiplyBytes(op, a, ZeroPoint(op, 4, a, a.type, -2), b,
+                                   ZeroPoint(op, 5, b, b.type));
   return op.SetOutput(
       WithBias(op, Scaled(op, sums, Parameter(op, 2, sums), 3), 6));
 }
@@ -113,7 +113,8 @@ absl::Status DynamicQuantizeMatMul(Op& op) {
   const Value& b = op.input(1);
   return op.SetOutput(WithBias(
       op,
-      Scaled(op, MultiplyBytes(op, a, zero, b, Parameter(op, 3, b)), scale, 2),
+      Scaled(op, MultiplyBytes(op, a, zero, b, ZeroPoint(op, 3, b, b.type)),
+             scale, 2),
       4));
 }
 

@@ -139,6 +139,11 @@ Value ChannelsFirst(Op& op, const Value& x) {
 
 Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
                     double fill) {
+  return MakeWindows(op, x, axes, op.Scalar(x.type, fill));
+}
+
+Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
+                    const Value& fill) {
   Ints before(x.rank());
   Ints after(x.rank());
   int64_t elements = CountBetween(x.shape, 0, 2);
@@ -155,7 +160,7 @@ Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
   // The producer usually writes straight into the padded tensor, so that only
   // the border is left to fill.
   const Value last = ChannelsLast(op, x);
-  Windows windows{PadWith(op, last, before, after, op.Scalar(x.type, fill),
+  Windows windows{PadWith(op, last, before, after, fill,
                           "windows need a padded, channels-last input")};
   if (!op.ok()) return windows;
   if (windows.source.shape == last.shape) {

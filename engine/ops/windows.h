@@ -46,6 +46,9 @@ struct Windows {
 };
 Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
                     double fill);
+// `fill` is one element.
+Windows MakeWindows(Op& op, const Value& x, const WindowAxes& axes,
+                    const Value& fill);
 
 // In the order [outer, pixels, taps, channels].
 Reading ReadWindows(const Windows& windows, int64_t channels,

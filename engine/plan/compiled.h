@@ -17,6 +17,7 @@ struct Compiled {
   // For each constant, a graph's own before those of its subgraphs. With none,
   // the constants have yet to become weights.
   std::vector<WeightId> ids;
+  Precision precision = Precision::kFloat32;
 };
 
 // The shapes of a model's inputs in one run, and in several.

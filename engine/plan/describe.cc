@@ -22,6 +22,14 @@ std::string EpilogueWords(const Epilogue& epilogue, const Access& bias,
       epilogue.activation != nullptr ? " +activation" : "");
 }
 
+std::string NarrowWords(const std::shared_ptr<const Narrowing>& form) {
+  if (!form) return "";
+  if (form->arithmetic != Arithmetic::kIntegers)
+    return form->arithmetic == Arithmetic::kInt8 ? ", in int8" : ", in bf16";
+  return absl::StrCat(form->landing.rounding ? " +round" : "", ", bytes to ",
+                      TypeName(form->landing.type));
+}
+
 CommandReport Report(const RasterCommand& raster) {
   return {.kind = "Raster",
           .detail =
@@ -69,7 +77,8 @@ CommandReport Report(const MatMulCommand& product) {
     absl::StrAppend(&detail, ", ", product.groups.size(), " row groups");
   }
   detail += EpilogueWords(product.epilogue, product.bias,
-                          product.groups[0].residual.buffer != kNoBuffer);
+                          product.groups[0].residual.buffer != kNoBuffer) +
+            NarrowWords(product.narrowing);
   return {.kind = "MatMul",
           .detail = std::move(detail),
           .flops = 2 * product.batch * product.rows() * product.depth *
@@ -81,7 +90,8 @@ CommandReport Report(const WindowCommand& window) {
   return {.kind = "Window",
           .detail = absl::StrCat(
               pixels, " x ", window.taps.size(), " x ", window.channels,
-              EpilogueWords(window.epilogue, window.bias, false)),
+              EpilogueWords(window.epilogue, window.bias, false),
+              NarrowWords(window.narrowing)),
           .flops = 2 * pixels * std::ssize(window.taps) * window.channels};
 }
 

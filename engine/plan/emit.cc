@@ -42,8 +42,9 @@ class Emitter {
     plan_.commands.reserve(steps.size());
     plan_.origins.reserve(steps.size());
     for (absl::Span<const Step* const> rest = steps; !rest.empty();) {
-      const std::optional<StripSteps> strips =
-          AsStripSteps(program_, rest, uses);
+      std::optional<StripSteps> strips = AsStripSteps(program_, rest, uses);
+      if (strips && (IsNarrow(strips->expand) || IsNarrow(strips->project)))
+        strips.reset();
       if (strips) {
         AddStrips(*strips);
       } else if (!AddWinograd(*rest[0])) {
@@ -203,10 +204,49 @@ class Emitter {
             RowStarts(step.outputs[0], product.columns)};
   }
 
-  static DepthBlocks BlocksOf(const Step& step) {
+  // It depends on the weights alone, so that all of a model's shapes round
+  // alike.
+  Arithmetic ArithmeticOf(const Step& step) const {
+    // Below these, preparing the rows costs more than the product saves.
+    constexpr int64_t kLeastDepth = 32;
+    constexpr int64_t kLeastColumns = 32;
+    // A longer row of bytes could overflow its sum.
+    constexpr int64_t kMostDepth = 1 << 16;
+    const MatMulStep& product = *step.As<MatMulStep>();
+    if (product.finish.landing) return Arithmetic::kIntegers;
+    if (weights_ == nullptr || weights_->precision() == Precision::kFloat32 ||
+        product.depth < kLeastDepth || product.depth > kMostDepth ||
+        product.columns < kLeastColumns ||
+        !IsWholeWeight(program_, step.inputs[kWeights]))
+      return Arithmetic::kFloat32;
+    return weights_->precision() == Precision::kInt8 ? Arithmetic::kInt8
+                                                     : Arithmetic::kBFloat16;
+  }
+
+  bool IsNarrow(const Step* product) const {
+    return product != nullptr && ArithmeticOf(*product) != Arithmetic::kFloat32;
+  }
+
+  DepthBlocks BlocksOf(const Step& step) const {
     return MakeDepthBlocks(
-        SplitRows(step.inputs[kRows].view, step.As<MatMulStep>()->depth)
-            ->inner);
+        SplitRows(step.inputs[kRows].view, step.As<MatMulStep>()->depth)->inner,
+        ArithmeticOf(step) != Arithmetic::kFloat32);
+  }
+
+  // For a step on bytes.
+  std::shared_ptr<const Narrowing> NarrowingOf(const Step& step,
+                                               const Landing& landing,
+                                               int64_t columns) {
+    const auto per_column = [&](WeightedInput input) -> Narrowing::Columns {
+      const Operand& operand = step.inputs[input];
+      return {RowStarts(operand, columns),
+              operand.view.inner().stride == 0 && columns > 1};
+    };
+    return std::make_shared<Narrowing>(Narrowing{
+        Arithmetic::kIntegers, TypeOf(step.inputs[kRows]),
+        TypeOf(step.inputs[kWeights]), landing, per_column(kWeightZero),
+        per_column(kSumBias), per_column(kColumnScale),
+        Whole(step.inputs[kRowZero]), Whole(step.inputs[kRowScale])});
   }
 
   void Add(const MatMulStep& product, const Step& step) {
@@ -222,6 +262,7 @@ class Emitter {
   }
 
   MatMulCommand MakeProduct(const Step& step) {
+    const Arithmetic arithmetic = ArithmeticOf(step);
     const MatMulStep& product = *step.As<MatMulStep>();
     const auto [batch, depth, columns, finish] = product;
     MatMulCommand command{.batch = batch,
@@ -231,13 +272,19 @@ class Emitter {
                           .bias = RowStarts(step.inputs[kBias], columns),
                           .epilogue = EpilogueOf(finish)};
     command.groups.push_back(GroupOf(product, step));
+    if (finish.landing) {
+      command.narrowing = NarrowingOf(step, *finish.landing, columns);
+    } else if (arithmetic != Arithmetic::kFloat32) {
+      command.narrowing = std::make_shared<Narrowing>(Narrowing{arithmetic});
+    }
     const Operand& weights = step.inputs[kWeights];
     command.packed = IsWholeWeight(program_, weights);
     if (command.packed) {
       command.matrices = {
-          AddConstant(weights_->Packed(program_.tensors[weights.tensor].index,
-                                       {weights.view, depth, columns})),
-          View().Append(batch, PackedMatrixSize(depth, columns))};
+          AddConstant(weights_->Packed(
+              program_.tensors[weights.tensor].index,
+              {weights.view, depth, columns, false, arithmetic})),
+          View().Append(batch, PackedMatrixSize(depth, columns, arithmetic))};
     } else {
       Matrices matrices = *SplitMatrices(weights.view, depth, columns);
       command.matrices = {Use(weights), std::move(matrices.starts)};
@@ -249,7 +296,9 @@ class Emitter {
   bool AddWinograd(const Step& step) {
     const auto* product = step.As<MatMulStep>();
     const auto windows =
-        product != nullptr ? AsSmallWindows(program_, step) : std::nullopt;
+        product != nullptr && ArithmeticOf(step) != Arithmetic::kInt8
+            ? AsSmallWindows(program_, step)
+            : std::nullopt;
     if (!windows) return false;
     const auto [height, width, channels] = *windows;
     const RowGroup group = GroupOf(*product, step);
@@ -320,6 +369,8 @@ class Emitter {
                           Whole(step.inputs[kWeights]),
                           Whole(step.inputs[kBias]),
                           RowStarts(step.outputs[0], window.channels)};
+    if (const auto& landing = window.finish.landing)
+      command.narrowing = NarrowingOf(step, *landing, window.channels);
     Cursor tap(pixels.inner);
     do {
       command.taps.push_back(tap.offset());

@@ -16,6 +16,13 @@ bool HasRows(const View& view, int64_t length) {
   return ContiguousRows(view, length).has_value();
 }
 
+// Each row is contiguous, or repeats one value.
+bool IsPerColumn(const View& view, int64_t columns) {
+  const std::optional<RowSplit> rows = SplitRows(view, columns);
+  return rows &&
+         (rows->inner.IsContiguous() || rows->inner == View::Repeat(columns));
+}
+
 struct InputRule {
   bool operator()(std::monostate /*removed*/) const { return true; }
 
@@ -46,6 +53,7 @@ struct InputRule {
              rows->inner.inner().extent >=
                  std::min(product.depth, kShortestRun);
     }
+    if (index > kResidual) return IsPerColumn(view(), product.columns);
     if (index != kWeights) return HasRows(view(), product.columns);
     const std::optional<RowSplit> rows = SplitRows(view(), product.columns);
     if (!rows || rows->inner.axes().size() > 1) return false;
@@ -56,6 +64,7 @@ struct InputRule {
   }
 
   bool operator()(const WindowStep& window) const {
+    if (index > kResidual) return IsPerColumn(view(), window.channels);
     if (index != kRows) return view().IsContiguous();
     const std::optional<View> taps = ContiguousRows(view(), window.channels);
     return taps && SplitRows(*taps, window.taps);

@@ -11,7 +11,8 @@ namespace {
 bool IsPlainProduct(const Program& program,
                     absl::Span<const Step* const> steps) {
   const auto* product = steps.empty() ? nullptr : steps[0]->As<MatMulStep>();
-  return product != nullptr && product->batch == 1 && !steps[0]->continues &&
+  return product != nullptr && product->batch == 1 &&
+         !product->finish.landing && !steps[0]->continues &&
          (steps.size() == 1 || !steps[1]->continues) &&
          IsWholeWeight(program, steps[0]->inputs[kWeights]);
 }
@@ -78,7 +79,7 @@ std::optional<StripsCommand::Geometry> FindGeometry(const View& written,
 std::optional<SmallWindows> AsSmallWindows(const Program& program,
                                            const Step& product) {
   const MatMulStep& form = *product.As<MatMulStep>();
-  if (form.batch != 1 || form.depth % 9 != 0 ||
+  if (form.batch != 1 || form.finish.landing || form.depth % 9 != 0 ||
       !IsWholeWeight(program, product.inputs[kWeights]))
     return std::nullopt;
   const auto [starts, window] =

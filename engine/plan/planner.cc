@@ -271,7 +271,7 @@ class Planner::SegmentPlanner {
 };
 
 Planner::Planner(Compiled compiled, Cache& cache, MemoryBudget& memory)
-    : store_(memory, std::move(compiled.weights)),
+    : store_(memory, std::move(compiled.weights), compiled.precision),
       account_(cache),
       memory_limit_(memory.limit()) {
   Signatures signatures;

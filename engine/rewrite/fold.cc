@@ -64,11 +64,14 @@ void WidenHalfWeights(Graph& graph) {
   }
 }
 
-absl::Status FoldConstants(Graph& graph, int64_t memory_limit,
-                           bool may_not_run) {
+absl::Status FoldConstants(Graph& graph, int64_t memory_limit, bool may_not_run,
+                           bool dequantizes) {
   std::vector<int> uses = CountUses(graph);
   for (Node& node : std::exchange(graph.nodes, {})) {
-    absl::StatusOr<Tensors> results = Fold(graph, node, memory_limit);
+    absl::StatusOr<Tensors> results =
+        dequantizes || node.op != "DequantizeLinear"
+            ? Fold(graph, node, memory_limit)
+            : Tensors();
     if (!results.ok() && !may_not_run)
       return Annotate(results.status(), node.Label());
     if (!results.ok() || results->empty()) {

@@ -1,5 +1,6 @@
 #include "engine/rewrite/rewrite.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/ops/control.h"
@@ -43,17 +44,24 @@ void RemoveAllDeadCode(Graph& graph) {
 }
 
 absl::Status Simplify(Graph& graph, Setting setting) {
-  const auto fold = [&] {
-    return FoldConstants(graph, setting.memory_limit, setting.is_subgraph);
+  const auto fold = [&](bool dequantizes) {
+    return FoldConstants(graph, setting.memory_limit, setting.is_subgraph,
+                         dequantizes);
   };
   for (Node& node : std::exchange(graph.nodes, {})) {
     INLAY_RETURN_IF_ERROR(Append(std::move(node), graph));
   }
   Tidy(graph);
-  INLAY_RETURN_IF_ERROR(fold());
+  if (std::ranges::count(graph.nodes, "DequantizeLinear", &Node::op) != 0) {
+    INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/false));
+    MergeDuplicates(graph);
+    ComputeOnBytes(graph);
+    Tidy(graph);
+  }
+  INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
   WidenHalfWeights(graph);
   Tidy(graph);
-  INLAY_RETURN_IF_ERROR(fold());
+  INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
   MergeBatchNorms(graph);
   ReadDimensionsDirectly(graph);
   RecogniseLogSoftmax(graph);

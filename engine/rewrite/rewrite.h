@@ -15,9 +15,15 @@ absl::Status Rewrite(Graph& graph, int64_t memory_limit);
 
 // Computes the nodes whose inputs are all constants, except those that would
 // make a small constant into a large one. With `may_not_run`, as for a branch,
-// a node that fails is left to fail if it is reached.
-absl::Status FoldConstants(Graph& graph, int64_t memory_limit,
-                           bool may_not_run);
+// a node that fails is left to fail if it is reached. DequantizeLinear is
+// computed only with `dequantizes`.
+absl::Status FoldConstants(Graph& graph, int64_t memory_limit, bool may_not_run,
+                           bool dequantizes);
+
+// A convolution or product of dequantised bytes and dequantised weights becomes
+// one of the bytes themselves, whose sums are then scaled. Bytes that are
+// dequantised, moved and quantised again are only moved.
+void ComputeOnBytes(Graph& graph);
 
 // Gives a node's subgraphs the constants that they capture, so that those are
 // folded and packed like any others.

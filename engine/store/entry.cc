@@ -79,6 +79,7 @@ class Writer {
       form.depth = packing.depth;
       form.columns = packing.columns;
       form.winograd = packing.winograd;
+      form.arithmetic = static_cast<uint8_t>(packing.arithmetic);
       form.data = Put(data);
     }
     return to;
@@ -194,7 +195,8 @@ class Reader {
         from.source_in_use};
     for (const auto& form : from.forms) {
       weight.forms.push_back({{View(form->offset, form->extents, form->strides),
-                               form->depth, form->columns, form->winograd},
+                               form->depth, form->columns, form->winograd,
+                               static_cast<Arithmetic>(form->arithmetic)},
                               Get(*form->data)});
     }
     return weight;

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "inlay/precision.h"
 #include "inlay/tensor.h"
 
 namespace inlay {
@@ -55,7 +56,8 @@ class Engine {
 
   // The file's extension gives its format. A model with unsupported operators
   // is UNIMPLEMENTED, and the message lists them.
-  absl::StatusOr<Network> Load(const std::string& path) const;
+  absl::StatusOr<Network> Load(const std::string& path,
+                               Precision precision = Precision::kFloat32) const;
 
  private:
   std::shared_ptr<Runtime> runtime_;

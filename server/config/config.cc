@@ -6,6 +6,7 @@
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "engine/tensor/status.h"
 #include "proto/model_config.pb.h"
@@ -108,6 +109,21 @@ Names Refused(const ModelConfig& config) {
   });
 }
 
+constexpr char kPrecisionKey[] = "precision";
+
+absl::StatusOr<std::optional<Precision>> PrecisionOf(
+    const ModelConfig& config) {
+  const auto found = config.parameters().find(kPrecisionKey);
+  if (found == config.parameters().end()) return std::nullopt;
+  const std::string& name = found->second.string_value();
+  for (const Precision precision :
+       {Precision::kFloat32, Precision::kBFloat16, Precision::kInt8}) {
+    if (absl::EqualsIgnoreCase(name, PrecisionName(precision)))
+      return precision;
+  }
+  return Invalid("expected the precision f32, bf16 or int8, got ", Quote(name));
+}
+
 LevelRules RulesOf(const inference::ModelQueuePolicy& policy) {
   // A request that Triton would delay is still answered.
   const bool rejects =
@@ -181,6 +197,7 @@ absl::StatusOr<Config> Config::Read(const std::string& path,
   if (message.max_batch_size() < 0)
     return Invalid("max_batch_size is negative");
   Config config;
+  INLAY_ASSIGN_OR_RETURN(config.precision_, PrecisionOf(message));
   config.message_ = std::make_shared<ModelConfig>(std::move(message));
   config.folder_ = std::filesystem::path(path).parent_path();
   return config;
@@ -193,7 +210,9 @@ std::string Config::Skipped() const {
       Chosen({
           {config.instance_group_size() > 0, "instance_group"},
           {config.has_optimization(), "optimization"},
-          {!config.parameters().empty(), "parameters"},
+          {config.parameters().size() >
+               config.parameters().count(kPrecisionKey),
+           "parameters"},
           {batching.preferred_batch_size_size() > 0, "preferred_batch_size"},
           {batching.max_queue_delay_microseconds() > 0,
            "max_queue_delay_microseconds"},

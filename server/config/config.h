@@ -35,6 +35,8 @@ class Config {
   static absl::StatusOr<Config> Read(const std::string& path,
                                      const std::string& model_name);
 
+  std::optional<Precision> precision() const { return precision_; }
+
   // The settings that have no effect, with commas between them.
   std::string Skipped() const;
 
@@ -45,6 +47,7 @@ class Config {
  private:
   std::shared_ptr<const inference::ModelConfig> message_;
   std::string folder_;
+  std::optional<Precision> precision_;
 };
 
 }  // namespace inlay

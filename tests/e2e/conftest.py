@@ -1,3 +1,4 @@
+import platform
 import shutil
 
 import ml_dtypes
@@ -8,6 +9,14 @@ from onnx.helper import make_node
 pytest.register_assert_rewrite("harness", "nets")
 
 import harness  # noqa: E402
+
+
+@pytest.fixture(params=["best", "AVX2", "SSE4", "portable"])
+def instruction_set(request):
+    """The flags that choose each one."""
+    if request.param in ("AVX2", "SSE4") and platform.machine() != "x86_64":
+        pytest.skip("it is x86's")
+    return [] if request.param == "best" else [f"--instruction-set={request.param}"]
 
 
 @pytest.fixture(scope="session")

@@ -206,7 +206,7 @@ def lay_out(folder, files):
 
 @contextlib.contextmanager
 def stream(server, **options):
-    """Yields a client with a stream open, and a function for the next (result, error)."""
+    """Yields a streaming client, and a function for the next (result, error)."""
     replies = queue.Queue()
     with triton.InferenceServerClient(server.address) as client:
         client.start_stream(
@@ -311,6 +311,25 @@ NUMPY_TYPES = [
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
     *(f"float{bits}" for bits in (16, 32, 64)),
 ]
+
+
+def check_same_bits_alone_or_batched(path, width, *flags):
+    """On any threads. The model's `x` has rows of `width` floats."""
+    inputs = [floats(1 + i % 7, width, seed=i) * (1 + i) for i in range(100)]
+    requests = [raw_request(path.stem, "x", x) for x in inputs]
+    with serve(path, *flags, "--threads=1", "--batching=off") as server:
+        alone = [server.stub.ModelInfer(r).raw_output_contents[0] for r in requests]
+
+    def some_were_batched():
+        calls = [server.stub.ModelInfer.future(request) for request in requests]
+        assert [call.result().raw_output_contents[0] for call in calls] == alone
+        metrics, label = server.metrics(), f'{{model="{path.stem}"}}'
+        sizes = [metrics[f"inlay_batch_size_{k}{label}"] for k in ("sum", "count")]
+        return sizes[0] > sizes[1]
+
+    for threads in (1, 2, 5):
+        with serve(path, *flags, f"--threads={threads}") as server:
+            wait_until(some_were_batched)
 
 
 def load_each_damage(path):

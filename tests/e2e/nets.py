@@ -80,16 +80,22 @@ class Net:
         ]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
+    def weights(self):
+        return {c.name: numpy_helper.to_array(c) for c in self.constants}
+
     def check(self, folder, outputs, error=3e-6, options=()):
         """Compares the outputs, and returns the commands that computed them."""
-        flags = list(options)
         outputs = [outputs] if isinstance(outputs, str) else outputs
         untyped = self.model([helper.make_empty_tensor_value_info(n) for n in outputs])
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = options.graph_optimization_level.__class__(0)
-        session = onnxruntime.InferenceSession(untyped.SerializeToString(), options)
+        plain = onnxruntime.SessionOptions()
+        plain.graph_optimization_level = plain.graph_optimization_level.__class__(0)
+        session = onnxruntime.InferenceSession(untyped.SerializeToString(), plain)
         expected = dict(zip(outputs, session.run(outputs, self.inputs), strict=True))
+        return self.expect(folder, expected, error, options)
 
+    def expect(self, folder, expected, error=3e-6, options=()):
+        """Like check, given each output's value by its name."""
+        flags = list(options)
         path = folder / "net.onnx"
         onnx.save(self.model([declare(*item) for item in expected.items()]), path)
         for name, array in self.inputs.items():

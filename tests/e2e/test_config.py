@@ -20,7 +20,7 @@ from harness import (
 
 DIGITS = DEMO / "digits.onnx"
 IMAGE = np.load(DEMO / "seven.npy")
-WORDS = 'zéro one two three four five six sev"en eight nine'.split()
+WORDS = ["zéro", *"abcdef", 'sev"en', "eight", "nine"]
 CONFIG = """# Reads handwriting.
 name: "digits"
 platform: "onnxruntime_onnx"
@@ -211,7 +211,8 @@ def test_a_config_is_followed_and_a_broken_one_changes_nothing(tmp_path):
         edit("version_policy { specific { versions: [1, 10] } }")
         wait_until(lambda: versions() == ["1", "10"])
         edit(
-            'default_model_filename: "other.onnx" version_policy { specific { versions: 2 } }'
+            'default_model_filename: "other.onnx"'
+            " version_policy { specific { versions: 2 } }"
         )
         (tmp_path / "digits/2/model.onnx").write_text("not this one")
         wait_until(lambda: versions() == ["2"])

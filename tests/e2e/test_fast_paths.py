@@ -1,7 +1,5 @@
 """Attention, Winograd and strips: each is chosen, and agrees with ONNX Runtime."""
 
-import platform
-
 import numpy as np
 import pytest
 from nets import Const, Net, f, ints, real
@@ -9,14 +7,11 @@ from nets import Const, Net, f, ints, real
 LOWEST = np.finfo(np.float32).min
 
 
-@pytest.fixture(params=["", "AVX2", "portable"])
-def check(request, tmp_path):
-    """Net.check, on the best instruction set and on others."""
-    if request.param == "AVX2" and platform.machine() != "x86_64":
-        pytest.skip("AVX2 is x86's")
-    options = [f"--instruction-set={request.param}"] if request.param else []
+@pytest.fixture
+def check(instruction_set, tmp_path):
+    """Net.check, on each instruction set."""
     return lambda net, outputs, **more: net.check(
-        tmp_path, outputs, options=options, **more
+        tmp_path, outputs, options=instruction_set, **more
     )
 
 

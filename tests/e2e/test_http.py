@@ -148,7 +148,8 @@ def everything_from(connection):
 def test_pipelined_requests_and_one_that_is_not_http(server):
     with server.connect() as connection:
         connection.sendall(
-            b"HEAD /v2/health/live HTTP/1.1\r\n\r\nGET /v2/health/live HTTP/1.1\r\n\r\n\x16\3\1"
+            b"HEAD /v2/health/live HTTP/1.1\r\n\r\n"
+            b"GET /v2/health/live HTTP/1.1\r\n\r\n\x16\3\1"
         )
         replies = everything_from(connection)
     assert (replies.count(b"200 OK"), replies.count(b'{"live":true}')) == (2, 1)
@@ -174,7 +175,8 @@ def test_the_size_limit_holds_however_a_body_is_sent(tmp_path):
 
 
 def head(model, length):
-    return f"POST /v2/models/{model}/infer HTTP/1.1\r\nContent-Length: {length}\r\n\r\n".encode()
+    line = f"POST /v2/models/{model}/infer HTTP/1.1"
+    return f"{line}\r\nContent-Length: {length}\r\n\r\n".encode()
 
 
 def test_slow_and_idle_connections_block_nobody(models):

@@ -8,6 +8,7 @@ import pytest
 from harness import (
     FREE_PORTS,
     assert_close,
+    check_same_bits_alone_or_batched,
     error_of,
     floats,
     inlay,
@@ -126,25 +127,10 @@ def save_perceptron(path):
 
 def test_an_answer_has_the_same_bits_alone_or_batched_on_any_threads(tmp_path):
     model = save_perceptron(tmp_path / "mlp.onnx")
-    inputs = [floats(1 + i % 7, 2048, seed=i) for i in range(100)]
-    requests = [raw_request("mlp", "x", x) for x in inputs]
-    with serve(model, "--threads=1", "--batching=off") as server:
-        alone = [server.stub.ModelInfer(r).raw_output_contents[0] for r in requests]
-    last = np.frombuffer(alone[-1], np.float32).reshape(-1, 2048)
-    assert_close({"y": last}, reference(model)({"x": inputs[-1]}))
-
-    def some_were_batched():
-        calls = [server.stub.ModelInfer.future(request) for request in requests]
-        assert [call.result().raw_output_contents[0] for call in calls] == alone
-        metrics = server.metrics()
-        sizes = [
-            metrics[f'inlay_batch_size_{k}{{model="mlp"}}'] for k in ("sum", "count")
-        ]
-        return sizes[0] > sizes[1]
-
-    for threads in (1, 2, 5):
-        with serve(model, "--threads", str(threads)) as server:
-            wait_until(some_were_batched)
+    x = {"x": floats(3, 2048)}
+    with serve(model) as server:
+        assert_close(server.infer("mlp", x), reference(model)(x))
+    check_same_bits_alone_or_batched(model, 2048)
 
 
 def bench(server, model, *flags, **options):

@@ -79,7 +79,8 @@ def test_a_layer_from_caffe(tmp_path, layer):
     text = ""
     for name, array in inputs.items():
         shape = " ".join(f"dim: {n}" for n in array.shape)
-        text += f'layer {{name: "{name}" type: "Input" top: "{name}" input_param {{shape {{{shape}}}}}}}'
+        text += f'layer {{name: "{name}" type: "Input" top: "{name}"'
+        text += f" input_param {{shape {{{shape}}}}}}}"
     bottoms = " ".join(f'bottom: "{name}"' for name in reads)
     text += f'layer {{name: "y" type: "{kind}" {bottoms} top: "y" {settings}}}'
     (tmp_path / "m.prototxt").write_text(text)

@@ -20,7 +20,8 @@ from harness import (
 
 # `all` is every `x` so far, and `marks` is the four controls.
 JOINER = """<ir_version: 8, opset_import: ["": 17]>
-g (float[b, n] x, float[b, m] past, float[b, 1] start, int32[b, 1] end, bool[b, 1] ready, uint32[b, 1] id)
+g (float[b, n] x, float[b, m] past, float[b, 1] start, int32[b, 1] end,
+   bool[b, 1] ready, uint32[b, 1] id)
     => (float[b, k] all, float[b, k] present, float[b, 4] marks) {
   present = Concat<axis = 1>(past, x)
   all = Identity(present)
@@ -241,7 +242,8 @@ def test_silero_vad(tmp_path):
     )
     config = """sequence_batching {
       max_sequence_idle_microseconds: 60000000
-      state { input_name: "state" output_name: "stateN" data_type: TYPE_FP32 dims: [2, 1, 128] }
+      state { input_name: "state" output_name: "stateN"
+              data_type: TYPE_FP32 dims: [2, 1, 128] }
     }"""
     lay_out(tmp_path, {"m/config.pbtxt": config, "m/1/model.onnx": model})
     # Voiced tones that come and go, in noise.

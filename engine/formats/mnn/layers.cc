@@ -27,12 +27,16 @@ Attributes WindowOf(const Options& options) {
   return attributes;
 }
 
-// `weights` and `bias` are lists.
-ValueId Convolved(Call& call, ValueId image, ValueId weights, ValueId bias) {
+bool IsTransposed(Kind kind) {
+  return kind == Kind::Deconvolution || kind == Kind::DeconvolutionDepthwise;
+}
+
+// `weights` is a list. `last` is the third input of `op`.
+ValueId Convolved(Call& call, const char* op, ValueId image, ValueId weights,
+                  ValueId last) {
   const Window& window = TableOr<Window>(call.options<Convolution>().window());
   const Kind kind = call.source().kind();
-  const bool transposed =
-      kind == Kind::Deconvolution || kind == Kind::DeconvolutionDepthwise;
+  const bool transposed = IsTransposed(kind);
   const bool depthwise = kind == Kind::ConvolutionDepthwise ||
                          kind == Kind::DeconvolutionDepthwise ||
                          kind == Kind::DepthwiseConvInt8;
@@ -49,27 +53,62 @@ ValueId Convolved(Call& call, ValueId image, ValueId weights, ValueId bias) {
   const ValueId shape = call.List({transposed ? -1 : window.filters(),
                                    transposed ? window.filters() / groups : -1,
                                    window.kernel_y(), window.kernel_x()});
-  return call.Add(transposed ? "ConvTranspose" : "Conv",
-                  {image, call.Add("Reshape", {weights, shape}), bias},
+  return call.Add(op, {image, call.Add("Reshape", {weights, shape}), last},
                   attributes);
+}
+
+// The inputs of DequantizeLinear.
+struct Bytes {
+  ValueId values;
+  ValueId scale;
+  ValueId zero;
+};
+
+Bytes Quantized(Call& call, ValueId x, const Steps& steps) {
+  const auto real = [&](float step) {
+    return (step - steps.zero()) * steps.scale();
+  };
+  if (!(std::abs(steps.zero()) <= 128) || steps.zero() == 128)
+    call.Fail(Invalid("a zero point is not an int8"));
+  const ValueId scale = call.Constant(Tensor::Of<float>({}, {steps.scale()}));
+  const ValueId zero = call.Cast(
+      call.Constant(Tensor::Of<float>({}, {steps.zero()})), DataType::kInt8);
+  x = call.Add("Clip", {x},
+               {{"min", real(steps.least())}, {"max", real(steps.greatest())}});
+  return {call.Add("QuantizeLinear", {x, scale, zero}), scale, zero};
 }
 
 // To the nearest of its steps. With none, it is unchanged.
 ValueId Stepped(Call& call, ValueId x, const Steps* steps) {
   if (steps == nullptr) return x;
-  const auto real = [&](float step) {
-    return (step - steps->zero()) * steps->scale();
-  };
-  if (!(std::abs(steps->zero()) <= 128) || steps->zero() == 128)
-    call.Fail(Invalid("a zero point is not an int8"));
-  const ValueId scale = call.Constant(Tensor::Of<float>({}, {steps->scale()}));
-  const ValueId zero = call.Cast(
-      call.Constant(Tensor::Of<float>({}, {steps->zero()})), DataType::kInt8);
-  x = call.Add(
-      "Clip", {x},
-      {{"min", real(steps->least())}, {"max", real(steps->greatest())}});
-  return call.Add("DequantizeLinear",
-                  {call.Add("QuantizeLinear", {x, scale, zero}), scale, zero});
+  const auto [values, scale, zero] = Quantized(call, x, *steps);
+  return call.Add("DequantizeLinear", {values, scale, zero});
+}
+
+// On integers, if the image has `steps` and each filter has just a scale.
+ValueId Filtered(Call& call, const Steps* steps) {
+  const auto& options = call.options<Convolution>();
+  Weights& weights = call.weights();
+  const ValueId bias = call.Constant(weights.Bias(options));
+  const bool transposed = IsTransposed(call.source().kind());
+  if (steps != nullptr && !transposed) {
+    const absl::StatusOr<Weights::Coded> coded = weights.Codes(options);
+    if (coded.ok() && !coded->has_offsets && coded->factor == 1 &&
+        coded->scales.size() == TableOr<Window>(options.window()).filters()) {
+      const Bytes x = Quantized(call, call.Image(), *steps);
+      const ValueId sums = Convolved(call, "ConvInteger", x.values,
+                                     call.Constant(coded->codes), x.zero);
+      const ValueId scales =
+          call.Add("Mul", {call.PerChannel(coded->scales), x.scale});
+      return call.Add(
+          "Add",
+          {call.Add("Mul", {call.Cast(sums, DataType::kFloat32), scales}),
+           call.Add("Reshape", {bias, call.List({-1, 1, 1})})});
+    }
+  }
+  return Convolved(call, transposed ? "ConvTranspose" : "Conv",
+                   Stepped(call, call.Image(), steps),
+                   call.Constant(weights.Filters(options)), bias);
 }
 
 void ConvolutionOp(Call& call) {
@@ -80,27 +119,25 @@ void ConvolutionOp(Call& call) {
         CountOf(tensors) > 0 ? steps.find(tensors->Get(0)) : steps.end();
     return found != steps.end() ? found->second : nullptr;
   };
-  const Steps* before = steps_of(call.source().inputs());
-  const Steps* after = steps_of(call.source().outputs());
-  Weights& weights = call.weights();
-  ValueId result = Convolved(call, Stepped(call, call.Image(), before),
-                             call.Constant(weights.Filters(options)),
-                             call.Constant(weights.Bias(options)));
+  ValueId result = Filtered(call, steps_of(call.source().inputs()));
   const Window& window = TableOr<Window>(options.window());
   if (window.relu6())
     result = call.Add("Clip", {result}, {{"min", 0.0F}, {"max", 6.0F}});
   if (window.relu()) result = call.Add("Relu", {result});
-  call.SetImage(Stepped(call, result, after));
+  call.SetImage(Stepped(call, result, steps_of(call.source().outputs())));
 }
 
-// An int8 image as NCHW floats, times each channel's scale if `form` has those.
-ValueId Widened(Call& call, size_t i, const Int8& form) {
+ValueId Symmetric(Call& call, size_t i, const Int8& form) {
   if (form.zero_point() != 0 || form.output_zero_point() != 0)
     call.Fail(Unsupported("zero points are not supported"));
-  const ValueId x = call.Cast(call.Image(i), DataType::kFloat32);
-  if (form.weights() != nullptr) return x;
-  return call.Add(
-      "Mul", {x, call.PerChannel(call.weights().List(form.tensor_scales()))});
+  return call.Image(i);
+}
+
+// An image as NCHW floats, times each channel's scale.
+ValueId Widened(Call& call, size_t i, const Int8& form) {
+  return call.Add("Mul",
+                  {call.Cast(Symmetric(call, i, form), DataType::kFloat32),
+                   call.PerChannel(call.weights().List(form.tensor_scales()))});
 }
 
 void SetRounded(Call& call, ValueId x, const Int8& form,
@@ -108,11 +145,11 @@ void SetRounded(Call& call, ValueId x, const Int8& form,
   if (call.operand(0).layout == Layout::Nhwc)
     call.Fail(Unsupported("int8 is not supported in NHWC"));
   const auto low = static_cast<float>(rectified ? 0 : form.least());
+  x = call.Add("Clip", {x},
+               {{"min", low}, {"max", static_cast<float>(form.greatest())}});
   call.SetAs(
-      call.Add("Round",
-               {call.Add("Clip", {x},
-                         {{"min", low},
-                          {"max", static_cast<float>(form.greatest())}})}),
+      call.Add("QuantizeLinear", {x, call.Constant(Tensor::Of<float>({}, {1})),
+                                  call.Constant(Tensor::Of<int8_t>({}, {0}))}),
       DataType::kInt8);
 }
 
@@ -132,11 +169,12 @@ void ConvInt8(Call& call) {
   if (form.weights() == nullptr)
     return call.Fail(Unsupported("compressed weights are not supported here"));
   Weights& weights = call.weights();
-  const auto real = [&](const auto* list) {
-    return call.Cast(call.Constant(weights.List(list)), DataType::kFloat32);
-  };
-  const ValueId sums = Convolved(call, Widened(call, 0, form),
-                                 real(form.weights()), real(form.bias()));
+  const ValueId products =
+      Convolved(call, "ConvInteger", Symmetric(call, 0, form),
+                call.Constant(weights.List(form.weights())), kNoValue);
+  const ValueId sums = call.Cast(
+      call.Add("Add", {products, call.PerChannel(weights.List(form.bias()))}),
+      DataType::kFloat32);
   const Window& window = TableOr<Window>(options.window());
   SetRounded(
       call,

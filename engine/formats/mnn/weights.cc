@@ -85,33 +85,39 @@ absl::StatusOr<Tensor> Weights::Read(const Blob& blob) {
   return values.Reshaped({dims.begin(), dims.end()});
 }
 
-absl::StatusOr<Tensor> Weights::Filters(const Convolution& convolution) {
+absl::StatusOr<Weights::Coded> Weights::Codes(const Convolution& convolution) {
   const External* external = convolution.external();
   const Compression* form = convolution.compression();
-  if (form == nullptr || form->scheme() == kFloats)
-    return List(convolution.weights(), external);
-  const int scheme = form->scheme();
-  if (form->indices() != nullptr || form->half_scales() ||
-      (scheme != kPalette && scheme != kHalves && scheme != kBytes)) {
+  if (form == nullptr || form->indices() != nullptr || form->half_scales() ||
+      (form->scheme() != kPalette && form->scheme() != kBytes)) {
     return Unsupported("sparse weights and float16 scales are not supported");
   }
   INLAY_ASSIGN_OR_RETURN(Tensor codes, List(form->bytes(), external));
-  if (scheme == kHalves) return FromHalves(codes);
-  if (scheme == kPalette) {
+  if (form->scheme() == kPalette) {
     INLAY_ASSIGN_OR_RETURN(codes, FromPalette(codes, form->wide_shape()));
   }
-
-  // Each equal run of codes has a scale, after its least value if it has
-  // offsets.
-  INLAY_ASSIGN_OR_RETURN(const Tensor scales,
-                         List(form->scales(), external, 1));
-  const bool old = scheme == kBytes && form->least() == 0 &&
+  INLAY_ASSIGN_OR_RETURN(Tensor scales, List(form->scales(), external, 1));
+  const bool old = form->scheme() == kBytes && form->least() == 0 &&
                    std::abs(form->factor()) < 1e-6F;
-  const bool has_offsets = form->has_offsets() != 0 || old;
+  return Coded{std::move(codes), std::move(scales),
+               form->has_offsets() != 0 || old,
+               old || form->ignores_factor() ? 1 : form->factor()};
+}
+
+absl::StatusOr<Tensor> Weights::Filters(const Convolution& convolution) {
+  const Compression* form = convolution.compression();
+  if (form == nullptr || form->scheme() == kFloats)
+    return List(convolution.weights(), convolution.external());
+  if (form->scheme() == kHalves && form->indices() == nullptr) {
+    INLAY_ASSIGN_OR_RETURN(const Tensor bytes,
+                           List(form->bytes(), convolution.external()));
+    return FromHalves(bytes);
+  }
+  INLAY_ASSIGN_OR_RETURN(const Coded coded, Codes(convolution));
+  const auto& [codes, scales, has_offsets, factor] = coded;
   const int64_t runs = scales.size() / (has_offsets ? 2 : 1);
   if (runs == 0 || codes.size() % runs != 0)
     return Invalid(codes.size(), " weights cannot share ", runs, " scales");
-  const float factor = old || form->ignores_factor() ? 1 : form->factor();
   const auto least = static_cast<float>(
       form->least() == 0 ? -128 : std::min(form->least(), 0));
   INLAY_ASSIGN_OR_RETURN(Tensor weights,

@@ -34,6 +34,16 @@ class Weights {
                 CountOf(list) * sizeof(T), external, piece);
   }
 
+  // Each equal run of int8 codes has a scale, after its least value if it has
+  // offsets. The factor applies to all.
+  struct Coded {
+    Tensor codes;
+    Tensor scales;
+    bool has_offsets;
+    float factor;
+  };
+  absl::StatusOr<Coded> Codes(const Convolution& convolution);
+
   // Both are lists of float32.
   absl::StatusOr<Tensor> Filters(const Convolution& convolution);
   absl::StatusOr<Tensor> Bias(const Convolution& convolution);

@@ -1,0 +1,237 @@
+#include "engine/exec/narrow_matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <vector>
+
+#include "engine/exec/narrow_packing.h"
+#include "engine/exec/product_rows.h"
+#include "engine/exec/scratch.h"
+#include "engine/kernels/narrow_rows.h"
+
+namespace inlay {
+namespace {
+
+constexpr int64_t kMaxBlockRows = 252;
+// A block's rows stay in the second-level cache beside two panels.
+constexpr int64_t kBlockBytes = 256 << 10;
+// If all the weights stay cached, shorter blocks write their results more
+// nearly in order.
+constexpr int64_t kCachedWeightBytes = 256 << 10;
+constexpr int64_t kShortBlockRows = 96;
+
+// The work is a grid of cells: a block of rows by a panel, for each matrix.
+struct Grid {
+  Grid(const MatMulCommand& command, int64_t rows, int threads)
+      : layout(GetGemmLayout()),
+        rows(rows),
+        words(WordsFor(command.narrowing->arithmetic, command.depth)),
+        pitch(RoundUp(4 * words, kAlignment)),
+        panels(CeilDiv(command.columns, layout.panel_width)),
+        cached(4 * words * command.columns <= kCachedWeightBytes) {
+    const int64_t most = std::clamp<int64_t>(
+        kBlockBytes / pitch, 1, cached ? kShortBlockRows : kMaxBlockRows);
+    blocks = CeilDiv(rows, most);
+    // Threads that share a block each prepare all of its rows.
+    if (blocks > 1) blocks = std::min(rows, RoundUp(blocks, threads));
+  }
+
+  int64_t FirstRow(int64_t block) const {
+    return rows / blocks * block + std::min(block, rows % blocks);
+  }
+
+  GemmLayout layout;
+  int64_t rows;
+  int64_t words;
+  int64_t pitch;  // Of prepared rows, in bytes.
+  int64_t panels;
+  bool cached;
+  int64_t blocks;
+};
+
+// A block of rows, ready for the kernel. A thread keeps its last, since it
+// takes a command's work in several parts.
+struct Block {
+  std::pair<uint64_t, int64_t> key;  // The execution, and the block's number.
+  int64_t rows;
+  std::array<const std::byte*, kMaxBlockRows> in;
+  std::array<const std::byte*, kMaxBlockRows> residual;
+  std::array<std::byte*, kMaxBlockRows> out;
+  std::array<RowTerms, kMaxBlockRows> terms;
+  std::vector<std::byte> long_row;  // For one that the scratch cannot hold.
+};
+
+thread_local Block last_block;
+std::atomic<uint64_t> executions = 0;
+
+// Of the weights as they are packed.
+bool HasWeightZeros(const ColumnTerms& terms, int64_t columns) {
+  const uint8_t none = terms.weight_type == DataType::kUint8 ? 128 : 0;
+  const auto* zeros = static_cast<const uint8_t*>(terms.weight_zero.data);
+  if (zeros == nullptr) return none != 0;
+  const auto differs = [none](uint8_t zero) { return zero != none; };
+  return std::any_of(zeros, zeros + (terms.weight_zero.repeats ? 1 : columns),
+                     differs);
+}
+
+// Computes cells on one thread.
+class Worker {
+ public:
+  Worker(absl::Span<const Product> products, const Grid& grid,
+         uint64_t execution)
+      : products_(products),
+        command_(*products[0].command),
+        form_(*command_.narrowing),
+        frame_(products[0].frame),
+        grid_(grid),
+        execution_(execution) {}
+
+  void Run(int64_t begin, int64_t end) {
+    for (int64_t cell = begin, matrix = -1; cell < end; ++cell) {
+      const int64_t number = cell / grid_.panels;
+      if (std::exchange(matrix, number / grid_.blocks) !=
+          number / grid_.blocks) {
+        terms_ = form_.TermsOf(frame_, command_.bias, matrix);
+        needs_sums_ = HasWeightZeros(terms_, command_.columns);
+      }
+      if (block_.key != std::pair(execution_, number)) Prepare(number);
+      Multiply(matrix, cell % grid_.panels * grid_.layout.panel_width);
+    }
+  }
+
+ private:
+  void Prepare(int64_t number) {
+    const int64_t first = grid_.FirstRow(number % grid_.blocks);
+    block_.rows = grid_.FirstRow(number % grid_.blocks + 1) - first;
+    ForEachGroup(
+        products_, number / grid_.blocks, first, first + block_.rows,
+        [&](const GroupRows& part) {
+          part.List(&RowGroup::in, SizeOf(form_.row_type), block_.in.data());
+          part.List(&RowGroup::residual, SizeOf(form_.landing.residual_type),
+                    block_.residual.data());
+          part.List(&RowGroup::out, SizeOf(form_.landing.type),
+                    block_.out.data());
+          const auto& [command, frame] = part.product;
+          const float* scale = frame.First(command->narrowing->row_scale);
+          const RowTerms own{
+              .zero = command->narrowing->RowZero(frame) +
+                      (form_.row_type == DataType::kInt8 ? 128 : 0),
+              .scale = scale != nullptr ? *scale : 1};
+          std::fill_n(&block_.terms[part.place], alike() ? 1 : part.count, own);
+        });
+    block_.key = {execution_, number};
+
+    const auto& runs = command_.blocks[0].runs;
+    if (form_.row_type == DataType::kUint8 && !needs_sums_ &&
+        runs.size() == 1 && command_.depth % 4 == 0)
+      return;
+    auto* to = reinterpret_cast<std::byte*>(Scratch());
+    if (const int64_t bytes = block_.rows * grid_.pitch + kRowSlackBytes;
+        bytes > 4 * kScratchFloats) {
+      block_.long_row.resize(bytes);
+      to = block_.long_row.data();
+    }
+    PrepareRows({form_.arithmetic, form_.row_type, block_.rows,
+                 block_.in.data(), runs, to, grid_.pitch,
+                 form_.arithmetic == Arithmetic::kIntegers && !needs_sums_
+                     ? nullptr
+                     : block_.terms.data()});
+    for (int64_t row = 0; row < block_.rows; ++row)
+      block_.in[row] = to + row * grid_.pitch;
+  }
+
+  // Whether all rows have the first one's terms.
+  bool alike() const {
+    return form_.arithmetic == Arithmetic::kBFloat16 ||
+           (form_.arithmetic == Arithmetic::kIntegers &&
+            products_.size() == 1 && !needs_sums_ &&
+            form_.row_scale.buffer == kNoBuffer);
+  }
+
+  void Multiply(int64_t matrix, int64_t column) {
+    const int64_t columns =
+        std::min<int64_t>(grid_.layout.panel_width, command_.columns - column);
+    const int64_t height = grid_.words + kPanelTrailer;
+    const int64_t size = height * RoundUp(columns, grid_.layout.lanes);
+    const std::byte* weights =
+        frame_.data(command_.matrices.buffer) +
+        command_.matrices.view.At(matrix) * SizeOf(form_.weight_type);
+    NarrowBlock narrow{
+        .arithmetic = form_.arithmetic,
+        .rows = block_.rows,
+        .depth = command_.depth,
+        .columns = columns,
+        .column = column,
+        .a = block_.in.data(),
+        .row_terms = block_.terms.data(),
+        .alike = alike(),
+        .terms = &terms_,
+        .landing = &form_.landing,
+        .epilogue = &command_.epilogue,
+        .residual = command_.groups[0].residual.buffer != kNoBuffer
+                        ? block_.residual.data()
+                        : nullptr,
+        .out = block_.out.data()};
+    if (command_.packed) {
+      narrow.panel =
+          reinterpret_cast<const int32_t*>(weights) + column * height;
+      const int64_t rest =
+          height * (RoundUp(command_.columns, grid_.layout.lanes) - column) -
+          size;
+      narrow.upcoming = {narrow.panel + size,
+                         static_cast<size_t>(std::min(size, rest))};
+    } else {
+      panel_.resize(size);
+      PackPanel(
+          form_.arithmetic,
+          {form_.weight_type, weights + column * command_.matrix_strides.column,
+           command_.matrix_strides, command_.depth, columns},
+          panel_.data());
+      narrow.panel = panel_.data();
+    }
+    NarrowGemm(narrow);
+  }
+
+  absl::Span<const Product> products_;
+  const MatMulCommand& command_;  // The first; they differ only in their rows.
+  const Narrowing& form_;
+  const Frame& frame_;
+  const Grid& grid_;
+  const uint64_t execution_;
+  ColumnTerms terms_{};
+  bool needs_sums_ = false;
+  std::vector<int32_t> panel_;  // For weights that are not constant.
+
+  Block& block_ = last_block;
+};
+
+}  // namespace
+
+bool NarrowAlike(const Product& a, const Product& b) {
+  const Narrowing* x = a.command->narrowing.get();
+  const Narrowing* y = b.command->narrowing.get();
+  if (x == nullptr || y == nullptr) return x == y;
+  return a.command->batch == 1 && x->row_type == y->row_type &&
+         x->landing == y->landing &&
+         x->TermsOf(a.frame, {}, 0) == y->TermsOf(b.frame, {}, 0);
+}
+
+void ExecuteNarrow(absl::Span<const Product> products, int64_t rows) {
+  const MatMulCommand& command = *products[0].command;
+  const Frame& frame = products[0].frame;
+  const Grid grid(command, rows, frame.threads());
+  // A few rows take as long as the weights take to read, and a result as long
+  // as several words.
+  constexpr int64_t kWordsPerResult = 8;
+  const int64_t multiplies = command.batch * (grid.words + kWordsPerResult) *
+                             command.columns * std::max<int64_t>(rows, 8);
+  const uint64_t execution = ++executions;
+  frame.Divide(command.batch * grid.blocks * grid.panels,
+               multiplies / kMultipliesPerNanosecond,
+               [&](int64_t begin, int64_t end) {
+                 Worker(products, grid, execution).Run(begin, end);
+               });
+}
+
+}  // namespace inlay

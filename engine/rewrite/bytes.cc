@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/graph/expansion.h"
+#include "engine/kernels/landing.h"
+#include "engine/rewrite/rewrite.h"
+
+namespace inlay {
+namespace {
+
+constexpr int64_t kFloat32Code = 1;
+
+// They keep their first input's values, and at most rearrange them.
+constexpr std::string_view kMoves[] = {
+    "Flatten",   "Reshape",   "Slice",         "Squeeze",
+    "Transpose", "Unsqueeze", "inlay.MoveAxis"};
+
+// What a float value was dequantised from. Its scale and zero point are
+// constants.
+struct Bytes {
+  ValueId values;
+  ValueId scale;
+  ValueId zero;
+  std::optional<int64_t> axis;  // If they have a value for each index along it.
+  std::optional<int64_t> rank;  // If the values are constant.
+};
+
+// Appends the byte form of every move beside its float form. Whichever is not
+// needed is left dead.
+class Rewriter {
+ public:
+  explicit Rewriter(Graph& graph)
+      : graph_(graph), bytes_(graph.values.size()) {}
+
+  void Run() {
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      if (node.output(0) != kNoValue && Replace(node)) continue;
+      if (node.output(0) != kNoValue) bytes_[node.outputs[0]] = Follow(node);
+      graph_.nodes.push_back(std::move(node));
+    }
+  }
+
+ private:
+  std::optional<Bytes> BytesOf(ValueId value) const {
+    return value != kNoValue ? bytes_[value] : std::nullopt;
+  }
+
+  // Of a QuantizeLinear or DequantizeLinear.
+  std::optional<Bytes> Parameters(const Node& node) {
+    const Tensor* values = graph_.constant(node.input(0));
+    const Tensor* scale = graph_.constant(node.input(1));
+    const Tensor* zero = graph_.constant(node.input(2));
+    const Tensor* typed = node.input(2) != kNoValue ? zero : values;
+    if (scale == nullptr || scale->type() != DataType::kFloat32 ||
+        scale->shape().size() > 1 || typed == nullptr ||
+        !IsByte(typed->type()) ||
+        (zero != nullptr && zero->size() != scale->size()) ||
+        node.Get<int64_t>("block_size", 0) != 0 ||
+        node.Get<int64_t>("precision", 0) > kFloat32Code) {
+      return std::nullopt;
+    }
+    Bytes bytes{node.inputs[0], node.inputs[1], node.input(2)};
+    if (values != nullptr) bytes.rank = std::ssize(values->shape());
+    if (scale->size() == 1) return bytes;
+    if (values == nullptr) return std::nullopt;
+    const auto axis = node.Get<int64_t>("axis", 1);
+    if (axis < -*bytes.rank || axis >= *bytes.rank) return std::nullopt;
+    bytes.axis = axis < 0 ? axis + *bytes.rank : axis;
+    return values->shape()[*bytes.axis] == scale->size() ? std::optional(bytes)
+                                                         : std::nullopt;
+  }
+
+  std::optional<Bytes> Follow(const Node& node) {
+    if (node.op == "DequantizeLinear")
+      return node.Get<int64_t>("output_dtype", 0) <= kFloat32Code
+                 ? Parameters(node)
+                 : std::nullopt;
+    std::optional<Bytes> bytes = BytesOf(node.input(0));
+    // Opsets before 11 have their pads as attributes.
+    const bool pads =
+        node.op == "Pad" && node.inputs.size() > 1 && node.input(2) == kNoValue;
+    if (!bytes || (!pads && std::ranges::count(kMoves, node.op) == 0))
+      return std::nullopt;
+    const auto* order = node.op == "Transpose"
+                            ? node.Find<std::vector<int64_t>>("perm")
+                            : nullptr;
+    if (bytes->axis && order == nullptr) return std::nullopt;
+    if (bytes->axis)
+      bytes->axis = std::ranges::find(*order, *bytes->axis) - order->begin();
+    if (node.op != "Transpose") bytes->rank.reset();
+    Node twin = node;
+    twin.inputs[0] = std::exchange(bytes->values, graph_.AddValue());
+    twin.outputs = {bytes->values};
+    if (pads) {
+      twin.inputs.resize(std::max<size_t>(twin.inputs.size(), 3));
+      twin.inputs[2] = bytes->zero;
+    }
+    graph_.nodes.push_back(std::move(twin));
+    return bytes;
+  }
+
+  bool Replace(const Node& node) {
+    const std::optional<Bytes> x = BytesOf(node.input(0));
+    if (!x || x->axis) return false;
+    Expansion parts(graph_, node);
+    if (node.op == "QuantizeLinear") {
+      const std::optional<Bytes> again = Parameters(node);
+      const bool same =
+          again && again->scale == x->scale && again->zero == x->zero &&
+          std::isnormal(*graph_.constant(x->scale)->data<float>());
+      if (same) parts.AddTo({node.outputs[0]}, "Identity", {x->values});
+      return same;
+    }
+    const std::optional<Bytes> w = BytesOf(node.input(1));
+    if (!w || !w->rank) return false;
+    if (node.op == "Conv" && *w->rank > 2 && w->axis.value_or(0) == 0) {
+      std::vector<int64_t> along(*w->rank - 1, 1);
+      along[0] = -1;
+      Scale(parts, node,
+            parts.Add("ConvInteger", {x->values, w->values, x->zero, w->zero},
+                      node.attributes),
+            *x, *w, parts.List(along));
+      return true;
+    }
+    const bool transposed = node.Get<int64_t>("transB", 0) != 0;
+    const bool plain = node.Get<int64_t>("transA", 0) == 0 &&
+                       node.Get("alpha", 1.0F) == 1 &&
+                       node.Get("beta", 1.0F) == 1;
+    if ((node.op != "MatMul" && node.op != "Gemm") || !plain || *w->rank != 2 ||
+        w->axis == (transposed ? 1 : 0))
+      return false;
+    const ValueId matrix =
+        transposed ? parts.Add("Transpose", {w->values}) : w->values;
+    Scale(parts, node,
+          parts.Add("MatMulInteger", {x->values, matrix, x->zero, w->zero}), *x,
+          *w, kNoValue);
+    return true;
+  }
+
+  // Gives `node` its result. `shape`, if any, suits a list of columns to it.
+  static void Scale(Expansion& parts, const Node& node, ValueId sums,
+                    const Bytes& x, const Bytes& w, ValueId shape) {
+    const auto shaped = [&](ValueId list) {
+      return shape != kNoValue ? parts.Add("Reshape", {list, shape}) : list;
+    };
+    const ValueId factor = shaped(parts.Add("Mul", {x.scale, w.scale}));
+    ValueId result = parts.Add(
+        "Mul", {parts.Add("Cast", {sums}, {{"to", kFloat32Code}}), factor});
+    if (node.input(2) != kNoValue)
+      result = parts.Add("Add", {result, shaped(node.inputs[2])});
+    parts.AddTo({node.outputs[0]}, "Identity", {result});
+  }
+
+  Graph& graph_;
+  std::vector<std::optional<Bytes>>
+      bytes_;  // By value, of those that it began with.
+};
+
+}  // namespace
+
+void ComputeOnBytes(Graph& graph) { Rewriter(graph).Run(); }
+
+}  // namespace inlay
