@@ -184,6 +184,7 @@ def accuracy(settings: Settings) -> None:
         "Mean cosine",
         "Least",
         "Same top class",
+        "Widest gap",
     )
     for name, stem, cases in [
         ("MiniLM-L6", "minilm_pretrained", sentences(settings.folder)),
@@ -199,13 +200,16 @@ def accuracy(settings: Settings) -> None:
                 / np.linalg.norm(rounded, axis=1)
             )
             same = (exact.argmax(1) == rounded.argmax(1)).sum()
+            # How far apart f32 had the two classes, where they differ.
+            chosen = exact[np.arange(len(cases)), rounded.argmax(1)]
+            gap = (exact.max(1) - chosen).max()
             row(
                 name,
                 precision,
                 len(cases),
                 f"{cosines.mean():.6f}",
                 f"{cosines.min():.6f}",
-                same if "image" in cases[0] else "",
+                *([same, f"{gap:.2g}"] if "image" in cases[0] else ["", ""]),
             )
 
 
