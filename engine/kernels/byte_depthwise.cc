@@ -19,7 +19,7 @@ constexpr int kMaxPixels = 7;  // As for floats.
 // One vector of channels along a whole line. Each weight is an int16 beside a
 // zero, so that multiplying pairs gives one product.
 struct Strip {
-  Words weights[kMaxByteTaps];
+  const Words* weights;
   Words start;
   Lander::Columns columns;
   int64_t channel;
@@ -103,7 +103,8 @@ void Strips(const ByteDepthwiseLine& line, const ColumnTerms& terms,
   const auto partial = line.pixels < kMaxPixels
                            ? Tiles<Byte, kVnni, 1, 1, false>
                            : Tiles<Byte, kVnni, 1, kMaxPixels, false>;
-  Strip strip;
+  Words pairs[kMaxByteTaps];
+  Strip strip{pairs};
   for (strip.channel = 0; strip.channel < line.channels;
        strip.channel += kLanes) {
     const int64_t width = line.channels - strip.channel;
@@ -115,7 +116,7 @@ void Strips(const ByteDepthwiseLine& line, const ColumnTerms& terms,
                     line.weights + tap * line.channels + strip.channel, width) -
           zeros;
       total += weights;
-      strip.weights[tap] = weights & SplatWord(0xFFFF);
+      pairs[tap] = weights & SplatWord(0xFFFF);
     }
     strip.columns = lander.ColumnsAt(terms, strip.channel, width);
     strip.start = strip.columns.sum_bias - total * SplatWord(line.zero);

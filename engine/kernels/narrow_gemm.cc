@@ -190,7 +190,7 @@ void Multiply(const NarrowBlock& block) {
   const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
   const Lander lander(*block.landing, *block.epilogue,
                       block.residual != nullptr);
-  Panel panel;
+  Panel panel{};  // An implicit constructor would lack the SIMD target.
   const auto land = ChooseLanding(block, lander.plain(),
                                   Prepare(block, lander, vectors, panel));
 
