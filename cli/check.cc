@@ -95,6 +95,8 @@ absl::StatusOr<std::array<double, 2>> TimeInTurns(
 
 absl::Status Check(const CheckFlags& flags) {
   const Precision precision = flags.local.precision;
+  if (precision == Precision::kFloat32)
+    return Invalid("expected --precision bf16 or int8, to compare with f32");
   if (Runtime::PrecisionFor(precision) != precision)
     return Unsupported("bf16 needs AVX512-BF16, so here it would run in f32");
   Runtime runtime({.threads = flags.local.threads});

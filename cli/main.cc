@@ -231,7 +231,10 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
   const auto add_paths = [&models, given = std::make_shared<bool>()](
                              const std::vector<std::string>& paths) {
     if (!std::exchange(*given, true)) models.paths.clear();
-    models.paths.insert(models.paths.end(), paths.begin(), paths.end());
+    for (const std::string& path : paths) {
+      if (std::ranges::count(models.paths, path) == 0)
+        models.paths.push_back(path);
+    }
   };
   CLI::Option* repositories =
       command
@@ -347,6 +350,9 @@ void AddServerFlags(CLI::App& command, ServeFlags& flags,
             "The form of the log, on standard error");
   command.add_flag("--triton-compat", flags.server.triton_compat,
                    "Add Triton's counters, and use its codes for a full queue");
+  AddNumber(command, "--grpc-max-connection-age",
+            flags.server.grpc_connection_age_ms, 0, INT32_MAX,
+            "Milliseconds after which a client is asked to connect anew");
   AddNumber(command, "--exit-timeout-secs", flags.server.exit_timeout_seconds,
             0.0, kMaxSeconds,
             "How long requests in progress have after SIGTERM");

@@ -15,7 +15,7 @@ std::vector<std::string> TritonFlags::Skipped() {
       "grpc-http2-min-recv-ping-interval-without-data "
       "grpc-infer-allocation-pool-size grpc-infer-response-compression-level "
       "grpc-infer-thread-count grpc-keepalive-permit-without-calls "
-      "grpc-keepalive-time grpc-keepalive-timeout grpc-max-connection-age "
+      "grpc-keepalive-time grpc-keepalive-timeout "
       "grpc-max-connection-age-grace grpc-max-response-pool-size host-policy "
       "http-header-forward-pattern http-max-input-size http-thread-count id "
       "log-error log-file log-info log-verbose log-warning metrics-config "

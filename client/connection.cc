@@ -30,6 +30,8 @@ constexpr char kServiceConfig[] = R"({
        "initialBackoff": "0.05s", "backoffMultiplier": 3, "maxBackoff": "1s"}}]})";
 // gRPC would wait up to two minutes before it tried a restarted replica.
 constexpr int kMaxReconnectMilliseconds = 1000;
+// And half a minute before it looked for new ones, long past the last retry.
+constexpr int kLookUpMilliseconds = 500;
 
 // gRPC would say only that it failed to make a channel.
 bool IsListOfAddresses(absl::string_view list) {
@@ -51,6 +53,8 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address,
                    kMaxReconnectMilliseconds / 10);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS,
                    kMaxReconnectMilliseconds);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS,
+                   kLookUpMilliseconds);
   const bool is_list = absl::StrContains(address, ',');
   return grpc::CreateCustomChannel(
       is_list ? "ipv4:" + absl::StrReplaceAll(address, {{" ", ""}}) : address,
@@ -88,9 +92,13 @@ Connection::Connection(const std::string& address, const ClientOptions& options)
 }
 
 Connection::~Connection() {
-  std::unique_lock lock(mutex_);
-  idle_.wait(lock, [this] { return pending_ == 0; });
-  replies_.Shutdown();
+  // A callback may hold the last reference, and cannot wait for its own thread.
+  const bool in_callback = receiver_.get_id() == std::this_thread::get_id();
+  std::unique_lock lock(replies_->mutex);
+  replies_->idle.wait(lock,
+                      [&] { return in_callback || replies_->pending == 0; });
+  replies_->queue.Shutdown();
+  if (in_callback) receiver_.detach();
 }
 
 absl::Status Connection::Start(const inference::ModelInferRequest& request,
@@ -99,28 +107,31 @@ absl::Status Connection::Start(const inference::ModelInferRequest& request,
   Pending& call = *owner;
   INLAY_RETURN_IF_ERROR(Prepare(call.context, timeout));
   {
-    const std::lock_guard lock(mutex_);
-    ++pending_;
-    if (!receiver_.joinable()) receiver_ = std::jthread([this] { Receive(); });
+    const std::lock_guard lock(replies_->mutex);
+    ++replies_->pending;
+    if (!receiver_.joinable())
+      receiver_ = std::jthread(Receive, replies_, address_);
   }
   call.on_reply = std::move(on_reply);
-  call.reader = stub_->AsyncModelInfer(&call.context, request, &replies_);
+  call.reader =
+      stub_->AsyncModelInfer(&call.context, request, &replies_->queue);
   call.reader->Finish(&call.response, &call.result, owner.release());
   return absl::OkStatus();
 }
 
-void Connection::Receive() {
+void Connection::Receive(const std::shared_ptr<Replies>& replies,
+                         const std::string& address) {
   void* tag = nullptr;
-  for (bool ok = false; replies_.Next(&tag, &ok);) {
+  for (bool ok = false; replies->queue.Next(&tag, &ok);) {
     std::unique_ptr<Pending> call(static_cast<Pending*>(tag));
     if (call->result.ok()) {
       call->on_reply(std::move(call->response));
     } else {
-      call->on_reply(FromGrpc(call->result));
+      call->on_reply(FromGrpc(call->result, address));
     }
     call.reset();
-    const std::lock_guard lock(mutex_);
-    if (--pending_ == 0) idle_.notify_all();
+    const std::lock_guard lock(replies->mutex);
+    if (--replies->pending == 0) replies->idle.notify_all();
   }
 }
 
@@ -142,7 +153,8 @@ absl::Status Connection::Prepare(grpc::ClientContext& context,
   return absl::OkStatus();
 }
 
-absl::Status Connection::FromGrpc(const grpc::Status& result) const {
+absl::Status Connection::FromGrpc(const grpc::Status& result,
+                                  const std::string& address) {
   absl::Status status(static_cast<absl::StatusCode>(result.error_code()),
                       result.error_message());
   if (absl::IsUnavailable(status) &&
@@ -152,7 +164,7 @@ absl::Status Connection::FromGrpc(const grpc::Status& result) const {
                      " (does the server want TLS, or a client certificate?)"));
   }
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
-    return Annotate(status, absl::StrCat("no answer from ", address_));
+    return Annotate(status, absl::StrCat("no answer from ", address));
   }
   return status;
 }

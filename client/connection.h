@@ -46,7 +46,7 @@ class Connection {
     INLAY_RETURN_IF_ERROR(Prepare(context, timeout));
     Response response;
     INLAY_RETURN_IF_ERROR(
-        FromGrpc((*stub_.*method)(&context, request, &response)));
+        FromGrpc((*stub_.*method)(&context, request, &response), address_));
     return response;
   }
 
@@ -61,17 +61,23 @@ class Connection {
  private:
   struct Pending;
 
-  absl::Status FromGrpc(const grpc::Status& result) const;
-  void Receive();
+  // The receiver shares it, and may outlive the connection.
+  struct Replies {
+    grpc::CompletionQueue queue;
+    std::mutex mutex;  // Guards the members below, and `receiver_`.
+    std::condition_variable idle;
+    int pending = 0;
+  };
+
+  static absl::Status FromGrpc(const grpc::Status& result,
+                               const std::string& address);
+  static void Receive(const std::shared_ptr<Replies>& replies,
+                      const std::string& address);
 
   const std::string address_;
   const std::string token_;
   const std::shared_ptr<Stub> stub_;
-  grpc::CompletionQueue replies_;
-
-  std::mutex mutex_;  // Guards the members below.
-  std::condition_variable idle_;
-  int pending_ = 0;
+  const std::shared_ptr<Replies> replies_ = std::make_shared<Replies>();
   std::jthread receiver_;  // Started by the first call that needs it.
 };
 

@@ -28,9 +28,9 @@ Engine::Engine(const EngineOptions& options)
                          .cache_dir = options.cache_dir})) {}
 
 absl::StatusOr<Network> Engine::Load(const std::string& path,
-                                     Precision precision) const {
+                                     const LoadOptions& options) const {
   INLAY_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
-                         Session::Load(path, *runtime_, precision));
+                         Session::Load(path, *runtime_, options.precision));
   // The deleter keeps the runtime alive for as long as the session.
   return Network(
       {session.release(),

@@ -54,6 +54,7 @@ struct ServerOptions {
   Listener http = {8000};
   Listener grpc = {8001};
   Listener metrics = {8002};
+  int grpc_connection_age_ms = 0;  // 0 is no limit.
   bool triton_compat = false;
   RuntimeOptions runtime;
   RequestOptions requests;

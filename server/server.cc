@@ -108,9 +108,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   INLAY_RETURN_IF_ERROR(listen(
       options.http, "HTTP (--http-port)", state->http_server,
       [&](const Endpoint& at) { return HttpServer::Start(at, tls, service); }));
-  INLAY_RETURN_IF_ERROR(listen(
-      options.grpc, "gRPC (--grpc-port)", state->grpc_server,
-      [&](const Endpoint& at) { return GrpcServer::Start(at, tls, service); }));
+  INLAY_RETURN_IF_ERROR(listen(options.grpc, "gRPC (--grpc-port)",
+                               state->grpc_server, [&](const Endpoint& at) {
+                                 return GrpcServer::Start(
+                                     at, tls, options.grpc_connection_age_ms,
+                                     service);
+                               }));
 
   LogSettings(options, service.runtime());
   service.loader().Start();

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <memory>
 #include <vector>
 
 #include "engine/exec/narrow_packing.h"
 #include "engine/exec/product_rows.h"
-#include "engine/exec/scratch.h"
 #include "engine/kernels/narrow_rows.h"
+#include "engine/tensor/buffer.h"
 
 namespace inlay {
 namespace {
@@ -59,7 +60,8 @@ struct Block {
   std::array<const std::byte*, kMaxBlockRows> residual;
   std::array<std::byte*, kMaxBlockRows> out;
   std::array<RowTerms, kMaxBlockRows> terms;
-  std::vector<std::byte> long_row;  // For one that the scratch cannot hold.
+  // Not in the thread's scratch, which other commands use between the parts.
+  std::vector<std::byte> prepared;
 };
 
 thread_local Block last_block;
@@ -126,12 +128,12 @@ class Worker {
     if (form_.row_type == DataType::kUint8 && !needs_sums_ &&
         runs.size() == 1 && command_.depth % 4 == 0)
       return;
-    auto* to = reinterpret_cast<std::byte*>(Scratch());
-    if (const int64_t bytes = block_.rows * grid_.pitch + kRowSlackBytes;
-        bytes > 4 * kScratchFloats) {
-      block_.long_row.resize(bytes);
-      to = block_.long_row.data();
-    }
+    const size_t bytes = block_.rows * grid_.pitch + kRowSlackBytes;
+    size_t room = std::max(block_.prepared.size(), bytes + kAlignment);
+    block_.prepared.resize(room);
+    void* start = block_.prepared.data();
+    auto* to =
+        static_cast<std::byte*>(std::align(kAlignment, bytes, start, room));
     PrepareRows({form_.arithmetic, form_.row_type, block_.rows,
                  block_.in.data(), runs, to, grid_.pitch,
                  form_.arithmetic == Arithmetic::kIntegers && !needs_sums_

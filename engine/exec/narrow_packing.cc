@@ -49,7 +49,6 @@ void RoundToBytes(const PanelSource& source, int8_t* bytes, int32_t* sums,
     if (scale >= std::numeric_limits<float>::min()) to_steps[c] = 1 / scale;
   }
   ForEach<const float, 4>(source, [&](float x, int64_t c, int64_t place) {
-    constexpr float kToInteger = 0x1.8p23F;
     if (to_steps[c] == 0) return;
     sums[c] += bytes[place] =
         static_cast<int8_t>(x * to_steps[c] + kToInteger - kToInteger);

@@ -15,8 +15,7 @@ using enum MapOp;
 std::optional<ByteScale> ByteScaleOf(const Dataflow& flow, const Step& step) {
   const std::optional<float> scale = flow.Scalar(step.inputs[1]);
   const std::optional<int32_t> zero = flow.ScalarByte(step.inputs[2]);
-  if (!scale || !zero || *scale <= 0 || !std::isnormal(*scale) ||
-      !std::isnormal(1 / *scale))
+  if (!scale || !zero || *scale <= 0 || !IsOrdinaryScale(*scale))
     return std::nullopt;
   const auto low = static_cast<float>(
       (flow.type(step.inputs[2].tensor) == DataType::kInt8 ? -128 : 0) - *zero);
@@ -24,9 +23,9 @@ std::optional<ByteScale> ByteScaleOf(const Dataflow& flow, const Step& step) {
 }
 
 // Adds one Map's work to a step on bytes, if that is its next stage.
-class Lander {
+class Stages {
  public:
-  Lander(const Dataflow& flow, Step& producer)
+  Stages(const Dataflow& flow, Step& producer)
       : flow_(flow),
         step_(producer),
         finish_(*FinishOf(producer)),
@@ -136,7 +135,7 @@ void FuseIntoLanding(const Dataflow& flow, Step& step) {
   for (size_t side = 0; side < step.inputs.size(); ++side) {
     Step* producer = flow.PrivateProducer(step.inputs[side]);
     if (producer != nullptr && IsOnBytes(*producer) &&
-        Lander(flow, *producer).Extend(step, side))
+        Stages(flow, *producer).Extend(step, side))
       return TakeOver(step, *producer);
   }
 }

@@ -135,12 +135,16 @@ HWY_INLINE Words AddBFloat16Products(Words sum, Words a, Words b) {
       hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), FromBits(sum))));
 }
 
-// Adding it rounds a small float to the even integer, whose low bits it leaves.
-inline constexpr float kToInteger = 0x1.8p23F;
+// Clamped and rounded, with kToInteger added. NaN becomes `low`.
+HWY_INLINE Vector ToSteps(Vector steps, Vector low, Vector high) {
+  steps = HWY_TARGET <= HWY_SSSE3 ? hn::Max(steps, low)
+                                  : hn::IfThenElse(steps > low, steps, low);
+  return AtMost(steps, high) + Splat(kToInteger);
+}
 
-// `steps`, clamped and rounded, with the zero point added, in the low byte.
+// The same, with the zero point added, in the low byte.
 HWY_INLINE Words ToByte(Vector steps, Vector low, Vector high, Words zero) {
-  return BitsOf(Clamped(steps, low, high) + Splat(kToInteger)) + zero;
+  return BitsOf(ToSteps(steps, low, high)) + zero;
 }
 
 #define INLAY_FOR_VECTORS(v) \
@@ -248,8 +252,8 @@ class Lander {
     if (const auto& rounding = landing_.rounding) {
       INLAY_FOR_VECTORS(v)
       scaled[v] =
-          (Clamped(scaled[v], Splat(rounding->low), Splat(rounding->high)) +
-           Splat(kToInteger) - Splat(kToInteger)) *
+          (ToSteps(scaled[v], Splat(rounding->low), Splat(rounding->high)) -
+           Splat(kToInteger)) *
           Splat(rounding->scale);
     }
     if (has_residual_) AddResidual(scaled, residual, at, count);

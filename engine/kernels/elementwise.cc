@@ -76,8 +76,7 @@ void Quantize(const void* a, const void* b, const void* c, void* out,
     const Words zero = LoadBytes<Byte>(static_cast<const Byte*>(c) + at, left);
     const Words bytes = ToByte(steps, ToFloats(SplatWord(Limits::min()) - zero),
                                ToFloats(SplatWord(Limits::max()) - zero), zero);
-    StoreBytes(BitsOf(hn::IfThenZeroElse(hn::IsNaN(steps), FromBits(bytes))),
-               static_cast<Byte*>(out) + at, left);
+    StoreBytes(bytes, static_cast<Byte*>(out) + at, left);
   }
 }
 

@@ -25,6 +25,15 @@ constexpr bool IsByte(DataType type) {
   return type == DataType::kInt8 || type == DataType::kUint8;
 }
 
+// Adding it rounds a small float to the even integer, whose low bits it leaves.
+inline constexpr float kToInteger = 0x1.8p23F;
+
+// Whether it can be combined with two others, and stay in a float's range.
+constexpr bool IsOrdinaryScale(float scale) {
+  const float size = scale < 0 ? -scale : scale;
+  return size >= 0x1p-50F && size <= 0x1p30F;
+}
+
 // A byte q stands for (q - zero) * scale, and q - zero is from `low` to `high`.
 struct ByteScale {
   bool operator==(const ByteScale&) const = default;

@@ -36,6 +36,13 @@ constexpr Target kTargets[] = {{HWY_AVX3, "AVX-512"},
                                {HWY_NEON, "NEON"},
                                {HWY_EMU128 | HWY_SCALAR, "portable"}};
 
+// Those that the kernels may use. Highway is asked only once, because asking
+// makes it dispatch to the CPU's best, whatever has been disabled.
+int64_t& Allowed() {
+  static int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  return targets;
+}
+
 }  // namespace
 
 #if HWY_ARCH_X86
@@ -47,7 +54,7 @@ bool HasBFloat16() { return false; }
 #endif
 
 const char* TargetName() {
-  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  const int64_t targets = Allowed();
   return std::ranges::find_if(
              kTargets,
              [&](const Target& target) { return (target.bits & targets) != 0; })
@@ -59,8 +66,8 @@ absl::Status LimitTarget(absl::string_view name) {
   for (const auto& [bits, known] : kTargets) {
     if ((bits & HWY_TARGETS) == 0) continue;
     if (absl::EqualsIgnoreCase(name, known)) {
-      hwy::DisableTargets((bits & -bits) -
-                          1);  // Better targets have lower bits.
+      const int64_t better = (bits & -bits) - 1;  // They have lower bits.
+      hwy::GetChosenTarget().Update(Allowed() &= ~better);
       return absl::OkStatus();
     }
     absl::StrAppend(&names, names.empty() ? "" : ", ", known);

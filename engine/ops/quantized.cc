@@ -223,7 +223,9 @@ Value MultiplyBytes(Op& op, const Value& a, const Value& a_zero, const Value& b,
   ExpectBytes(op, a);
   ExpectBytes(op, b);
   if (a_zero.size() == 1) return MultiplyCentred(op, a, a_zero, b, b_zero);
-  if (a.rank() < 2 || b.rank() < 2 || a_zero.shape.back() != 1)
+  if (b.rank() < 2)
+    op.Fail(Unsupported("a zero point for each row needs two matrices"));
+  if (a.rank() < 2 || a_zero.shape.back() != 1)
     op.Fail(Invalid("expected one zero point for each row, got shape ",
                     ShapeString(a_zero.shape)));
   if (!op.ok()) return op.Empty(kSum, a.shape);

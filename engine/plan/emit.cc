@@ -204,8 +204,7 @@ class Emitter {
             RowStarts(step.outputs[0], product.columns)};
   }
 
-  // It depends on the weights alone, so that all of a model's shapes round
-  // alike.
+  // It does not depend on the number of rows, so that all lengths round alike.
   Arithmetic ArithmeticOf(const Step& step) const {
     // Below these, preparing the rows costs more than the product saves.
     constexpr int64_t kLeastDepth = 32;

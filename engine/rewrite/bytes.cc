@@ -1,6 +1,7 @@
 #include <algorithm>
-#include <cmath>
+#include <cstdint>
 #include <optional>
+#include <ranges>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -13,6 +14,8 @@ namespace inlay {
 namespace {
 
 constexpr int64_t kFloat32Code = 1;
+// An int32 holds this many products of two bytes, less their zero points.
+constexpr int64_t kMostDepth = INT32_MAX / (255 * 255);
 
 // They keep their first input's values, and at most rearrange them.
 constexpr std::string_view kMoves[] = {
@@ -26,8 +29,20 @@ struct Bytes {
   ValueId scale;
   ValueId zero;
   std::optional<int64_t> axis;  // If they have a value for each index along it.
-  std::optional<int64_t> rank;  // If the values are constant.
+  std::optional<Shape> shape;   // If the values are constant.
 };
+
+// With no order, it is reversed. None if the order is not valid.
+std::optional<Shape> Permuted(const Shape& shape,
+                              const std::vector<int64_t>* order) {
+  if (order == nullptr) return Shape(shape.rbegin(), shape.rend());
+  if (!std::ranges::is_permutation(
+          *order, std::views::iota(int64_t{0}, int64_t{std::ssize(shape)})))
+    return std::nullopt;
+  Shape permuted;
+  for (const int64_t axis : *order) permuted.push_back(shape[axis]);
+  return permuted;
+}
 
 // Appends the byte form of every move beside its float form. Whichever is not
 // needed is left dead.
@@ -56,6 +71,7 @@ class Rewriter {
     const Tensor* zero = graph_.constant(node.input(2));
     const Tensor* typed = node.input(2) != kNoValue ? zero : values;
     if (scale == nullptr || scale->type() != DataType::kFloat32 ||
+        !std::ranges::all_of(scale->values<float>(), IsOrdinaryScale) ||
         scale->shape().size() > 1 || typed == nullptr ||
         !IsByte(typed->type()) ||
         (zero != nullptr && zero->size() != scale->size()) ||
@@ -64,12 +80,13 @@ class Rewriter {
       return std::nullopt;
     }
     Bytes bytes{node.inputs[0], node.inputs[1], node.input(2)};
-    if (values != nullptr) bytes.rank = std::ssize(values->shape());
+    if (values != nullptr) bytes.shape = values->shape();
     if (scale->size() == 1) return bytes;
     if (values == nullptr) return std::nullopt;
     const auto axis = node.Get<int64_t>("axis", 1);
-    if (axis < -*bytes.rank || axis >= *bytes.rank) return std::nullopt;
-    bytes.axis = axis < 0 ? axis + *bytes.rank : axis;
+    const int64_t rank = std::ssize(values->shape());
+    if (axis < -rank || axis >= rank) return std::nullopt;
+    bytes.axis = axis < 0 ? axis + rank : axis;
     return values->shape()[*bytes.axis] == scale->size() ? std::optional(bytes)
                                                          : std::nullopt;
   }
@@ -91,7 +108,9 @@ class Rewriter {
     if (bytes->axis && order == nullptr) return std::nullopt;
     if (bytes->axis)
       bytes->axis = std::ranges::find(*order, *bytes->axis) - order->begin();
-    if (node.op != "Transpose") bytes->rank.reset();
+    bytes->shape = node.op == "Transpose" && bytes->shape
+                       ? Permuted(*bytes->shape, order)
+                       : std::nullopt;
     Node twin = node;
     twin.inputs[0] = std::exchange(bytes->values, graph_.AddValue());
     twin.outputs = {bytes->values};
@@ -110,15 +129,16 @@ class Rewriter {
     if (node.op == "QuantizeLinear") {
       const std::optional<Bytes> again = Parameters(node);
       const bool same =
-          again && again->scale == x->scale && again->zero == x->zero &&
-          std::isnormal(*graph_.constant(x->scale)->data<float>());
+          again && again->scale == x->scale && again->zero == x->zero;
       if (same) parts.AddTo({node.outputs[0]}, "Identity", {x->values});
       return same;
     }
     const std::optional<Bytes> w = BytesOf(node.input(1));
-    if (!w || !w->rank) return false;
-    if (node.op == "Conv" && *w->rank > 2 && w->axis.value_or(0) == 0) {
-      std::vector<int64_t> along(*w->rank - 1, 1);
+    if (!w || !w->shape) return false;
+    const Shape& shape = *w->shape;
+    if (node.op == "Conv" && shape.size() > 2 && w->axis.value_or(0) == 0 &&
+        ElementCount(IntSpan(shape).subspan(1)) <= kMostDepth) {
+      std::vector<int64_t> along(shape.size() - 1, 1);
       along[0] = -1;
       Scale(parts, node,
             parts.Add("ConvInteger", {x->values, w->values, x->zero, w->zero},
@@ -130,8 +150,9 @@ class Rewriter {
     const bool plain = node.Get<int64_t>("transA", 0) == 0 &&
                        node.Get("alpha", 1.0F) == 1 &&
                        node.Get("beta", 1.0F) == 1;
-    if ((node.op != "MatMul" && node.op != "Gemm") || !plain || *w->rank != 2 ||
-        w->axis == (transposed ? 1 : 0))
+    if ((node.op != "MatMul" && node.op != "Gemm") || !plain ||
+        shape.size() != 2 || w->axis == (transposed ? 1 : 0) ||
+        shape[transposed ? 1 : 0] > kMostDepth)
       return false;
     const ValueId matrix =
         transposed ? parts.Add("Transpose", {w->values}) : w->values;

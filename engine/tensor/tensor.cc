@@ -32,6 +32,16 @@ absl::StatusOr<Tensor> Tensor::Wrap(DataType type, Shape shape,
   return Tensor(type, std::move(shape), {std::move(owner), data});
 }
 
+Tensor Tensor::Reshaped(Shape shape) const {
+  return Wrap(type_, std::move(shape), data(), byte_size(), data_).value();
+}
+
+Tensor Tensor::Copy() const {
+  Tensor copy = Allocate(type_, shape_).value();
+  std::copy_n(data(), byte_size(), copy.mutable_data());
+  return copy;
+}
+
 std::string DimsString(const TensorSpec& spec) {
   if (!spec.dims) return "[...]";
   const auto append = [](std::string* text, const Dim& dim) {

@@ -111,7 +111,8 @@ class Client {
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
 
-  // Waits for the calls that InferAsync has begun.
+  // Waits for the calls that InferAsync has begun, unless it is in one of their
+  // callbacks. Give them timeouts if a server may stall.
   ~Client();
 
   absl::StatusOr<bool> IsServerReady(const CallOptions& options = {}) const;

@@ -27,6 +27,10 @@ struct EngineOptions {
   std::string cache_dir;  // If set, compiled models are kept there.
 };
 
+struct LoadOptions {
+  Precision precision = Precision::kFloat32;
+};
+
 // A model that has been loaded. Copies share it, and may outlive their engine.
 // Any number of threads may call it at once.
 class Network {
@@ -57,7 +61,7 @@ class Engine {
   // The file's extension gives its format. A model with unsupported operators
   // is UNIMPLEMENTED, and the message lists them.
   absl::StatusOr<Network> Load(const std::string& path,
-                               Precision precision = Precision::kFloat32) const;
+                               const LoadOptions& options = {}) const;
 
  private:
   std::shared_ptr<Runtime> runtime_;

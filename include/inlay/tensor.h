@@ -34,12 +34,14 @@ class Tensor {
                                      const void* data, size_t bytes,
                                      std::shared_ptr<const void> owner = {});
 
-  // A copy of a few values that the program itself chose: `shape` must match.
+  // A copy of `values`. A shape of another size is a bug, and throws;
+  // for sizes that come from outside, use Wrap or Allocate.
   template <typename T>
   static Tensor Of(Shape shape, absl::Span<const T> values) {
-    Tensor tensor = Allocate(TypeOf<T>(), std::move(shape)).value();
-    std::copy(values.begin(), values.end(), tensor.mutable_data<T>());
-    return tensor;
+    return Wrap(TypeOf<T>(), std::move(shape), values.data(),
+                values.size() * sizeof(T))
+        .value()
+        .Copy();
   }
 
   DataType type() const { return type_; }
@@ -51,22 +53,23 @@ class Tensor {
   const T* data() const {
     return static_cast<const T*>(data_.get());
   }
+  // The bytes as elements of T, with no conversion.
   template <typename T>
   absl::Span<const T> values() const {
-    return absl::Span<const T>(data<T>(), size());
+    return absl::Span<const T>(data<T>(), byte_size() / sizeof(T));
   }
-  // Only for whoever made the tensor, before sharing it.
+  // Only for whoever allocated the tensor, before sharing it.
   template <typename T = std::byte>
   T* mutable_data() {
     return const_cast<T*>(data<T>());
   }
 
-  // The same elements under another shape of the same element count.
-  Tensor Reshaped(Shape shape) const {
-    return {type_, std::move(shape), data_};
-  }
+  // The same elements under another shape. As in Of, its size must match.
+  Tensor Reshaped(Shape shape) const;
 
  private:
+  Tensor Copy() const;
+
   Tensor(DataType type, Shape shape, std::shared_ptr<const void> data)
       : type_(type), shape_(std::move(shape)), data_(std::move(data)) {}
 

@@ -58,7 +58,8 @@ struct GrpcServer::State {
 };
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
-    const Endpoint& endpoint, const TlsFiles& tls, Service& service) {
+    const Endpoint& endpoint, const TlsFiles& tls, int connection_age_ms,
+    Service& service) {
   auto state = std::make_unique<State>(service);
   INLAY_ASSIGN_OR_RETURN(state->endpoint, ResolveFreeEndpoint(endpoint));
   const std::string address = state->endpoint.ToString();
@@ -68,6 +69,9 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   grpc::ServerBuilder builder;
   // Otherwise two servers share a port, and each gets some of the requests.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  if (connection_age_ms > 0)
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               connection_age_ms);
   // The service applies the real limit, because gRPC's error cannot name a
   // flag.
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);

@@ -16,7 +16,8 @@ class GrpcServer {
   // `tls` holds PEM text, or is empty for plain text. `service` must outlive
   // the result.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(
-      const Endpoint& endpoint, const TlsFiles& tls, Service& service);
+      const Endpoint& endpoint, const TlsFiles& tls, int connection_age_ms,
+      Service& service);
 
   // Gives replies a moment to be sent, cancels the calls that remain, and waits
   // for them to end.

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <memory>
 #include <string>
 #include <thread>
@@ -64,6 +65,31 @@ TEST_F(ClientTest, ThreadsShareAClientAndGetWhatTheEngineComputes) {
                   ElementsAreArray(expected.values<float>()));
     });
   }
+}
+
+TEST_F(ClientTest, ACallbackMayHoldTheLastReference) {
+  std::promise<void> dropped;
+  std::promise<void> destroyed;
+  std::shared_ptr<Client> own(new Client(address), [&](Client* last) {
+    delete last;
+    destroyed.set_value();
+  });
+  ASSERT_TRUE(own->InferAsync("digits", Images(1),
+                              [own, &dropped](const auto& reply) {
+                                EXPECT_TRUE(reply.ok());
+                                dropped.get_future().wait();
+                              })
+                  .ok());
+  own.reset();
+  dropped.set_value();
+  destroyed.get_future().wait();
+}
+
+TEST(TensorTest, SizesMustMatchShapes) {
+  EXPECT_ANY_THROW(Tensor::Of<float>({2}, {1, 2, 3}));
+  const Tensor pair = Tensor::Of<float>({2}, {1, 2});
+  EXPECT_ANY_THROW(pair.Reshaped({3}));
+  EXPECT_EQ(pair.values<double>().size(), 1);
 }
 
 // Serves the demo twice: as it is, and as a model that keeps sequences.

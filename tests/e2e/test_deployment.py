@@ -5,7 +5,10 @@ import json
 import re
 import shutil
 import signal
+import socketserver
+import struct
 import subprocess
+import threading
 import urllib.parse
 import urllib.request
 
@@ -172,3 +175,45 @@ def test_the_chart(values, count):
     for each in objects:
         if each["kind"] != "ServiceMonitor":  # Its schema is not Kubernetes' own.
             kubernetes_validate.validate(each, "1.33", strict=True)
+
+
+@contextlib.contextmanager
+def name_server(hosts):
+    """Yields the loopback port of a DNS server. Any name has 127.0.0.N for each N."""
+
+    class Answer(socketserver.DatagramRequestHandler):
+        def handle(self):
+            query = self.rfile.read()
+            question = query[12 : query.index(0, 12) + 5]
+            found = list(hosts) if question[-4:-2] == b"\0\1" else []
+            reply = query[:2] + struct.pack(">5H", 0x8180, 1, len(found), 0, 0)
+            records = [
+                struct.pack(">3HIH4B", 0xC00C, 1, 1, 1, 4, 127, 0, 0, n) for n in found
+            ]
+            self.wfile.write(reply + question + b"".join(records))
+
+    with socketserver.UDPServer(("127.0.0.1", 0), Answer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_address[1]
+        server.shutdown()
+
+
+def test_a_client_follows_a_name_to_a_new_replica():
+    hosts = [1]
+    with reserved_ports(1) as (port,), name_server(hosts) as dns:
+        ports = [f"--grpc-port={port}", "--http-port=0", "--metrics-port=0"]
+        with (
+            serve(DIGITS, "--grpc-max-connection-age=500", ports=ports) as old,
+            serve(DIGITS, "--host=127.0.0.2", ports=ports) as new,
+            load(
+                f"dns://127.0.0.1:{dns}/replicas.test:{port}",
+                "--rate=50",
+                "--attempts=5",
+                "--seconds=20",  # gRPC's own pause between look-ups is longer.
+            ) as client,
+        ):
+            answered = 'inlay_requests_total{model="digits",status="OK"}'
+            wait_until(lambda: old.metrics().get(answered, 0) > 1)
+            hosts.append(2)
+            wait_until(lambda: new.metrics().get(answered) or client.poll() is not None)
+            assert new.metrics().get(answered)

@@ -150,3 +150,10 @@ def test_check_gives_the_error_and_the_speed(tmp_path):
     assert "times the speed" in result.stdout
     assert not result.stderr
     assert "generated inputs" in inlay("check", path, *flags).stderr
+
+
+def test_a_server_keeps_to_its_instruction_set(instruction_set, tmp_path):
+    path, x = save_layers(tmp_path / "m.onnx"), {"x": floats(3, 64)}
+    with serve(path, *instruction_set) as server:
+        server.scrape()
+        harness.assert_close(server.infer("m", x), harness.reference(path)(x))

@@ -173,3 +173,33 @@ def test_dynamic_requests_share_products_but_not_scales(tmp_path):
         tmp_path / "mlp.onnx", net.nodes, {"x": rows}, {y: rows}, net.weights()
     )
     harness.check_same_bits_alone_or_batched(path, 2048)
+
+
+@pytest.mark.parametrize("depth", [33025, 34000])
+def test_qdq_sums_do_not_wrap(tmp_path, depth):
+    net, steps = Net(), (real(1), Const(0, np.uint8))
+    x = net.DequantizeLinear(np.full((1, depth), 255, np.uint8), *steps)
+    w = net.DequantizeLinear(Const(np.full((depth, 2), 255), np.uint8), *steps)
+    y = np.full((1, 2), 255 * 255 * depth, "f")
+    net.expect(tmp_path, {net.MatMul(x, w): y}, error=1e-3)
+
+
+@pytest.mark.parametrize(("inner", "outer"), [(1e20, 1), (1e3, 1e-35)])
+def test_extreme_scales_are_not_combined(tmp_path, inner, outer):
+    net, steps = Net(), (real(inner), Const(0, np.uint8))
+    x = net.DequantizeLinear(np.zeros((3, 8), np.uint8), *steps)
+    w = net.DequantizeLinear(Const(np.ones((8, 40)), np.uint8), *steps)
+    y = net.QuantizeLinear(net.MatMul(x, w), real(outer), Const(100, np.uint8))
+    net.expect(tmp_path, {y: np.full((3, 40), 100, np.uint8)})
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("width", [3, 70])
+def test_nan_is_the_lowest_step(instruction_set, tmp_path, dtype, width):
+    q, nan = Quantiser(dtype), np.full((3, width), np.nan, "f")
+    fused = q.net.Add(
+        q.net.MatMul(q.rounded(f(3, 8)), q.weights(8, width, axis=1)), nan
+    )
+    outputs = [q.net.QuantizeLinear(y, *q.steps(0.5, 100)) for y in (fused, nan)]
+    lowest = np.full(nan.shape, np.iinfo(dtype).min, dtype)
+    q.net.expect(tmp_path, dict.fromkeys(outputs, lowest), options=instruction_set)

@@ -1,4 +1,10 @@
 {{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tlsSecret) }}
+{{- if contains "--tls-client-ca" (join " " .Values.args) }}
+{{- fail "--tls-client-ca would fail every probe, since the kubelet sends no certificate" }}
+{{- end }}
+{{- if kindIs "float64" .Values.image.tag }}
+{{- fail "image.tag is a number; put it in quotes" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -42,6 +48,7 @@ spec:
           env:
             - {name: INLAY_PATH, value: /models}
             - {name: INLAY_LOG_FORMAT, value: json}
+            - {name: INLAY_GRPC_MAX_CONNECTION_AGE, value: "60000"} # So that clients find new replicas.
             - {name: INLAY_EXIT_TIMEOUT_SECS, value: {{ quote .Values.shutdown.drainSeconds }}}
             {{- if .Values.tlsSecret }}
             - {name: INLAY_TLS_CERT, value: /tls/tls.crt}
