@@ -20,6 +20,7 @@ add_library(inlay_server
   grpc/handlers.cc
   grpc/health.cc
   grpc/infer_queue.cc
+  grpc/library_log.cc
   grpc/stream.cc
   grpc/unary_call.cc
   heap.cc
@@ -62,3 +63,7 @@ add_custom_target(name_build BYPRODUCTS build_generated.h
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
     -P ${PROJECT_SOURCE_DIR}/cmake/name_build.cmake)
 add_dependencies(inlay_server name_build)
+
+if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
+  target_link_libraries(inlay_server PRIVATE absl::log_initialize absl::log_sink_registry)
+endif()

@@ -30,8 +30,8 @@ constexpr int kStatusCodes =
 
 // From a trivial model's latency to a large one's on a busy server.
 Histogram Durations() {
-  return {{0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
-           0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30}};
+  return Histogram({0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005,
+                    0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30});
 }
 
 void ScrapeCache(Scrape& scrape, const std::string& name,

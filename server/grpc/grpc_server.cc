@@ -1,6 +1,5 @@
 #include "server/grpc/grpc_server.h"
 
-#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -16,7 +15,7 @@
 #include "server/grpc/handlers.h"
 #include "server/grpc/health.h"
 #include "server/grpc/infer_queue.h"
-#include "server/log.h"
+#include "server/grpc/library_log.h"
 
 namespace inlay {
 namespace {
@@ -27,12 +26,6 @@ constexpr std::chrono::seconds kCloseTimeout{1};
 // A queue's thread only reads and parses, which for all but trivial models is
 // far less work than the pool's.
 constexpr int kPoolThreadsPerQueue = 4;
-
-void LogFromGrpc(gpr_log_func_args* entry) {
-  Log(entry->severity == GPR_LOG_SEVERITY_ERROR ? LogLevel::kWarning
-                                                : LogLevel::kInfo,
-      "gRPC reports", {{"text", entry->message}});
-}
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsFiles& tls) {
   if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
@@ -64,7 +57,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   INLAY_ASSIGN_OR_RETURN(state->endpoint, ResolveFreeEndpoint(endpoint));
   const std::string address = state->endpoint.ToString();
 
-  gpr_set_log_function(LogFromGrpc);
+  CaptureGrpcLog();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   // Otherwise two servers share a port, and each gets some of the requests.
