@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay::cli {
 namespace {

@@ -13,7 +13,9 @@
 #include "cli/npy.h"
 #include "cli/shape_pattern.h"
 #include "cli/text.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "server/names.h"
 
 namespace inlay::cli {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "cli/plan_summary.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay::cli {
 namespace {

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "cli/file.h"
 #include "cli/npy_header.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
 

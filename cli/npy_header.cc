@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "server/names.h"
 
 namespace inlay::cli {

@@ -11,7 +11,9 @@
 #include "cli/convert.h"
 #include "cli/npy.h"
 #include "cli/text.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "server/names.h"
 
 namespace inlay::cli {

@@ -4,7 +4,9 @@
 #include <bit>
 #include <utility>
 
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 

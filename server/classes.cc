@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

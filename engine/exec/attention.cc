@@ -4,6 +4,7 @@
 
 #include "engine/exec/scratch.h"
 #include "engine/kernels/gemm.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -12,6 +12,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "engine/tensor/sizes.h"
 #include "inlay/shape.h"
 
 namespace inlay {

@@ -10,6 +10,7 @@
 #include "engine/geometry/cursor.h"
 #include "engine/kernels/target.h"
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

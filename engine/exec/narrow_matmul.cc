@@ -10,6 +10,7 @@
 #include "engine/exec/product_rows.h"
 #include "engine/kernels/narrow_rows.h"
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "engine/tensor/sizes.h"
 #include "inlay/shape.h"
 
 namespace inlay {

@@ -33,9 +33,8 @@ struct Narrowing {
 
   int32_t RowZero(const Frame& frame) const {
     if (row_zero.buffer == kNoBuffer) return 0;
-    const uint8_t byte =
-        frame.data<uint8_t>(row_zero.buffer)[row_zero.view.offset()];
-    return row_type == DataType::kInt8 ? static_cast<int8_t>(byte) : byte;
+    return ByteValue(
+        row_type, frame.data<uint8_t>(row_zero.buffer)[row_zero.view.offset()]);
   }
 
   Arithmetic arithmetic;

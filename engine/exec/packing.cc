@@ -10,6 +10,7 @@
 #include "engine/exec/raster.h"
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/winograd.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay {
 namespace {
 

@@ -5,6 +5,7 @@
 
 #include "engine/exec/scratch.h"
 #include "engine/kernels/depthwise.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

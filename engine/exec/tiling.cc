@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <optional>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay {
 namespace {
 

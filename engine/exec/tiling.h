@@ -9,6 +9,7 @@
 #include "engine/geometry/cursor.h"
 #include "engine/geometry/nest.h"
 #include "engine/kernels/copy.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 

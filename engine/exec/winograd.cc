@@ -6,6 +6,7 @@
 #include "engine/exec/scratch.h"
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/winograd.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/tensor/types.h"
+
 namespace inlay {
 
 std::optional<MapOp> SoleOp(const Step& step) {
@@ -65,8 +67,8 @@ std::optional<float> Dataflow::Scalar(const Operand& operand) const {
 std::optional<int32_t> Dataflow::ScalarByte(const Operand& operand) const {
   const Tensor* constant = Repeated(operand);
   if (constant == nullptr || !IsByte(constant->type())) return std::nullopt;
-  const uint8_t byte = constant->data<uint8_t>()[operand.view.offset()];
-  return constant->type() == DataType::kInt8 ? static_cast<int8_t>(byte) : byte;
+  return ByteValue(constant->type(),
+                   constant->data<uint8_t>()[operand.view.offset()]);
 }
 
 const Operand* Dataflow::Besides(const Step* step, float number) const {

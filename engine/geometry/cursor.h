@@ -7,6 +7,7 @@
 
 #include "absl/types/span.h"
 #include "engine/geometry/view.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 

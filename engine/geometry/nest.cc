@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay {
 
 View Nest::Reordered(size_t index, IntSpan order) const {

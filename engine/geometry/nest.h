@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "engine/geometry/view.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 

@@ -1,6 +1,7 @@
 #include "engine/geometry/region.h"
 
 #include "engine/geometry/nest.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

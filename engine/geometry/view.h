@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/container/inlined_vector.h"
+#include "engine/tensor/sizes.h"
 #include "inlay/shape.h"
 
 namespace inlay {

@@ -11,6 +11,7 @@ namespace inlay {
 
 // The codes are those of ONNX's TensorProto.DataType.
 absl::StatusOr<DataType> TypeFromCode(int64_t code);
+inline constexpr int64_t kFloat32Code = 1;
 
 }  // namespace inlay
 

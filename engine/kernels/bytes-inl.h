@@ -203,9 +203,7 @@ HWY_INLINE Words WeightZeros(const ColumnTerms& terms, int64_t column,
   if (data == nullptr) return SplatWord(0);
   if (!terms.weight_zero.repeats)
     return LoadBytes(terms.weight_type, data + column, count);
-  return SplatWord(terms.weight_type == DataType::kInt8
-                       ? static_cast<int8_t>(*data)
-                       : *data);
+  return SplatWord(ByteValue(terms.weight_type, *data));
 }
 
 // Takes vectors of sums through a Landing. It holds copies, which no store can

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "engine/kernels/scalar.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -17,13 +17,9 @@
 #include <optional>
 
 #include "engine/kernels/epilogue.h"
-#include "inlay/data_type.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
-
-constexpr bool IsByte(DataType type) {
-  return type == DataType::kInt8 || type == DataType::kUint8;
-}
 
 // Adding it rounds a small float to the even integer, whose low bits it leaves.
 inline constexpr float kToInteger = 0x1.8p23F;

@@ -5,6 +5,7 @@
 
 #include "engine/geometry/cursor.h"
 #include "engine/kernels/scalar.h"
+#include "engine/tensor/types.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/reduce.cc"

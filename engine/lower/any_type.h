@@ -5,6 +5,7 @@
 #include "engine/kernels/scalar.h"
 #include "engine/lower/builder.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 

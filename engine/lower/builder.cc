@@ -6,7 +6,9 @@
 #include "engine/geometry/compose.h"
 #include "engine/kernels/scalar.h"
 #include "engine/lower/any_type.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay {
 namespace {
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

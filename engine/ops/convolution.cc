@@ -5,6 +5,8 @@
 
 #include "engine/kernels/byte_depthwise.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

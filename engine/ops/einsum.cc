@@ -10,6 +10,7 @@
 #include "engine/ops/product.h"
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

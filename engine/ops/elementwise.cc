@@ -2,6 +2,7 @@
 
 #include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

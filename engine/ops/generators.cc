@@ -6,6 +6,7 @@
 
 #include "engine/kernels/scalar.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "engine/geometry/cursor.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

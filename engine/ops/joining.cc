@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -4,6 +4,7 @@
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
 #include "engine/ops/windows.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

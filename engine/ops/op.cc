@@ -7,6 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "engine/graph/type_codes.h"
 #include "engine/kernels/scalar.h"
+#include "engine/tensor/sizes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 

@@ -16,6 +16,7 @@
 #include "engine/lower/builder.h"
 #include "engine/lower/movement.h"
 #include "engine/tensor/datum.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

@@ -8,6 +8,8 @@
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
 #include "engine/ops/windows.h"
+#include "engine/tensor/sizes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -7,6 +7,8 @@
 #include "engine/ops/product.h"
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

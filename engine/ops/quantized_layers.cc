@@ -9,6 +9,7 @@
 #include "engine/ops/quantized.h"
 #include "engine/ops/reduction.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/ops/registry.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

@@ -7,6 +7,7 @@
 #include "engine/ops/convolution.h"
 #include "engine/ops/registry.h"
 #include "engine/ops/taps.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

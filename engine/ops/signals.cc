@@ -7,6 +7,7 @@
 #include "engine/kernels/fourier.h"
 #include "engine/lower/any_type.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

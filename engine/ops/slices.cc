@@ -6,6 +6,7 @@
 #include "engine/kernels/copy.h"
 #include "engine/ops/indexing.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

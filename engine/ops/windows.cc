@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay {
 namespace {
 

@@ -11,6 +11,7 @@
 #include "engine/plan/compile.h"
 #include "engine/plan/link.h"
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

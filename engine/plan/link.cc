@@ -7,6 +7,7 @@
 
 #include "engine/geometry/compose.h"
 #include "engine/geometry/nest.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/sizes.h"
 #include "inlay/shape.h"
 
 namespace inlay {

@@ -8,6 +8,7 @@
 #include "engine/plan/compile.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/link.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "engine/graph/expansion.h"
+#include "engine/graph/type_codes.h"
 #include "engine/kernels/landing.h"
 #include "engine/rewrite/rewrite.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {
 
-constexpr int64_t kFloat32Code = 1;
 // An int32 holds this many products of two bytes, less their zero points.
 constexpr int64_t kMostDepth = INT32_MAX / (255 * 255);
 

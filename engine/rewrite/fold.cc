@@ -2,9 +2,11 @@
 #include <utility>
 #include <vector>
 
+#include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
 #include "engine/plan/evaluate.h"
 #include "engine/rewrite/rewrite.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {
@@ -40,7 +42,6 @@ absl::StatusOr<Tensors> Fold(const Graph& graph, const Node& node,
 }  // namespace
 
 void WidenHalfWeights(Graph& graph) {
-  constexpr int64_t kFloat32Code = 1;
   constexpr std::string_view kProducts[] = {"Conv",
                                             "ConvTranspose",
                                             "Gemm",

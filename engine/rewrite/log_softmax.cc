@@ -3,6 +3,7 @@
 
 #include "engine/ops/op.h"
 #include "engine/rewrite/rewrite.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {

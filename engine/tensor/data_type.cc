@@ -1,4 +1,5 @@
 #include "inlay/data_type.h"
+#include "engine/tensor/types.h"
 
 #include <array>
 

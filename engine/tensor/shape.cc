@@ -1,6 +1,7 @@
 #include "inlay/shape.h"
 
 #include "absl/strings/str_join.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "engine/tensor/buffer.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {

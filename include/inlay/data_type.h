@@ -24,7 +24,8 @@ enum class DataType : uint8_t {
   kUint64,
   kBool,  // One byte, 0 or 1.
 };
-inline constexpr int kDataTypeCount = static_cast<int>(DataType::kBool) + 1;
+
+namespace internal {  // It may change in any release.
 
 // Returns `visit(T{})`, where T is the C++ type of `type`.
 template <typename Visitor>
@@ -49,12 +50,15 @@ constexpr decltype(auto) VisitType(DataType type, Visitor&& visit) {
   return visit(bool{});
 }
 
+}  // namespace internal
+
 // The DataType of the C++ type T.
 template <typename T>
 consteval DataType TypeOf() {
   for (int i = 0;; ++i) {
     const auto type = static_cast<DataType>(i);
-    if (VisitType(type, []<typename U>(U) { return std::is_same_v<T, U>; })) {
+    if (internal::VisitType(
+            type, []<typename U>(U) { return std::is_same_v<T, U>; })) {
       return type;
     }
   }
@@ -62,17 +66,8 @@ consteval DataType TypeOf() {
 
 // Bytes per element.
 constexpr int SizeOf(DataType type) {
-  return VisitType(type, [](auto value) -> int { return sizeof(value); });
-}
-
-constexpr bool IsFloat(DataType type) { return type <= DataType::kBFloat16; }
-
-constexpr bool IsHalf(DataType type) {
-  return type == DataType::kFloat16 || type == DataType::kBFloat16;
-}
-
-constexpr bool IsInteger(DataType type) {
-  return !IsFloat(type) && type != DataType::kBool;
+  return internal::VisitType(type,
+                             [](auto value) -> int { return sizeof(value); });
 }
 
 // NumPy's spelling: "float32", "int64", "bool".

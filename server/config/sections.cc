@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
 #include "server/config/sections.h"

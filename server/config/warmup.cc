@@ -3,6 +3,7 @@
 #include <random>
 
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "server/config/sections.h"
 #include "server/names.h"
 

@@ -16,6 +16,7 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/core/tcp_stream.hpp>
 #include <boost/beast/http.hpp>
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "server/http/routes.h"
 

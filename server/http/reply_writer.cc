@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/names.h"
 

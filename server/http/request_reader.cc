@@ -11,7 +11,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/names.h"
 

@@ -5,7 +5,9 @@
 #include <type_traits>
 #include <utility>
 
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/names.h"
 

@@ -1,4 +1,5 @@
 #include "cli/measurement.h"
+#include "engine/tensor/sizes.h"
 
 #include <gtest/gtest.h>
 

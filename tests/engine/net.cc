@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "engine/kernels/scalar.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 

@@ -1,5 +1,6 @@
 // MNN's element-wise operators and reductions. Its truth values are int32.
 #include "engine/formats/mnn/call.h"
+#include "engine/tensor/types.h"
 
 namespace inlay::mnn {
 namespace {

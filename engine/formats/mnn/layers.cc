@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "engine/formats/mnn/call.h"
+#include "engine/tensor/types.h"
 
 namespace inlay::mnn {
 namespace {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "engine/formats/mnn/call.h"
+#include "engine/tensor/sizes.h"
 
 namespace inlay::mnn {
 namespace {

@@ -8,6 +8,8 @@
 #include <fstream>
 #include <vector>
 
+#include "engine/tensor/sizes.h"
+
 namespace inlay::mnn {
 namespace {
 

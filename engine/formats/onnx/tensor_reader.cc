@@ -10,7 +10,9 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {

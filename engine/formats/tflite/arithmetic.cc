@@ -3,6 +3,7 @@
 
 #include "engine/formats/tflite/call.h"
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay::tflite {
 namespace {

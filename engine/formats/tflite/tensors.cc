@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/sizes.h"
+#include "engine/tensor/types.h"
 
 namespace inlay::tflite {
 
