@@ -38,6 +38,7 @@ void Execute(const AttentionCommand& command, const Frame& frame) {
                    command.width,
                    command.scale,
                    command.zeroes_nan,
+                   command.bfloat16,
                    MatrixOf(command.q, frame, head, first),
                    MatrixOf(command.k, frame, head),
                    MatrixOf(command.v, frame, head),

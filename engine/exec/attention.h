@@ -24,6 +24,7 @@ struct AttentionCommand {
   int64_t width;
   float scale;
   bool zeroes_nan;
+  bool bfloat16;
   Operand q;
   Operand k;
   Operand v;

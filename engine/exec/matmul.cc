@@ -91,26 +91,19 @@ class Worker {
   }
 
   void RunRows(int64_t count, RowRange in, RowRange residual, RowRange out) {
+    out_is_cached_ = out.cached;
     for (int64_t block = 0; block < grid_.row_blocks; ++block) {
       const int64_t first = grid_.FirstRow(block, 0);
       rows_ = std::min(count, grid_.FirstRow(block, grid_.slices)) - first;
-      FindStarts(in, first, rows_, in_.data());
-      FindStarts(residual, first, rows_, residual_.data());
-      FindStarts(out, first, rows_, out_.data());
+      ListStarts(in, first, rows_, in_.data());
+      ListStarts(residual, first, rows_, residual_.data());
+      ListStarts(out, first, rows_, out_.data());
       for (int64_t panel = 0; panel < grid_.panels; ++panel)
         Multiply(0, panel * grid_.layout.panel_width);
     }
   }
 
  private:
-  template <typename Pointer>
-  static void FindStarts(RowRange range, int64_t skipped, int64_t count,
-                         Pointer* starts) {
-    if (range.base != nullptr)
-      ListStarts(range.base, 1, *range.starts, range.first + skipped, count,
-                 starts);
-  }
-
   void FindRows(int64_t matrix, int64_t begin, int64_t end) {
     rows_ = end - begin;
     ForEachGroup(products_, matrix, begin, end, [&](const GroupRows& part) {
@@ -139,7 +132,8 @@ class Worker {
                    .out = out_.data(),
                    .column = column,
                    .bias = Start(command_.bias, matrix),
-                   .residual = has_residual ? residual_.data() : nullptr};
+                   .residual = has_residual ? residual_.data() : nullptr,
+                   .out_is_cached = out_is_cached_};
     int64_t depth = 0;
     for (const DepthBlock& block : command_.blocks) {
       if (command_.packed) {
@@ -171,6 +165,7 @@ class Worker {
   const MatMulCommand& command_;  // The first; they differ only in their rows.
   const Grid& grid_;
   bool warm_ = false;  // Whether it has been through the weights once.
+  bool out_is_cached_ = false;
   int64_t rows_ = 0;
   std::array<const float*, kMaxBlockRows> in_;
   std::array<const float*, kMaxBlockRows> residual_;
@@ -216,6 +211,8 @@ void Execute(const MatMulCommand& command, const Frame& frame) {
 void MultiplyRows(const MatMulCommand& command, const Frame& frame,
                   int64_t count, RowRange in, RowRange residual, RowRange out) {
   const Product product{&command, frame};
+  if (command.narrowing)
+    return MultiplyNarrowRows(product, count, in, residual, out);
   const Grid grid(command, count);
   Worker({&product, 1}, grid).RunRows(count, in, residual, out);
 }

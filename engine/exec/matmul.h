@@ -62,6 +62,8 @@ struct RowRange {
   float* base = nullptr;
   const View* starts = nullptr;
   int64_t first = 0;
+  bool rounded = false;  // Whether each holds bfloat16 already.
+  bool cached = false;   // Whether they have been used just before.
 };
 
 // Computes `count` rows of a command that has one matrix, on the calling

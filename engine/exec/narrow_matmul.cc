@@ -103,6 +103,22 @@ class Worker {
     }
   }
 
+  void RunRows(RowRange in, RowRange residual, RowRange out) {
+    terms_ = form_.TermsOf(frame_, command_.bias, 0);
+    block_.key = {};
+    out_is_cached_ = out.cached;
+    for (int64_t number = 0; number < grid_.blocks; ++number) {
+      const int64_t first = grid_.FirstRow(number);
+      block_.rows = grid_.FirstRow(number + 1) - first;
+      ListStarts(in, first, block_.rows, block_.in.data());
+      ListStarts(residual, first, block_.rows, block_.residual.data());
+      ListStarts(out, first, block_.rows, block_.out.data());
+      if (!in.rounded) Convert();
+      for (int64_t panel = 0; panel < grid_.panels; ++panel)
+        Multiply(0, panel * grid_.layout.panel_width);
+    }
+  }
+
  private:
   void Prepare(int64_t number) {
     const int64_t first = grid_.FirstRow(number % grid_.blocks);
@@ -124,7 +140,11 @@ class Worker {
           std::fill_n(&block_.terms[part.place], alike() ? 1 : part.count, own);
         });
     block_.key = {execution_, number};
+    Convert();
+  }
 
+  // Replaces the block's rows with words, unless they are that already.
+  void Convert() {
     const auto& runs = command_.blocks[0].runs;
     if (form_.row_type == DataType::kUint8 && !needs_sums_ &&
         runs.size() == 1 && command_.depth % 4 == 0)
@@ -155,7 +175,7 @@ class Worker {
   void Multiply(int64_t matrix, int64_t column) {
     const int64_t columns =
         std::min<int64_t>(grid_.layout.panel_width, command_.columns - column);
-    const int64_t height = grid_.words + kPanelTrailer;
+    const int64_t height = PanelHeight(form_.arithmetic, command_.depth);
     const int64_t size = height * RoundUp(columns, grid_.layout.lanes);
     const std::byte* weights =
         frame_.data(command_.matrices.buffer) +
@@ -182,8 +202,10 @@ class Worker {
       const int64_t rest =
           height * (RoundUp(command_.columns, grid_.layout.lanes) - column) -
           size;
-      narrow.upcoming = {narrow.panel + size,
-                         static_cast<size_t>(std::min(size, rest))};
+      if (!grid_.cached || !warm_)
+        narrow.upcoming = {narrow.panel + size,
+                           static_cast<size_t>(std::min(size, rest))};
+      warm_ |= rest == 0 && command_.batch == 1;
     } else {
       panel_.resize(size);
       PackPanel(
@@ -193,7 +215,27 @@ class Worker {
           panel_.data());
       narrow.panel = panel_.data();
     }
-    NarrowGemm(narrow);
+    form_.arithmetic == Arithmetic::kBFloat16 ? MultiplyPairs(narrow)
+                                              : NarrowGemm(narrow);
+  }
+
+  // Sums of bfloat16 are floats, so they take float32's tiles and epilogue.
+  void MultiplyPairs(const NarrowBlock& narrow) const {
+    const GemmRun run{0, grid_.words};
+    Gemm({.rows = narrow.rows,
+          .columns = narrow.columns,
+          .a = reinterpret_cast<const float* const*>(narrow.a),
+          .runs = {&run, 1},
+          .panel = reinterpret_cast<const float*>(narrow.panel),
+          .out = reinterpret_cast<float* const*>(narrow.out),
+          .column = narrow.column,
+          .bias = terms_.bias,
+          .residual = reinterpret_cast<const float* const*>(narrow.residual),
+          .epilogue = narrow.epilogue,
+          .upcoming = {reinterpret_cast<const float*>(narrow.upcoming.data()),
+                       narrow.upcoming.size()},
+          .out_is_cached = out_is_cached_,
+          .bfloat16 = true});
   }
 
   absl::Span<const Product> products_;
@@ -204,6 +246,8 @@ class Worker {
   const uint64_t execution_;
   ColumnTerms terms_{};
   bool needs_sums_ = false;
+  bool out_is_cached_ = false;
+  bool warm_ = false;           // Whether it has been through the weights once.
   std::vector<int32_t> panel_;  // For weights that are not constant.
 
   Block& block_ = last_block;
@@ -218,6 +262,12 @@ bool NarrowAlike(const Product& a, const Product& b) {
   return a.command->batch == 1 && x->row_type == y->row_type &&
          x->landing == y->landing &&
          x->TermsOf(a.frame, {}, 0) == y->TermsOf(b.frame, {}, 0);
+}
+
+void MultiplyNarrowRows(const Product& product, int64_t count, RowRange in,
+                        RowRange residual, RowRange out) {
+  const Grid grid(*product.command, count, /*threads=*/1);
+  Worker({&product, 1}, grid, /*execution=*/0).RunRows(in, residual, out);
 }
 
 void ExecuteNarrow(absl::Span<const Product> products, int64_t rows) {

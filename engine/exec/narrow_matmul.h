@@ -15,6 +15,10 @@ bool NarrowAlike(const Product& a, const Product& b);
 // `rows` is their total.
 void ExecuteNarrow(absl::Span<const Product> products, int64_t rows);
 
+// Like MultiplyRows, for a product whose rows are floats.
+void MultiplyNarrowRows(const Product& product, int64_t count, RowRange in,
+                        RowRange residual, RowRange out);
+
 }  // namespace inlay
 
 #endif  // ENGINE_EXEC_NARROW_MATMUL_H_

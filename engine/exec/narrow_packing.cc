@@ -62,7 +62,7 @@ void PackPanel(Arithmetic arithmetic, const PanelSource& source,
                int32_t* panel) {
   const int64_t width = WidthOf(source);
   int32_t* sums = panel + WordsFor(arithmetic, source.depth) * width;
-  std::fill(panel, sums + kPanelTrailer * width, 0);
+  std::fill_n(panel, PanelHeight(arithmetic, source.depth) * width, 0);
   auto* bytes = reinterpret_cast<int8_t*>(panel);
   if (arithmetic == Arithmetic::kInt8)
     return RoundToBytes(source, bytes, sums, sums + width);

@@ -65,8 +65,7 @@ void ForEachPanel(const Packing& packing, const Tensor& dense,
                         depth,
                         width},
             panel);
-      panel += (WordsFor(arithmetic, depth) + kPanelTrailer) *
-               RoundUp(width, layout.lanes);
+      panel += PanelHeight(arithmetic, depth) * RoundUp(width, layout.lanes);
     }
   }
 }
@@ -76,7 +75,7 @@ void ForEachPanel(const Packing& packing, const Tensor& dense,
 int64_t PackedMatrixSize(int64_t depth, int64_t columns,
                          Arithmetic arithmetic) {
   if (arithmetic != Arithmetic::kFloat32)
-    depth = (WordsFor(arithmetic, depth) + kPanelTrailer) *
+    depth = PanelHeight(arithmetic, depth) *
             (arithmetic == Arithmetic::kIntegers ? 4 : 1);
   return depth * RoundUp(columns, GetGemmLayout().lanes);
 }

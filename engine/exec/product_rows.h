@@ -25,6 +25,15 @@ void ListStarts(T* base, int64_t size, const View& view, int64_t first,
   }
 }
 
+// Rows [skipped, skipped + count) of `range`, if it is present.
+template <typename Pointer>
+void ListStarts(RowRange range, int64_t skipped, int64_t count,
+                Pointer* starts) {
+  if (range.base != nullptr)
+    ListStarts(range.base, 1, *range.starts, range.first + skipped, count,
+               starts);
+}
+
 // Some rows of one group, which go from `place` on in a block's lists.
 struct GroupRows {
   template <typename Pointer>

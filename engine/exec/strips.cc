@@ -10,9 +10,11 @@
 namespace inlay {
 namespace {
 
-// A smaller image stays in the second-level cache whole.
-constexpr int64_t kLeastImageFloats = 96 << 10;
-constexpr int64_t kStripFloats = 48 << 10;
+// A smaller image gains nothing: it stays in the nearest caches whole.
+constexpr int64_t kLeastImageFloats = 32 << 10;
+// With the window's results, a strip fills most of a second-level cache of 1
+// MiB.
+constexpr int64_t kStripFloats = 96 << 10;
 
 RowRange RangeOf(const Frame& frame, const Access& access, int64_t first) {
   return {frame.data<float>(access.buffer), &access.view, first};
@@ -33,12 +35,9 @@ class Roller {
         interior_(shape_.left * channels_, {Covered(most_), shape_.width},
                   {pitch_, channels_}),
         pixels_(View().Append(most_ * shape_.out_width, channels_)) {
-    for (int64_t row = 0; row < Covered(most_); ++row) {
-      float* start = padded_ + row * pitch_;
-      std::fill_n(start, shape_.left * channels_, command.fill);
-      std::fill(start + (shape_.left + shape_.width) * channels_,
-                start + pitch_, command.fill);
-    }
+    const int64_t right = (shape_.left + shape_.width) * channels_;
+    Fill(padded_, Covered(most_), shape_.left * channels_);
+    Fill(padded_ + right, Covered(most_), pitch_ - right);
   }
 
   // Rows of output are counted through all the images.
@@ -63,14 +62,19 @@ class Roller {
     return (rows - 1) * shape_.stride + shape_.span;
   }
 
-  // Fills rows [begin, end) of a strip that starts at row `origin` of the
+  void Fill(float* start, int64_t rows, int64_t length) const {
+    if (rows * length > 0)
+      CopyBlock(sizeof(float), rows, length, &command_.fill, {0, 0}, start,
+                {pitch_, 1});
+  }
+
+  // Computes rows [begin, end) of a strip that starts at row `origin` of the
   // image.
   void Expand(int64_t image, int64_t origin, int64_t begin, int64_t end) const {
     const int64_t first = std::clamp(-origin, begin, end);
     const int64_t last = std::clamp(shape_.height - origin, first, end);
-    std::fill(padded_ + begin * pitch_, padded_ + first * pitch_,
-              command_.fill);
-    std::fill(padded_ + last * pitch_, padded_ + end * pitch_, command_.fill);
+    Fill(padded_ + begin * pitch_, first - begin, pitch_);
+    Fill(padded_ + last * pitch_, end - last, pitch_);
     if (first == last) return;
     const RowGroup& group = command_.expand.groups[0];
     const int64_t pixel =
@@ -78,12 +82,20 @@ class Roller {
     MultiplyRows(command_.expand, frame_, (last - first) * shape_.width,
                  RangeOf(frame_, group.in, pixel),
                  RangeOf(frame_, group.residual, pixel),
-                 {padded_, &interior_, first * shape_.width});
+                 {.base = padded_,
+                  .starts = &interior_,
+                  .first = first * shape_.width,
+                  .cached = true});
   }
 
   void Filter(int64_t first_row, int64_t rows) const {
     const WindowCommand& window = command_.window;
     const int64_t width = shape_.out_width;
+    // The window rounds for the product, which saves a pass.
+    const bool rounds =
+        command_.project && command_.project->narrowing &&
+        command_.project->narrowing->arithmetic == Arithmetic::kBFloat16 &&
+        window.epilogue.activation == nullptr;
     for (int64_t row = 0; row < rows; ++row) {
       DepthwiseLine line{width,
                          channels_,
@@ -93,7 +105,8 @@ class Roller {
                          frame_.First(window.weights),
                          frame_.First(window.bias),
                          filtered_ + row * width * channels_,
-                         channels_};
+                         channels_,
+                         rounds};
       if (!command_.project) {
         line.out = frame_.data<float>(window.out.buffer) +
                    window.out.view.At((first_row + row) * width);
@@ -103,7 +116,8 @@ class Roller {
     }
     if (!command_.project) return;
     const RowGroup& group = command_.project->groups[0];
-    MultiplyRows(*command_.project, frame_, rows * width, {filtered_, &pixels_},
+    MultiplyRows(*command_.project, frame_, rows * width,
+                 {.base = filtered_, .starts = &pixels_, .rounded = rounds},
                  RangeOf(frame_, group.residual, first_row * width),
                  RangeOf(frame_, group.out, first_row * width));
   }
@@ -128,8 +142,9 @@ int64_t StripsCommand::RowsFor(const Geometry& geometry, int64_t channels) {
   if (geometry.height * pitch < kLeastImageFloats ||
       (geometry.span + 1) * pitch > kScratchFloats / 2)
     return 0;
-  return std::max<int64_t>(
-      (kStripFloats / pitch - geometry.span) / geometry.stride + 1, 1);
+  return std::clamp<int64_t>(
+      (kStripFloats / pitch - geometry.span) / geometry.stride + 1, 1,
+      geometry.out_height);
 }
 
 void Execute(const StripsHandle& command, const Frame& frame) {
@@ -137,7 +152,7 @@ void Execute(const StripsHandle& command, const Frame& frame) {
   const int64_t rows = command->geometry.images * command->geometry.out_height;
   // Each part computes the rows above its first again, so parts are few.
   const int64_t parts = std::min(
-      rows, std::max<int64_t>(2 * frame.threads(), command->geometry.images));
+      rows, std::max<int64_t>(frame.threads(), command->geometry.images));
   const int64_t multiplies = 2 * expand.rows() * expand.depth * expand.columns;
   frame.Divide(
       parts, multiplies / kMultipliesPerNanosecond,

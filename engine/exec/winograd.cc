@@ -64,7 +64,8 @@ class Block {
                    .a = in.data(),
                    .runs = {&run, 1},
                    .panel = all + kWinogradPoints * command_.channels * column,
-                   .out = out.data()};
+                   .out = out.data(),
+                   .out_is_cached = true};
     for (int64_t point = 0; point < kWinogradPoints;
          ++point, gemm.panel += size) {
       for (int64_t i = 0; i < count_; ++i) {

@@ -1,12 +1,13 @@
 #include "engine/kernels/attention.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/attention.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers come after foreach_target.h.
-#include "engine/kernels/vector-inl.h"
+#include "engine/kernels/bfloat16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
@@ -32,7 +33,7 @@ constexpr float kUnmasked = -1e20F;
   _Pragma("GCC unroll 8") for (int r = 0; (r) < kRows; ++(r)) \
       _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
 
-template <int kVectors>
+template <typename Math, int kVectors>
 class Head {
  public:
   Head(const AttentionBlock& block, float* scratch)
@@ -40,10 +41,13 @@ class Head {
         queries_(scratch),
         results_(queries_ + block.depth * kPitch),
         scores_(results_ + (block.width + kSlack) * kPitch),
-        spare_(scores_ + (kBlockKeys + kSlack) * kPitch) {}
+        spare_(scores_ + (kBlockKeys + kSlack) * kPitch),
+        rounded_(spare_ + kBlockKeys * kPitch) {}
 
   void Run() {
     Transpose(block_.q, 0, block_.depth, queries_);
+    if constexpr (kRounds)
+      PairRows(queries_, kPitch, block_.depth, kPitch, queries_, kPitch);
     std::fill_n(largest_, kPitch, -Epilogue::kInfinity);
     std::fill_n(totals_, kPitch, 0);
     const int64_t blocks = (block_.keys + kBlockKeys - 1) / kBlockKeys;
@@ -53,15 +57,13 @@ class Head {
       if (IsMasked(first, count)) continue;
       Score(first, count);
       Weigh(count);
-      const auto [values, strides] = block_.v;
-      Multiply({values + first * strides.row, {strides.column, strides.row}},
-               block_.width, count, scores_, results_,
-               i > 0 ? kRescale : kStore);
+      Mix(first, count, i > 0 ? kRescale : kStore);
     }
     Finish();
   }
 
  private:
+  static constexpr bool kRounds = !std::is_same_v<Math, Float32Math>;
   static constexpr int64_t kPitch = int64_t{kVectors} * kLanes;
   static constexpr int kTallRows = kVectors == kMaxVectors ? 6 : 8;
 
@@ -112,8 +114,8 @@ class Head {
     for (int64_t k = 0, at = 0; k < depth;
          ++k, at += strides.column, b += kPitch) {
       INLAY_FOR_TILE(r, v)
-      sums[r][v] =
-          hn::MulAdd(Splat(starts[r][at]), LoadAll(b + v * kLanes), sums[r][v]);
+      sums[r][v] = Math::MulAdd(Splat(starts[r][at]), LoadAll(b + v * kLanes),
+                                sums[r][v]);
     }
     const Vector scale = Splat(block_.scale);
     const auto old = [&](int r, int v) HWY_ATTR {
@@ -152,10 +154,64 @@ class Head {
       for (int64_t i = 0; i < count * kPitch; i += kLanes)
         StoreAll(LoadAll(scores_ + i) + LoadAll(spare_ + i), scores_ + i);
     }
-    const auto [keys, strides] = block_.k;
-    Multiply({keys + first * strides.column, {strides.column, strides.row}},
-             count, block_.depth, queries_, scores_,
+    const auto [data, strides] = block_.k;
+    StridedMatrix<const float> keys{data + first * strides.column,
+                                    {strides.column, strides.row}};
+    int64_t depth = block_.depth;
+    if constexpr (kRounds) {
+      keys = Rows(keys, count, depth);
+      for (int64_t key = 0; key < count; ++key)
+        RoundRun<Math>(
+            keys.data + key * keys.strides.row, depth,
+            reinterpret_cast<std::byte*>(rounded_ + key * PitchFor(depth)));
+      keys = {rounded_, {PitchFor(depth), 1}};
+      depth = (depth + 1) / 2;
+    }
+    Multiply(keys, count, depth, queries_, scores_,
              one.data != nullptr ? kScaledAndAdded : kScaled);
+  }
+
+  // Adds the values of some keys to the results, by their weights.
+  void Mix(int64_t first, int64_t count, Meeting meeting) const {
+    StridedMatrix<const float> values = block_.v;
+    values.data += first * values.strides.row;
+    const int64_t width = block_.width;
+    if constexpr (kRounds) {
+      values = Rows(values, count, width);
+      PairRows(values.data, values.strides.row, count, width, rounded_,
+               PitchFor(width));
+      PairRows(scores_, kPitch, count, kPitch, scores_, kPitch);
+      values = {rounded_, {PitchFor(width), 1}};
+      count = (count + 1) / 2;
+    }
+    Multiply({values.data, {values.strides.column, values.strides.row}}, width,
+             count, scores_, results_, meeting);
+  }
+
+  static int64_t PitchFor(int64_t length) {
+    return (length + kLanes - 1) / kLanes * kLanes;
+  }
+
+  // The same matrix with contiguous rows. A copy is where it will be rounded,
+  // in place.
+  StridedMatrix<const float> Rows(StridedMatrix<const float> from, int64_t rows,
+                                  int64_t length) const {
+    if (from.strides.column == 1) return from;
+    CopyBlock(sizeof(float), rows, length, from.data, from.strides, rounded_,
+              {PitchFor(length), 1});
+    return {rounded_, {PitchFor(length), 1}};
+  }
+
+  // Rounds each two rows into one. An odd last row is paired with zeros.
+  static void PairRows(const float* from, int64_t step, int64_t rows,
+                       int64_t length, float* to, int64_t pitch) {
+    for (; rows > 0; rows -= 2, from += 2 * step, to += pitch) {
+      for (int64_t i = 0; i < length; i += kLanes)
+        StoreAll(Math::Pair(LoadUpTo(from + i, length - i),
+                            rows > 1 ? LoadUpTo(from + step + i, length - i)
+                                     : Splat(0)),
+                 to + i);
+    }
   }
 
   // Turns scores into weights, relative to the largest score so far.
@@ -213,6 +269,7 @@ class Head {
   float* const results_;
   float* const scores_;
   float* const spare_;
+  float* const rounded_;  // A block of keys, or of values.
   // For each query.
   float largest_[kPitch];
   float totals_[kPitch];
@@ -222,20 +279,23 @@ class Head {
 #undef INLAY_FOR_TILE
 
 static_assert((2 * (kMaxHeadSize + kBlockKeys + kSlack)) * kMaxVectors *
-                  kLanes <=
+                      kLanes +
+                  kBlockKeys * kMaxHeadSize <=
               kAttentionScratchFloats);
 
-template <int kVectors = kMaxVectors>
+template <typename Math, int kVectors = kMaxVectors>
 void AttendWith(const AttentionBlock& block, float* scratch) {
   if constexpr (kVectors > 1) {
     if (block.queries <= (kVectors - 1) * kLanes)
-      return AttendWith<kVectors - 1>(block, scratch);
+      return AttendWith<Math, kVectors - 1>(block, scratch);
   }
-  Head<kVectors>(block, scratch).Run();
+  Head<Math, kVectors>(block, scratch).Run();
 }
 
 void AttendBlock(const AttentionBlock& block, float* scratch) {
-  AttendWith(block, scratch);
+  if (!block.bfloat16) return AttendWith<Float32Math>(block, scratch);
+  WithBFloat16Math([&]<typename Math>(Math)
+                       HWY_ATTR { AttendWith<Math>(block, scratch); });
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct AttentionBlock {
   int64_t width;
   float scale;
   bool zeroes_nan;  // Whether a softmax that is NaN counts as zeros.
+  bool bfloat16;    // Whether the operands of both products are rounded to it.
 
   StridedMatrix<const float> q;  // [queries, depth]
   StridedMatrix<const float> k;  // [depth, keys]
@@ -38,7 +39,7 @@ struct AttentionBlock {
   StridedMatrix<float> out;  // [queries, width]
 };
 
-inline constexpr int64_t kAttentionScratchFloats = 64'000;
+inline constexpr int64_t kAttentionScratchFloats = 80'000;
 
 // `scratch` is aligned, and has room for that many.
 void AttendQueries(const AttentionBlock& block, float* scratch);

@@ -1,5 +1,5 @@
 // Vectors of small integers, and the stages of kernels/landing.h, compiled once
-// per SIMD target. The instructions that Highway lacks are all here.
+// per SIMD target. The instructions on bytes that Highway lacks are all here.
 #if defined(ENGINE_KERNELS_BYTES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ENGINE_KERNELS_BYTES_INL_H_
 #undef ENGINE_KERNELS_BYTES_INL_H_
@@ -117,22 +117,6 @@ HWY_INLINE Words AddQuadProducts(Words sum, Words a, Words b) {
       sum, high(hn::BitCast(hn::Repartition<uint16_t, Floats>(), a)),
       high(hn::BitCast(halves, b)));
 #endif
-}
-
-// Each lane holds two bfloat16, and `sum` the bits of a float. The instruction
-// is defined as these two fused steps, in this order.
-template <bool kNative>
-HWY_INLINE Words AddBFloat16Products(Words sum, Words a, Words b) {
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (kNative) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-#endif
-  const auto high = [](Words x) { return FromBits(x & SplatWord(-0x10000)); };
-  const auto low = [](Words x) { return FromBits(hn::ShiftLeft<16>(x)); };
-  return BitsOf(
-      hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), FromBits(sum))));
 }
 
 // Clamped and rounded, with kToInteger added. NaN becomes `low`.

@@ -1,12 +1,13 @@
 #include "engine/kernels/depthwise.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/depthwise.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers come after foreach_target.h.
-#include "engine/kernels/vector-inl.h"
+#include "engine/kernels/bfloat16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
@@ -22,7 +23,7 @@ constexpr int kMaxPixels = 7;
 enum Form : int8_t { kLargest = -1, kAnyTaps = 0 };
 
 // One vector of channels, of which `width` exist, for kPixels pixels.
-template <int kForm, int kPixels>
+template <typename Math, int kForm, int kPixels>
 HWY_INLINE void Tile(const DepthwiseLine& line, const Epilogue& epilogue,
                      int64_t pixel, int64_t channel, int64_t width) {
   constexpr int kRow = std::max(kForm, 1);
@@ -59,31 +60,46 @@ HWY_INLINE void Tile(const DepthwiseLine& line, const Epilogue& epilogue,
                           ? LoadUpTo(line.bias + channel, width)
                           : Splat(-0.0F);
   const int64_t out_step = line.out_step;
-  float* out = line.out + pixel * out_step + channel;
+  float* out = line.out + pixel * out_step;
+  if (epilogue.scale != 1 || epilogue.divisor != 1) {
 #pragma GCC unroll 8
-  for (int p = 0; p < kPixels; ++p, out += out_step)
-    StoreUpTo(Finished(sums[p], bias, epilogue), out, width);
+    for (int p = 0; p < kPixels; ++p)
+      sums[p] = sums[p] * Splat(epilogue.scale) / Splat(epilogue.divisor);
+  }
+#pragma GCC unroll 8
+  for (int p = 0; p < kPixels; ++p, out += out_step) {
+    const Vector result =
+        Clamped(sums[p] + bias, Splat(epilogue.low), Splat(epilogue.high));
+    if constexpr (std::is_same_v<Math, Float32Math>) {
+      StoreUpTo(result, out + channel, width);
+    } else {
+      StoreRounded<Math>(
+          KeepFirst(result, width, Splat(0)),
+          reinterpret_cast<std::byte*>(out) + channel * sizeof(BFloat16));
+    }
+  }
 }
 
 // Its arguments are copies, which no store can change.
-template <int kForm, int kPixels>
+template <typename Math, int kForm, int kPixels>
 void Pixels(const DepthwiseLine line, const Epilogue epilogue, int64_t pixel) {
   int64_t c = 0;
   for (; c + kLanes <= line.channels; c += kLanes)
-    Tile<kForm, kPixels>(line, epilogue, pixel, c, kLanes);
+    Tile<Math, kForm, kPixels>(line, epilogue, pixel, c, kLanes);
   if (c < line.channels)
-    Tile<kForm, kPixels>(line, epilogue, pixel, c, line.channels - c);
+    Tile<Math, kForm, kPixels>(line, epilogue, pixel, c, line.channels - c);
 }
 
 // The last tile moves back to end at the edge, and computes some pixels again.
-template <int kForm, int kPixels = kMaxPixels>
+template <typename Math, int kForm, int kPixels = kMaxPixels>
 void Tiles(const DepthwiseLine& line, const Epilogue& epilogue) {
   if constexpr (kPixels > 1) {
-    if (line.pixels < kPixels) return Tiles<kForm, kPixels / 2>(line, epilogue);
+    if (line.pixels < kPixels)
+      return Tiles<Math, kForm, kPixels / 2>(line, epilogue);
   }
   for (int64_t next = 0; next < line.pixels; next += kPixels) {
     const int64_t pixel = std::min(next, line.pixels - kPixels);
-    Pixels<kForm, kPixels>(line, epilogue, pixel);
+    Pixels<Math, kForm, kPixels>(line, epilogue, pixel);
     if (epilogue.activation == nullptr) continue;
     const int64_t together = line.out_step == line.channels ? kPixels : 1;
     for (int64_t p = 0; p < kPixels; p += together) {
@@ -101,11 +117,18 @@ bool SharesLoads(const DepthwiseLine& line, size_t row) {
   return line.taps.size() % row == 0;
 }
 
+template <typename Math>
+void LineWith(const DepthwiseLine& line, const Epilogue& epilogue) {
+  if (line.weights == nullptr) return Tiles<Math, kLargest>(line, epilogue);
+  if (SharesLoads(line, 3)) return Tiles<Math, 3>(line, epilogue);
+  if (SharesLoads(line, 5)) return Tiles<Math, 5>(line, epilogue);
+  Tiles<Math, kAnyTaps>(line, epilogue);
+}
+
 void Line(const DepthwiseLine& line, const Epilogue& epilogue) {
-  if (line.weights == nullptr) return Tiles<kLargest>(line, epilogue);
-  if (SharesLoads(line, 3)) return Tiles<3>(line, epilogue);
-  if (SharesLoads(line, 5)) return Tiles<5>(line, epilogue);
-  Tiles<kAnyTaps>(line, epilogue);
+  if (!line.to_bfloat16) return LineWith<Float32Math>(line, epilogue);
+  WithBFloat16Math([&]<typename Math>(Math)
+                       HWY_ATTR { LineWith<Math>(line, epilogue); });
 }
 
 }  // namespace

@@ -26,6 +26,10 @@ struct DepthwiseLine {
   const float* bias;  // One per channel, or null.
   float* out;
   int64_t out_step;
+  // Whether each pixel's results are rounded, into the first half of its floats
+  // and with zeros after them up to a whole vector. The epilogue then has no
+  // activation.
+  bool to_bfloat16;
 };
 void Depthwise(const DepthwiseLine& line, const Epilogue& epilogue);
 

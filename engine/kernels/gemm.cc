@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/kernels/gemm.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers come after foreach_target.h.
-#include "engine/kernels/vector-inl.h"
+#include "engine/kernels/bfloat16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
@@ -23,7 +24,9 @@ constexpr int kTileVectors =
 // Narrower panels leave registers for more rows, which spread the loop's
 // upkeep. Past eight, the rows' addresses no longer fit theirs.
 constexpr int kTallRows = 8;
+template <typename Math>
 constexpr int RowsFor(int64_t vectors) {
+  if (std::is_same_v<Math, SlowBFloat16Math>) return 1;  // It saves code.
   return vectors < kTileVectors ? kTallRows : kTileRows;
 }
 
@@ -43,7 +46,7 @@ struct Prefetcher {
   _Pragma("GCC unroll 8") for (int r = 0; (r) < kRows; ++(r)) \
       _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
 
-template <int kRows, int kVectors, bool kFetches>
+template <typename Math, int kRows, int kVectors, bool kFetches>
 void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
   const int64_t column = block.column;
   // How many columns vector v holds; only the last can be short.
@@ -60,7 +63,7 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
   }
 
   // The rows are far apart, so the hardware would not fetch them in time.
-  if (!block.resume) {
+  if (!block.resume && !block.out_is_cached) {
     INLAY_FOR_TILE(r, v) {
       __builtin_prefetch(block.out[row + r] + column + v * kLanes, /*rw=*/1);
     }
@@ -91,7 +94,7 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
       }
       if (kFetches) prefetch += prefetch_step;
       INLAY_FOR_TILE(r, v) {
-        sums[r][v] = hn::MulAdd(Splat(a[r][k]), b[v], sums[r][v]);
+        sums[r][v] = Math::MulAdd(Splat(a[r][k]), b[v], sums[r][v]);
       }
     }
   }
@@ -105,9 +108,11 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
       INLAY_FOR_TILE(r, v) sums[r][v] /= Splat(epilogue->divisor);
     }
     if (block.bias != nullptr) {
-      INLAY_FOR_TILE(r, v) {
-        sums[r][v] += LoadUpTo(block.bias + column + v * kLanes, width(v));
-      }
+      Vector bias[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        bias[v] = LoadUpTo(block.bias + column + v * kLanes, width(v));
+      INLAY_FOR_TILE(r, v) sums[r][v] += bias[v];
     }
     if (block.residual != nullptr) {
       INLAY_FOR_TILE(r, v) {
@@ -122,8 +127,13 @@ void Tile(const GemmBlock& block, int64_t row, Prefetcher& prefetcher) {
       }
     }
   }
-  INLAY_FOR_TILE(r, v) {
-    StoreUpTo(sums[r][v], block.out[row + r] + column + v * kLanes, width(v));
+  float* out[kRows];  // Copies, which no store can change.
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) out[r] = block.out[row + r] + column;
+  if (width(kVectors - 1) == kLanes) {
+    INLAY_FOR_TILE(r, v) StoreAll(sums[r][v], out[r] + v * kLanes);
+  } else {
+    INLAY_FOR_TILE(r, v) StoreUpTo(sums[r][v], out[r] + v * kLanes, width(v));
   }
 }
 
@@ -133,26 +143,27 @@ using TileFunction = void (*)(const GemmBlock&, int64_t, Prefetcher&);
 
 constexpr int kShapes = kTallRows * kTileVectors;
 
-template <int kIndex>
+template <typename Math, int kIndex>
 constexpr TileFunction TileAt() {
   constexpr int kVectors = kIndex % kShapes / kTallRows + 1;
-  return Tile<std::min(kIndex % kTallRows + 1, RowsFor(kVectors)), kVectors,
-              kIndex >= kShapes>;
-}
-
-template <int... kIndex>
-constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
-    std::integer_sequence<int, kIndex...> /*indices*/) {
-  return {TileAt<kIndex>()...};
+  return Tile<Math, std::min(kIndex % kTallRows + 1, RowsFor<Math>(kVectors)),
+              kVectors, kIndex >= kShapes>;
 }
 
 // By whether it fetches ahead, then by vectors, then by rows.
-constexpr auto kTiles =
-    MakeTiles(std::make_integer_sequence<int, 2 * kShapes>());
+template <typename Math, int... kIndex>
+constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
+    std::integer_sequence<int, kIndex...> /*indices*/) {
+  return {TileAt<Math, kIndex>()...};
+}
 
-void MultiplyBlock(const GemmBlock& block) {
+template <typename Math>
+void MultiplyWith(const GemmBlock& block) {
+  static constexpr auto kTiles =
+      MakeTiles<Math>(std::make_integer_sequence<int, 2 * kShapes>());
   const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
-  const int64_t tiles = (block.rows + RowsFor(vectors) - 1) / RowsFor(vectors);
+  const int64_t tiles =
+      (block.rows + RowsFor<Math>(vectors) - 1) / RowsFor<Math>(vectors);
 
   int64_t depth = 0;
   for (const GemmRun& run : block.runs) depth += run.length;
@@ -180,6 +191,12 @@ void MultiplyBlock(const GemmBlock& block) {
     }
     row += rows;
   }
+}
+
+void MultiplyBlock(const GemmBlock& block) {
+  if (!block.bfloat16) return MultiplyWith<Float32Math>(block);
+  WithBFloat16Math([&]<typename Math>(Math)
+                       HWY_ATTR { MultiplyWith<Math>(block); });
 }
 
 GemmLayout Layout() { return {kLanes, kTileVectors * kLanes, kTileRows}; }

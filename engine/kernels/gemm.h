@@ -1,4 +1,4 @@
-// The float32 matrix product, over rows that may lie anywhere.
+// The matrix product of float32 or bfloat16, over rows that may lie anywhere.
 #ifndef ENGINE_KERNELS_GEMM_H_
 #define ENGINE_KERNELS_GEMM_H_
 
@@ -53,6 +53,12 @@ struct GemmBlock {
   // Memory that the next block will need. It is fetched while this one
   // computes.
   absl::Span<const float> upcoming;
+
+  bool out_is_cached;  // If not, it is fetched ahead too.
+
+  // Whether each float of `a` and `panel` is two bfloat16, of consecutive
+  // depths.
+  bool bfloat16;
 };
 void Gemm(const GemmBlock& block);
 

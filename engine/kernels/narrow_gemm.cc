@@ -23,15 +23,8 @@ constexpr int64_t kLineBytes = 64;
 
 // Without its own instruction, a product needs registers for its operands'
 // halves, and so has fewer rows.
-template <bool kFloat, bool kNative>
-struct Dot {
-  static constexpr int kRows = kNative ? 6 : 4;
-
-  static HWY_INLINE Words Add(Words sum, Words a, Words b) {
-    return kFloat ? AddBFloat16Products<kNative>(sum, a, b)
-                  : AddQuadProducts<kNative>(sum, a, b);
-  }
-};
+template <bool kVnni>
+constexpr int kTileRows = kVnni ? 6 : 4;
 
 struct Pass {
   const int32_t* panel;
@@ -46,7 +39,7 @@ struct Pass {
       _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
 
 // Leaves its sums in rows of a panel's width.
-template <typename Dot, int kRows, int kVectors>
+template <bool kVnni, int kRows, int kVectors>
 void Tile(Pass& pass, const std::byte* const* rows, int32_t* results) {
   Words sums[kRows][kVectors];
   INLAY_FOR_TILE(r, v)
@@ -70,7 +63,7 @@ void Tile(Pass& pass, const std::byte* const* rows, int32_t* results) {
     INLAY_FOR_TILE(r, v) {
       int32_t word = 0;
       std::memcpy(&word, a[r] + at, sizeof(word));
-      sums[r][v] = Dot::Add(sums[r][v], SplatWord(word), b[v]);
+      sums[r][v] = AddQuadProducts<kVnni>(sums[r][v], SplatWord(word), b[v]);
     }
   }
   pass.prefetch = prefetch;
@@ -83,10 +76,11 @@ void Tile(Pass& pass, const std::byte* const* rows, int32_t* results) {
 using TileFunction = void (*)(Pass&, const std::byte* const*, int32_t*);
 
 // By vectors, and then by rows.
-template <typename Dot, int... kIndex>
+template <bool kVnni, int... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
     std::integer_sequence<int, kIndex...> /*indices*/) {
-  return {Tile<Dot, kIndex % Dot::kRows + 1, kIndex / Dot::kRows + 1>...};
+  return {Tile<kVnni, kIndex % kTileRows<kVnni> + 1,
+               kIndex / kTileRows<kVnni> + 1>...};
 }
 
 // With row zero z and column zero w, over a depth of K:
@@ -99,7 +93,7 @@ struct Panel {
   alignas(kLineBytes) int32_t starts[kPanelWidth];
 };
 
-enum class Sums : uint8_t { kAlike, kByRow, kByRowAndZero, kFloats };
+enum class Sums : uint8_t { kAlike, kByRow, kByRowAndZero };
 
 template <Sums kSums, bool kPlain, int kVectors>
 void LandTile(const NarrowBlock& block, const Lander& shared,
@@ -121,9 +115,7 @@ void LandTile(const NarrowBlock& block, const Lander& shared,
         sums -= panel.centred_sums[v] * SplatWord(block.row_terms[row].zero);
         scale *= Splat(block.row_terms[row].scale);
       }
-      scaled[v] = kSums == Sums::kFloats
-                      ? FromBits(sums) * scale + bias
-                      : lander.Scaled<kPlain>(sums, scale, bias);
+      scaled[v] = lander.Scaled<kPlain>(sums, scale, bias);
     }
     std::byte* out = block.out[row];
     lander.Store<kPlain>(
@@ -149,10 +141,9 @@ bool Prepare(const NarrowBlock& block, const Lander& lander, int64_t vectors,
     const int64_t count = block.columns - v * kLanes;
     Lander::Columns& columns = panel.columns[v];
     columns = lander.ColumnsAt(*block.terms, column, count);
-    if (block.arithmetic != Arithmetic::kIntegers)
-      columns.scale = Splat(block.epilogue->scale / block.epilogue->divisor);
     if (block.arithmetic == Arithmetic::kInt8)
-      columns.scale *=
+      columns.scale =
+          Splat(block.epilogue->scale / block.epilogue->divisor) *
           FromBits(hn::LoadU(kIntegers, trailer + (vectors + v) * kLanes));
     panel.zeros[v] = WeightZeros(*block.terms, column, count) - offset;
     has_zeros |= !hn::AllTrue(kIntegers, panel.zeros[v] == SplatWord(0));
@@ -174,8 +165,6 @@ auto ChooseLanding(const NarrowBlock& block, bool plain, bool has_zeros) {
       return ChooseLanding<kVectors - 1>(block, plain, has_zeros);
   }
   using enum Sums;
-  if (block.arithmetic == Arithmetic::kBFloat16)
-    return LandTile<kFloats, false, kVectors>;
   if (block.alike)
     return plain ? LandTile<kAlike, true, kVectors>
                  : LandTile<kAlike, false, kVectors>;
@@ -183,10 +172,10 @@ auto ChooseLanding(const NarrowBlock& block, bool plain, bool has_zeros) {
                    : LandTile<kByRow, false, kVectors>;
 }
 
-template <typename Dot>
+template <bool kVnni>
 void Multiply(const NarrowBlock& block) {
-  static constexpr auto kTiles = MakeTiles<Dot>(
-      std::make_integer_sequence<int, Dot::kRows * kTileVectors>());
+  static constexpr auto kTiles = MakeTiles<kVnni>(
+      std::make_integer_sequence<int, kTileRows<kVnni> * kTileVectors>());
   const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
   const Lander lander(*block.landing, *block.epilogue,
                       block.residual != nullptr);
@@ -194,7 +183,7 @@ void Multiply(const NarrowBlock& block) {
   const auto land = ChooseLanding(block, lander.plain(),
                                   Prepare(block, lander, vectors, panel));
 
-  const int64_t tiles = (block.rows + Dot::kRows - 1) / Dot::kRows;
+  const int64_t tiles = (block.rows + kTileRows<kVnni> - 1) / kTileRows<kVnni>;
   Pass pass{block.panel, WordsFor(block.arithmetic, block.depth), panel.starts,
             reinterpret_cast<const char*>(block.panel), 0};
   if (!block.upcoming.empty()) {
@@ -203,26 +192,24 @@ void Multiply(const NarrowBlock& block) {
         2 * kLineBytes,
         4 * std::ssize(block.upcoming) / (tiles * pass.words) + 1);
   }
-  alignas(kLineBytes) int32_t results[Dot::kRows * kPanelWidth];
+  alignas(kLineBytes) int32_t results[kTileRows<kVnni> * kPanelWidth];
   // Tiles differ by at most one row, so that none is left thin and slow.
   const int64_t least = block.rows / tiles;
   const int64_t taller = block.rows % tiles;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = least + (tile < taller ? 1 : 0);
-    kTiles[(vectors - 1) * Dot::kRows + rows - 1](pass, block.a + row, results);
+    kTiles[(vectors - 1) * kTileRows<kVnni> + rows - 1](pass, block.a + row,
+                                                        results);
     land(block, lander, panel, results, row, rows);
     row += rows;
   }
 }
 
 void MultiplyNarrow(const NarrowBlock& block) {
-  const bool floats = block.arithmetic == Arithmetic::kBFloat16;
 #if HWY_TARGET == HWY_AVX3
-  if (floats && HasBFloat16()) return Multiply<Dot<true, true>>(block);
-  if (!floats && HasVnni()) return Multiply<Dot<false, true>>(block);
+  if (HasVnni()) return Multiply<true>(block);
 #endif
-  floats ? Multiply<Dot<true, false>>(block)
-         : Multiply<Dot<false, false>>(block);
+  Multiply<false>(block);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Matrix products on bytes and on bfloat16. A 32-bit word holds four or two
-// consecutive depths, and panels of words have the shape of GemmLayout.
+// Matrix products on bytes. A 32-bit word holds four consecutive depths, or two
+// of bfloat16, and panels of words have the shape of GemmLayout.
 #ifndef ENGINE_KERNELS_NARROW_GEMM_H_
 #define ENGINE_KERNELS_NARROW_GEMM_H_
 
@@ -24,9 +24,12 @@ constexpr int64_t WordsFor(Arithmetic arithmetic, int64_t depth) {
                                              : (depth + 3) / 4;
 }
 
-// A panel's words are followed by two more rows: each column's sum, and for
-// kInt8 its scale. A uint8 weight is stored less 128.
-inline constexpr int64_t kPanelTrailer = 2;
+// The words of a panel of bytes are followed by two more rows: each column's
+// sum, and for kInt8 its scale. A uint8 weight is stored less 128.
+constexpr int64_t PanelHeight(Arithmetic arithmetic, int64_t depth) {
+  return WordsFor(arithmetic, depth) +
+         (arithmetic == Arithmetic::kBFloat16 ? 0 : 2);
+}
 
 // Of one row of uint8.
 struct RowTerms {
@@ -39,7 +42,7 @@ struct RowTerms {
 
 // Some rows, times the whole of one panel.
 struct NarrowBlock {
-  Arithmetic arithmetic;
+  Arithmetic arithmetic;  // kInt8 or kIntegers.
   int64_t rows;
   int64_t depth;
   int64_t columns;  // At most the panel's width.

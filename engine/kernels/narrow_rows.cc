@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "engine/kernels/narrow_rows.cc"
 #include "hwy/foreach_target.h"
 // The per-target headers come after foreach_target.h.
+#include "engine/kernels/bfloat16-inl.h"
 #include "engine/kernels/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -27,25 +28,22 @@ HWY_INLINE void ForEachVector(const std::byte* row,
   }
 }
 
-// To the nearest, with ties to even. Each of these three returns the row's end.
-std::byte* RoundRow(const std::byte* row, absl::Span<const GemmRun> runs,
-                    std::byte* to) {
-  const hn::Rebind<uint16_t, Floats> halves;
-  ForEachVector(row, runs, [&](Vector x, int64_t count) HWY_ATTR {
-    const Words odd = hn::ShiftRight<16>(BitsOf(x)) & SplatWord(1);
-    const Words bits =
-        BitsOf(hn::IfThenElse(hn::IsNaN(x), Splat(NAN),
-                              FromBits(BitsOf(x) + odd + SplatWord(0x7FFF))));
-    hn::StoreU(
-        hn::TruncateTo(halves, hn::ShiftRight<16>(hn::BitCast(
-                                   hn::RebindToUnsigned<Floats>(), bits))),
-        halves, reinterpret_cast<uint16_t*>(to));
-    to += 2 * count;
-  });
-  return to;
+// Its argument is a copy, which no store can change.
+template <typename Math>
+void RoundRows(const NarrowRows rows) {
+  for (int64_t r = 0; r < rows.count; ++r) {
+    const auto* from = reinterpret_cast<const float*>(rows.from[r]);
+    std::byte* to = rows.to + r * rows.pitch;
+    for (const auto [offset, length] : rows.runs) {
+      RoundRun<Math>(from + offset, length, to);
+      to += length * sizeof(BFloat16);
+    }
+    if (rows.runs.size() > 1) std::memset(to, 0, sizeof(BFloat16));
+  }
 }
 
-// Over its own range, which always includes 0.
+// Over its own range, which always includes 0. This and the next return the
+// row's end.
 std::byte* QuantizeRow(const std::byte* row, absl::Span<const GemmRun> runs,
                        std::byte* to, RowTerms& terms) {
   Vector least = Splat(0);
@@ -110,13 +108,14 @@ int32_t SumBytes(const std::byte* row, int64_t count) {
 }
 
 void PrepareAll(const NarrowRows& given) {
+  if (given.arithmetic == Arithmetic::kBFloat16)
+    return WithBFloat16Math([&]<typename Math>(Math)
+                                HWY_ATTR { RoundRows<Math>(given); });
   const NarrowRows rows = given;  // A copy, which no store can change.
   for (int64_t r = 0; r < rows.count; ++r) {
     std::byte* to = rows.to + r * rows.pitch;
     std::byte* end = nullptr;
-    if (rows.arithmetic == Arithmetic::kBFloat16) {
-      end = RoundRow(rows.from[r], rows.runs, to);
-    } else if (rows.arithmetic == Arithmetic::kInt8) {
+    if (rows.arithmetic == Arithmetic::kInt8) {
       end = QuantizeRow(rows.from[r], rows.runs, to, rows.terms[r]);
     } else {
       end = CopyRow(rows.from[r], rows.runs,

@@ -1,4 +1,4 @@
-// Turns a product's rows into the words that kernels/narrow_gemm.h reads.
+// Turns a product's rows into the words that kernels/narrow_gemm.h describes.
 #ifndef ENGINE_KERNELS_NARROW_ROWS_H_
 #define ENGINE_KERNELS_NARROW_ROWS_H_
 

@@ -99,13 +99,14 @@ CommandReport Report(const AttentionCommand& attention) {
   const auto addends = std::ranges::count_if(
       attention.addends,
       [](const auto& addend) { return addend.buffer != kNoBuffer; });
-  return {.kind = "Attention",
-          .detail = absl::StrCat(
-              attention.heads(), " heads of ", attention.depth, ", ",
-              attention.queries, " x ", attention.keys,
-              addends > 0 ? " +mask" : "", addends > 1 ? " +mask" : ""),
-          .flops = 2 * attention.heads() * attention.queries * attention.keys *
-                   (attention.depth + attention.width)};
+  return {
+      .kind = "Attention",
+      .detail = absl::StrCat(
+          attention.heads(), " heads of ", attention.depth, ", ",
+          attention.queries, " x ", attention.keys, addends > 0 ? " +mask" : "",
+          addends > 1 ? " +mask" : "", attention.bfloat16 ? ", in bf16" : ""),
+      .flops = 2 * attention.heads() * attention.queries * attention.keys *
+               (attention.depth + attention.width)};
 }
 
 // Its flops are those of the plain product.

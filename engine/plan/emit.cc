@@ -42,9 +42,8 @@ class Emitter {
     plan_.commands.reserve(steps.size());
     plan_.origins.reserve(steps.size());
     for (absl::Span<const Step* const> rest = steps; !rest.empty();) {
-      std::optional<StripSteps> strips = AsStripSteps(program_, rest, uses);
-      if (strips && (IsNarrow(strips->expand) || IsNarrow(strips->project)))
-        strips.reset();
+      const std::optional<StripSteps> strips =
+          AsStripSteps(program_, rest, uses);
       if (strips) {
         AddStrips(*strips);
       } else if (!AddWinograd(*rest[0])) {
@@ -91,6 +90,10 @@ class Emitter {
       plan_.packed_weights += weights;
       plan_.packed_multiplies += weights * static_cast<double>(product->rows());
     }
+  }
+
+  Precision precision() const {
+    return weights_ != nullptr ? weights_->precision() : Precision::kFloat32;
   }
 
   DataType TypeOf(const Operand& operand) const {
@@ -206,24 +209,19 @@ class Emitter {
 
   // It does not depend on the number of rows, so that all lengths round alike.
   Arithmetic ArithmeticOf(const Step& step) const {
-    // Below these, preparing the rows costs more than the product saves.
-    constexpr int64_t kLeastDepth = 32;
-    constexpr int64_t kLeastColumns = 32;
     // A longer row of bytes could overflow its sum.
     constexpr int64_t kMostDepth = 1 << 16;
     const MatMulStep& product = *step.As<MatMulStep>();
     if (product.finish.landing) return Arithmetic::kIntegers;
-    if (weights_ == nullptr || weights_->precision() == Precision::kFloat32 ||
-        product.depth < kLeastDepth || product.depth > kMostDepth ||
-        product.columns < kLeastColumns ||
+    // Below this, preparing the rows costs more than the product saves.
+    const int64_t least = precision() == Precision::kInt8 ? 32 : 16;
+    if (precision() == Precision::kFloat32 ||
+        std::min(product.depth, product.columns) < least ||
+        product.depth > kMostDepth ||
         !IsWholeWeight(program_, step.inputs[kWeights]))
       return Arithmetic::kFloat32;
-    return weights_->precision() == Precision::kInt8 ? Arithmetic::kInt8
-                                                     : Arithmetic::kBFloat16;
-  }
-
-  bool IsNarrow(const Step* product) const {
-    return product != nullptr && ArithmeticOf(*product) != Arithmetic::kFloat32;
+    return precision() == Precision::kInt8 ? Arithmetic::kInt8
+                                           : Arithmetic::kBFloat16;
   }
 
   DepthBlocks BlocksOf(const Step& step) const {
@@ -343,6 +341,7 @@ class Emitter {
                           width,
                           scale,
                           zeroes_nan,
+                          precision() == Precision::kBFloat16,
                           input(kQueries),
                           input(kKeys),
                           input(kValues),

@@ -70,6 +70,54 @@ def test_convolutions_are_near_f32(tmp_path, precision, error):
     assert inlay("explain", tmp_path / "net.onnx", flag).stdout.count(precision) >= 2
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_bf16_attention_rounds_the_operands_of_both_products(
+    instruction_set, tmp_path, transposed
+):
+    """With one block of keys, whose weights are relative to the largest score."""
+    net, expected = Net(), {}
+    for queries, depth, keys, width in [
+        (5, 7, 9, 3),
+        (70, 33, 64, 50),
+        (16, 64, 1, 32),
+    ]:
+        q, k, v = f(2, queries, depth), f(2, keys, depth), f(2, keys, width)
+
+        def swapped(x):
+            return net.Transpose(x, perm=[0, 2, 1])
+
+        scores = net.MatMul(q, k.mT.copy() if transposed else swapped(k))
+        y = net.MatMul(net.Softmax(scores), swapped(v.mT.copy()) if transposed else v)
+        scores = to_bf16(q) @ to_bf16(k).mT
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = to_bf16(weights) @ to_bf16(v) / weights.sum(-1, keepdims=True)
+        expected[y] = mixed.astype("f")
+    flags = [*instruction_set, "--precision=bf16"]
+    # A weight near the middle of two bfloat16 may round the other way.
+    assert net.expect(tmp_path, expected, 3e-4, flags) == ["Attention"] * 3
+
+
+def test_bf16_attention_over_many_keys_is_near_f32(tmp_path):
+    net = Net()
+    scores = net.Add(net.MatMul(f(2, 20, 16) / 4, f(2, 16, 199)), f(20, 199))
+    y = net.MatMul(net.Softmax(scores), f(2, 199, 24))
+    assert net.check(tmp_path, y, 0.01, ["--precision=bf16"]) == ["Attention"]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize(("wide", "activation"), [(75, "Relu"), (96, "Tanh")])
+def test_strips_have_the_bits_of_separate_commands(
+    instruction_set, tmp_path, precision, wide, activation
+):
+    net, flags = Net(), [*instruction_set, f"--precision={precision}"]
+    expanded = net.Conv(f(2, 33, 30, 29), Const(f(wide, 33, 1, 1) / 6))
+    filtered = net.Conv(expanded, Const(f(wide, 1, 3, 3) / 3), group=wide, pads=[1] * 4)
+    y = net.Conv(getattr(net, activation)(filtered), Const(f(40, wide, 1, 1)))
+    assert "Strips" not in net.check(tmp_path, [y, expanded], 0.05, flags)
+    apart = np.load(tmp_path / f"{y}.npy")
+    assert "Strips" in net.expect(tmp_path, {y: apart}, 0, flags)
+
+
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_odd_rows_spoil_only_themselves(tmp_path, precision):
     x = floats(5, 64)
