@@ -18,6 +18,9 @@ constexpr int64_t kNormalizeSpeed = 3;
 constexpr int64_t kWindowSpeed = 24;
 constexpr int64_t kGatherSpeed = 4;
 
+// A part of such a line would be narrower than the windows' tiles.
+constexpr int64_t kShortWindowLine = 56;
+
 // Rows that are evenly spaced in both the source and the destination.
 struct Line {
   int64_t count;
@@ -28,14 +31,18 @@ struct Line {
 };
 
 // Calls `visit` with lines that cover all rows, on as many threads as
-// `nanoseconds` of work is worth.
+// `nanoseconds` of work is worth. Lines that are `short_line` or shorter are
+// not divided.
 template <typename Visitor>
 void DivideLines(const Frame& frame, const Access& in, const Access& out,
-                 int64_t nanoseconds, Visitor visit) {
+                 int64_t nanoseconds, Visitor visit, int64_t short_line = 0) {
   const Axis in_axis = in.view.inner();
   const Axis out_axis = out.view.inner();
   const int64_t length = std::gcd(in_axis.extent, out_axis.extent);
+  const int64_t unit = length <= short_line ? length : 1;
   const auto visit_rows = [&](int64_t begin, int64_t end) {
+    begin *= unit;
+    end *= unit;
     while (begin < end) {
       const int64_t count = std::min(end - begin, length - begin % length);
       visit(Line{count, in.view.At(begin), in_axis.stride, out.view.At(begin),
@@ -43,7 +50,7 @@ void DivideLines(const Frame& frame, const Access& in, const Access& out,
       begin += count;
     }
   };
-  frame.Divide(out.view.size(), nanoseconds, visit_rows);
+  frame.Divide(out.view.size() / unit, nanoseconds, visit_rows);
 }
 
 void ExecuteOnBytes(const WindowCommand& command, const Frame& frame,
@@ -53,7 +60,8 @@ void ExecuteOnBytes(const WindowCommand& command, const Frame& frame,
   const std::byte* weights =
       frame.data(command.weights.buffer) + command.weights.view.offset();
   DivideLines(
-      frame, command.in, command.out, nanoseconds, [&](const Line& line) {
+      frame, command.in, command.out, nanoseconds,
+      [&](const Line& line) {
         ByteDepthwise({line.count, command.channels, form.row_type,
                        frame.data(command.in.buffer) + line.in, line.in_step,
                        form.RowZero(frame), command.taps, weights,
@@ -61,7 +69,8 @@ void ExecuteOnBytes(const WindowCommand& command, const Frame& frame,
                            line.out * SizeOf(form.landing.type),
                        line.out_step},
                       terms, form.landing, command.epilogue);
-      });
+      },
+      kShortWindowLine);
 }
 
 }  // namespace
@@ -99,14 +108,15 @@ void Execute(const WindowCommand& command, const Frame& frame) {
       command.out.view.size() * command.channels * std::ssize(command.taps);
   if (command.narrowing)
     return ExecuteOnBytes(command, frame, work / kWindowSpeed);
-  DivideLines(frame, command.in, command.out, work / kWindowSpeed,
-              [&](const Line& line) {
-                Depthwise(
-                    {line.count, command.channels, in + line.in, line.in_step,
-                     command.taps, frame.First(command.weights),
-                     frame.First(command.bias), out + line.out, line.out_step},
-                    command.epilogue);
-              });
+  DivideLines(
+      frame, command.in, command.out, work / kWindowSpeed,
+      [&](const Line& line) {
+        Depthwise({line.count, command.channels, in + line.in, line.in_step,
+                   command.taps, frame.First(command.weights),
+                   frame.First(command.bias), out + line.out, line.out_step},
+                  command.epilogue);
+      },
+      kShortWindowLine);
 }
 
 absl::Status CheckIndex(int64_t index, int64_t extent) {

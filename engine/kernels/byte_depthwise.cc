@@ -25,14 +25,6 @@ struct Strip {
   int64_t channel;
 };
 
-template <bool kPlain>
-HWY_INLINE void Land(const Lander& lander, Words sums,
-                     const Lander::Columns& columns, std::byte* out, int64_t at,
-                     int64_t count) {
-  Vector scaled[] = {lander.Scaled<kPlain>(sums, columns.scale, columns.bias)};
-  lander.Store<kPlain>(scaled, nullptr, out, at, count);
-}
-
 // With a kRow above 1, each of the kernel's rows has that many taps, which
 // neighbouring pixels share.
 template <typename Byte, bool kVnni, int kRow, int kPixels, bool kWhole>
@@ -58,20 +50,24 @@ HWY_INLINE void Tile(const ByteDepthwiseLine& line, const Strip& strip,
   }
   const Lander::Columns columns = strip.columns;
   const int64_t first = pixel * line.out_step + strip.channel;
-  if (lander.plain()) {
+  if (kWhole && lander.plain()) {
+    Vector steps[kPixels];
 #pragma GCC unroll 8
     for (int p = 0; p < kPixels; ++p)
-      Land<true>(lander, sums[p], columns, line.out, first + p * line.out_step,
-                 width);
-    return;
+      steps[p] = lander.Scaled<true>(sums[p], columns.scale, columns.bias);
+    return ScatterSteps<kPixels>(steps, lander.stored(), line.out + first,
+                                 line.out_step);
   }
   Words kept[kPixels];  // Indexing `sums` would take them out of registers.
 #pragma GCC unroll 8
   for (int p = 0; p < kPixels; ++p) kept[p] = sums[p];
 #pragma GCC unroll 1
-  for (int p = 0; p < kPixels; ++p)
-    Land<false>(lander, kept[p], columns, line.out, first + p * line.out_step,
-                width);
+  for (int p = 0; p < kPixels; ++p) {
+    Vector scaled[] = {
+        lander.Scaled<false>(kept[p], columns.scale, columns.bias)};
+    lander.Store<false>(scaled, nullptr, line.out, first + p * line.out_step,
+                        width);
+  }
 }
 
 // The last tile moves back to end at the edge. Its arguments are copies, which

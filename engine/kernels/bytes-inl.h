@@ -140,38 +140,68 @@ HWY_INLINE int64_t CountIn(int v, int64_t count) {
   return v + 1 < kVectors ? kLanes : count - int64_t{v} * kLanes;
 }
 
+#if HWY_TARGET == HWY_AVX3
+// Up to four vectors as bytes, in order. It takes half the shuffles of
+// narrowing each.
+template <int kVectors>
+HWY_INLINE __m512i PackSteps(const Vector* steps, const ByteScale& scale) {
+  __m512i words[4] = {};
+  INLAY_FOR_VECTORS(v)
+  words[v] = _mm512_cvtps_epi32(AtMost(steps[v], Splat(scale.high)).raw);
+  const __m512i low = _mm512_set1_epi16(static_cast<int16_t>(scale.low));
+  const __m512i first =
+      _mm512_subs_epi16(_mm512_packs_epi32(words[0], words[1]), low);
+  const __m512i second =
+      kVectors > 2
+          ? _mm512_subs_epi16(_mm512_packs_epi32(words[2], words[3]), low)
+          : first;
+  const __m512i bytes = _mm512_add_epi8(
+      _mm512_packus_epi16(first, second),
+      _mm512_set1_epi8(
+          static_cast<char>(scale.zero + static_cast<int32_t>(scale.low))));
+  const __m512i order =
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  return _mm512_permutexvar_epi32(order, bytes);
+}
+#endif
+
 // Clamps and rounds `steps`, and stores `count` of them with their zero point.
 template <int kVectors>
 HWY_INLINE void StoreSteps(const Vector (&steps)[kVectors],
                            const ByteScale& scale, std::byte* out,
                            int64_t count) {
 #if HWY_TARGET == HWY_AVX3
-  // Packing several vectors at once takes half the shuffles, and one store.
   if constexpr (kVectors > 1) {
-    __m512i words[4] = {};
-    INLAY_FOR_VECTORS(v)
-    words[v] = _mm512_cvtps_epi32(AtMost(steps[v], Splat(scale.high)).raw);
-    const __m512i low = _mm512_set1_epi16(static_cast<int16_t>(scale.low));
-    const __m512i first =
-        _mm512_subs_epi16(_mm512_packs_epi32(words[0], words[1]), low);
-    const __m512i second =
-        kVectors > 2
-            ? _mm512_subs_epi16(_mm512_packs_epi32(words[2], words[3]), low)
-            : first;
-    const __m512i bytes = _mm512_add_epi8(
-        _mm512_packus_epi16(first, second),
-        _mm512_set1_epi8(
-            static_cast<char>(scale.zero + static_cast<int32_t>(scale.low))));
-    const __m512i order =
-        _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     return _mm512_mask_storeu_epi8(out, ~uint64_t{0} >> (64 - count),
-                                   _mm512_permutexvar_epi32(order, bytes));
+                                   PackSteps<kVectors>(steps, scale));
   }
 #endif
   INLAY_FOR_VECTORS(v)
   StoreBytes(ToByte(steps[v], Splat(scale.low), Splat(scale.high),
                     SplatWord(scale.zero)),
              out + v * kLanes, CountIn<kVectors>(v, count));
+}
+
+// The same for whole vectors that go `step` bytes apart.
+template <int kVectors>
+HWY_INLINE void ScatterSteps(const Vector* steps, const ByteScale& scale,
+                             std::byte* out, int64_t step) {
+  if constexpr (kVectors > 4) {
+    ScatterSteps<4>(steps, scale, out, step);
+    ScatterSteps<kVectors - 4>(steps + 4, scale, out + 4 * step, step);
+  } else {
+#if HWY_TARGET == HWY_AVX3
+    const __m512i bytes = PackSteps<kVectors>(steps, scale);
+    const __m128i parts[] = {_mm512_castsi512_si128(bytes),
+                             _mm512_extracti32x4_epi32(bytes, 1),
+                             _mm512_extracti32x4_epi32(bytes, 2),
+                             _mm512_extracti32x4_epi32(bytes, 3)};
+    INLAY_FOR_VECTORS(v)
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + v * step), parts[v]);
+#else
+    INLAY_FOR_VECTORS(v) StoreSteps({steps[v]}, scale, out + v * step, kLanes);
+#endif
+  }
 }
 
 HWY_INLINE Vector LoadFloats(const PerColumn& values, int64_t column,
@@ -215,6 +245,7 @@ class Lander {
 
   // Whether the sums are only scaled, biased and stored as bytes.
   bool plain() const { return plain_; }
+  const ByteScale& stored() const { return landing_.stored; }
 
   // The first rounding's scale is folded into the terms.
   HWY_INLINE Columns ColumnsAt(const ColumnTerms& terms, int64_t column,
