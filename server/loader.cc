@@ -77,7 +77,7 @@ void Loader::Start() {
 
 absl::Status Loader::Load(const std::string& name) {
   INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
-  INLAY_RETURN_IF_ERROR(List());
+  INLAY_RETURN_IF_ERROR(List(&name));
   if (!listing_.contains(name)) return absl::InternalError(Absent(name));
   requested_.insert(name);
   const absl::Status result = Versions(name).Serve(
@@ -156,11 +156,16 @@ const ModelFiles& Loader::FilesOf(const std::string& name) const {
 }
 
 // A folder that cannot be read, as when a mount drops, changes nothing.
-absl::Status Loader::List() {
-  absl::StatusOr<Listing> listing = ListModels(options_, listing_);
+absl::Status Loader::List(const std::string* name) {
+  absl::StatusOr<Listing> listing = ListModels(options_, listing_, name);
   const bool failed_before = std::exchange(listing_failed_, !listing.ok());
   if (listing.ok()) {
-    listing_ = *std::move(listing);
+    if (name == nullptr) {
+      listing_ = *std::move(listing);
+    } else {
+      listing_.erase(*name);
+      listing_.insert(listing->extract(*name));
+    }
     return absl::OkStatus();
   }
   if (!failed_before) {

@@ -62,7 +62,8 @@ class Loader {
   absl::StatusOr<std::vector<std::string>> FirstNames() const;
   ModelVersions& Versions(const std::string& name);
   const ModelFiles& FilesOf(const std::string& name) const;
-  absl::Status List();
+  // Brings the listing up to date: all of it, or for one model.
+  absl::Status List(const std::string* name = nullptr);
   void ListUnloaded();
 
   const ModelOptions options_;

@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<fs::path>> VisibleEntries(const fs::path& folder) {
     if (!name.native().starts_with('.')) names.push_back(name);
   }
   if (error) return absl::ErrnoToStatus(error.value(), folder.string());
-  std::ranges::sort(names);
+  std::ranges::sort(names, {}, &fs::path::native);
   return names;
 }
 
@@ -165,7 +165,8 @@ bool AddVersions(const fs::path& root, const fs::path& model,
 }
 
 absl::Status AddModels(const std::string& path, const std::string& only_name,
-                       const Listing& before, Listing& models) {
+                       const Listing& before, const std::string* wanted,
+                       Listing& models) {
   if (absl::StrContains(path, "://"))
     return Unsupported(
         path, ": only local folders are supported; mount it or copy it first");
@@ -186,6 +187,8 @@ absl::Status AddModels(const std::string& path, const std::string& only_name,
     if (AddVersions(root, "", files) && !files.empty()) return absl::OkStatus();
   }
   for (const fs::path& entry : entries) {
+    if (wanted != nullptr && !ValidUtf8(entry.native()).starts_with(*wanted))
+      continue;
     if (IsModel(entry) && !IsFolder(root / entry)) {
       Add(Describe(root, entry, entries), 1,
           models[ValidUtf8(entry.stem().string())]);
@@ -209,10 +212,12 @@ ModelFile ModelFile::Restamped() const {
 }
 
 absl::StatusOr<Listing> ListModels(const ModelOptions& options,
-                                   const Listing& before) {
+                                   const Listing& before,
+                                   const std::string* wanted) {
   Listing models;
   for (const std::string& path : options.paths)
-    INLAY_RETURN_IF_ERROR(AddModels(path, options.name, before, models));
+    INLAY_RETURN_IF_ERROR(
+        AddModels(path, options.name, before, wanted, models));
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });
   return models;
 }

@@ -51,9 +51,11 @@ using Listing = std::map<std::string, ModelFiles>;
 // Fails only if a path itself cannot be read.
 //
 // A model whose folder is there but cannot be read, as behind a link to a mount
-// that has dropped, keeps the files that it had `before`.
+// that has dropped, keeps the files that it had `before`. With `wanted`, other
+// models may be left out.
 absl::StatusOr<Listing> ListModels(const ModelOptions& options,
-                                   const Listing& before);
+                                   const Listing& before,
+                                   const std::string* wanted = nullptr);
 
 }  // namespace inlay
 

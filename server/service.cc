@@ -18,7 +18,7 @@ QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
   constexpr int64_t kAmpleBytes = int64_t{512} << 20;
   return {.requests = options.queue_requests,
           .bytes = options.queue_bytes.value_or(
-              std::min(kAmpleBytes, machine.memory_bytes.amount / 8))};
+              std::min(kAmpleBytes, machine.memory_bytes.amount / 16))};
 }
 
 RuntimeOptions WithLog(RuntimeOptions options) {
@@ -33,10 +33,11 @@ RuntimeOptions WithLog(RuntimeOptions options) {
 
 Service::Service(const ServerOptions& options, std::string token)
     : token_(std::move(token)),
-      max_message_bytes_(options.requests.max_message_bytes),
       strict_readiness_(options.models.strict_readiness),
       triton_compat_(options.triton_compat),
       runtime_(WithLog(options.runtime)),
+      max_message_bytes_(options.requests.max_message_bytes.value_or(std::min(
+          int64_t{1} << 30, runtime_.machine().memory_bytes.amount / 32))),
       loader_(options.models, runtime_, repository_),
       sequences_({.count = options.requests.max_sequences,
                   .bytes = options.requests.state_bytes.value_or(

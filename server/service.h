@@ -68,11 +68,11 @@ class Service {
   absl::Status Admit(InferCall& call);
 
   const std::string token_;
-  const int64_t max_message_bytes_;
   const bool strict_readiness_;
   const bool triton_compat_;
   Runtime runtime_;
   Repository repository_;
+  const int64_t max_message_bytes_;
   Loader loader_;
   Sequences sequences_;
   // A request uses those and the metrics only while it holds a ticket, so they
