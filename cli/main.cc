@@ -332,12 +332,11 @@ void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
       ->default_str(absl::StrCat(runtime.cache_dir_bytes >> 30, "GiB"));
   AddSize(
       command, "--queue-size", requests.queue_bytes,
-      "Bounds the requests held; by default 1/8 of the memory, up to 512MiB");
+      "Bounds the requests held; by default 1/16 of the memory, up to 512MiB");
   AddNumber<int64_t>(command, "--queue-requests", requests.queue_requests, 1,
                      INT32_MAX, "The most unanswered requests for one model");
   AddSize(command, "--max-message-size", requests.max_message_bytes,
-          "The largest request")
-      ->default_str(absl::StrCat(requests.max_message_bytes >> 20, "MiB"));
+          "The largest request; by default 1/32 of the memory, up to 1GiB");
   AddNumber<int64_t>(command, "--max-sequences", requests.max_sequences, 1,
                      INT32_MAX, "The most sequences in progress");
   AddSize(command, "--state-size", requests.state_bytes,

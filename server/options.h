@@ -35,9 +35,10 @@ struct ModelOptions {
 
 struct RequestOptions {
   int64_t queue_requests = 1024;  // For each model.
-  // By default an eighth of the memory, up to 512 MiB.
+  // By default a sixteenth of the memory, up to 512 MiB.
   std::optional<int64_t> queue_bytes;
-  int64_t max_message_bytes = int64_t{1} << 30;
+  // By default a thirty-second of the memory, up to 1 GiB.
+  std::optional<int64_t> max_message_bytes;
   int64_t max_sequences = 10'000;
   std::optional<int64_t> state_bytes;  // By default a sixteenth of the memory.
 };

@@ -1,10 +1,12 @@
 #include "server/grpc/grpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <chrono>
 #include <list>
 #include <string>
@@ -38,6 +40,15 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsFiles& tls) {
   return grpc::SslServerCredentials(options);
 }
 
+// gRPC holds a whole message before anything can check its size. Past this much
+// in all, it cancels calls.
+int64_t ArrivingBytes(const Service& service) {
+  constexpr int64_t kLeastRoom =
+      64 << 20;  // For the connections, and other calls.
+  return service.max_message_bytes() +
+         std::max(kLeastRoom, service.queue_bytes() / 2);
+}
+
 }  // namespace
 
 struct GrpcServer::State {
@@ -68,6 +79,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   // The service applies the real limit, because gRPC's error cannot name a
   // flag.
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(ArrivingBytes(service)));
   builder.AddListeningPort(address, CredentialsOf(tls), &state->endpoint.port);
   builder.RegisterService(&state->handlers);
   builder.RegisterService(&state->health);

@@ -114,6 +114,15 @@ def test_the_message_limit_names_its_flag(folder):
         assert refusals(server, "", "message_size") == 1
 
 
+def test_a_far_larger_message_is_not_held_whole(folder):
+    size = 400_000_000
+    with serve(folder, "--max-message-size=1MB", "--queue-size=8MB") as server:
+        call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        assert server.resident_bytes("VmHWM") < size * 3 / 4
+        assert server.infer("echo", {"x": floats(3)})
+
+
 def save_perceptron(path):
     nodes = [
         make_node("MatMul", ["x", "w0"], ["a"]),
