@@ -67,6 +67,11 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address,
 
 }  // namespace
 
+absl::Status StatusOf(const grpc::Status& result) {
+  return {static_cast<absl::StatusCode>(result.error_code()),
+          result.error_message()};
+}
+
 gpr_timespec DeadlineAfter(
     const std::optional<std::chrono::milliseconds>& timeout) {
   if (!timeout) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
@@ -155,8 +160,7 @@ absl::Status Connection::Prepare(grpc::ClientContext& context,
 
 absl::Status Connection::FromGrpc(const grpc::Status& result,
                                   const std::string& address) {
-  absl::Status status(static_cast<absl::StatusCode>(result.error_code()),
-                      result.error_message());
+  absl::Status status = StatusOf(result);
   if (absl::IsUnavailable(status) &&
       absl::EndsWith(status.message(), "Socket closed")) {
     status = absl::UnavailableError(

@@ -21,6 +21,8 @@
 
 namespace inlay {
 
+absl::Status StatusOf(const grpc::Status& result);
+
 gpr_timespec DeadlineAfter(
     const std::optional<std::chrono::milliseconds>& timeout);
 

@@ -90,8 +90,7 @@ absl::Status SequenceStream::Close() {
   if (timed_out_)
     return absl::DeadlineExceededError("the step's timeout passed");
   if (status.ok()) return absl::UnavailableError("the server ended the stream");
-  return {static_cast<absl::StatusCode>(status.error_code()),
-          status.error_message()};
+  return StatusOf(status);
 }
 
 }  // namespace inlay

@@ -65,5 +65,6 @@ add_custom_target(name_build BYPRODUCTS build_generated.h
 add_dependencies(inlay_server name_build)
 
 if(gRPC_VERSION VERSION_GREATER_EQUAL 1.65)
-  target_link_libraries(inlay_server PRIVATE absl::log_initialize absl::log_sink_registry)
+  target_link_libraries(inlay_server PRIVATE
+    absl::log_globals absl::log_initialize absl::log_sink absl::log_sink_registry)
 endif()

@@ -12,11 +12,6 @@ namespace {
 
 using enum MapOp;
 
-template <MapOp kOp>
-absl::Status Bitwise(Op& op) {
-  return op.SetOutput(op.Map(kOp, op.inputs()));
-}
-
 absl::Status BitwiseNot(Op& op) {
   const Value& x = op.input(0);
   const Value ones = op.Cast(op.Scalar(DataType::kInt64, -1), x.type);
@@ -157,10 +152,7 @@ absl::Status Unpack(Op& op) {
 constexpr OpDef kOps[] = {
     {"BitCast", "x", "to:int!", BitCast},
     {"BitShift", "xx", "direction:string!", BitShift},
-    {"BitwiseAnd", "xx", "", Bitwise<kAnd>},
     {"BitwiseNot", "x", "", BitwiseNot},
-    {"BitwiseOr", "xx", "", Bitwise<kOr>},
-    {"BitwiseXor", "xx", "", Bitwise<kXor>},
     {"Pack", "x", "axis:int bits:int group_size:int output_type:int radix:int",
      Pack},
     {"Unpack", "xv", "axis:int bits:int group_size:int radix:int", Unpack},

@@ -125,10 +125,7 @@ absl::Status ConvTranspose(Op& op) {
 }
 
 constexpr OpDef kOps[] = {
-    {"Conv", "xx|x",
-     "auto_pad:string dilations:ints group:int kernel_shape:ints pads:ints "
-     "strides:ints",
-     Wide<Conv>},
+    {"Conv", "xx|x", kConvolutionAttributes, Wide<Conv>},
     {"ConvTranspose", "xx|x",
      "auto_pad:string dilations:ints group:int kernel_shape:ints "
      "output_padding:ints output_shape:ints pads:ints strides:ints",

@@ -3,9 +3,15 @@
 #ifndef ENGINE_OPS_CONVOLUTION_H_
 #define ENGINE_OPS_CONVOLUTION_H_
 
+#include <string_view>
+
 #include "engine/ops/windows.h"
 
 namespace inlay {
+
+inline constexpr std::string_view kConvolutionAttributes =
+    "auto_pad:string dilations:ints group:int kernel_shape:ints pads:ints "
+    "strides:ints";
 
 // Checks the node's attributes against an input and [filters, channels per
 // group, kernel...] weights.

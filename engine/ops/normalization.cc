@@ -16,17 +16,10 @@ constexpr float kDefaultEpsilon = 1e-5F;
 template <NormalizeOp kOp>
 absl::Status Softmax(Op& op) {
   const Value& x = op.input(0);
-  // Before opset 13, the axis and all those after it count as one.
-  const bool flattens = op.opset() < 13;
+  const bool onwards = op.opset() < 13;
   INLAY_ASSIGN_OR_RETURN(
-      const int axis, ResolveAxis(op.Int("axis", flattens ? 1 : -1), x.rank()));
-  if (flattens) {
-    return op.SetOutput(op.Normalize(kOp, x, CountBetween(x.shape, axis)));
-  }
-  const int last = x.rank() - 1;
-  const Value rows =
-      op.Normalize(kOp, MoveAxis(op, x, axis, last), x.shape[axis]);
-  return op.SetOutput(MoveAxis(op, rows, last, axis));
+      const int axis, ResolveAxis(op.Int("axis", onwards ? 1 : -1), x.rank()));
+  return op.SetOutput(NormalizeAxis(op, kOp, x, axis, onwards));
 }
 
 // x * scale + bias, which must leave its shape as it is. The bias is optional.
@@ -175,7 +168,7 @@ absl::Status LocalResponseNormalization(Op& op) {
     return Invalid("expected channels, and a positive size");
   if (op.input(0).size() == 0) return op.SetOutput(op.input(0));
   const Value x = ChannelsLast(op, op.input(0));
-  const int64_t channels = x.shape.back();
+  const int64_t channels = op.input(0).shape[1];
   const int64_t pixels = x.size() / channels;
   const int64_t before = std::min((size - 1) / 2, channels);
   const int64_t after = std::min(size / 2, channels);

@@ -140,17 +140,13 @@ absl::Status QLinearConv(Op& op) {
       ChannelsFirst(op, Requantized(op, WithBias(op, sums, 8))));
 }
 
-constexpr std::string_view kConvolution =
-    "auto_pad:string dilations:ints group:int kernel_shape:ints pads:ints "
-    "strides:ints";
-
 constexpr OpDef kOps[] = {
-    {"ConvInteger", "xx|xx", kConvolution, ConvInteger},
+    {"ConvInteger", "xx|xx", kConvolutionAttributes, ConvInteger},
     {"DequantizeLinear", "xx|x", "axis:int block_size:int output_dtype:int",
      DequantizeLinear},
     {"DynamicQuantizeLinear", "x", "", DynamicQuantizeLinear, 3},
     {"MatMulInteger", "xx|xx", "", MatMulInteger},
-    {"QLinearConv", "xxxxxxxx|x", kConvolution, QLinearConv},
+    {"QLinearConv", "xxxxxxxx|x", kConvolutionAttributes, QLinearConv},
     {"QLinearMatMul", "xxxxxxxx", "", QLinearMatMul},
     // "saturate" applies only to the 8-bit floats, which are refused.
     {"QuantizeLinear", "xx|x",

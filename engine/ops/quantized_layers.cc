@@ -61,11 +61,7 @@ absl::StatusOr<Value> GlobalMeans(Op& op, const Value& x) {
 absl::StatusOr<Value> Softmax(Op& op, const Value& x) {
   INLAY_ASSIGN_OR_RETURN(const int axis,
                          ResolveAxis(op.Int("axis", -1), x.rank()));
-  if (op.Int("opset") < 13)
-    return op.Normalize(NormalizeOp::kSoftmax, x, CountBetween(x.shape, axis));
-  const Value rows = MoveAxis(op, x, axis, x.rank() - 1);
-  return MoveAxis(op, op.Normalize(NormalizeOp::kSoftmax, rows, x.shape[axis]),
-                  x.rank() - 1, axis);
+  return NormalizeAxis(op, NormalizeOp::kSoftmax, x, axis, op.Int("opset") < 13);
 }
 
 absl::Status QLinearConcat(Op& op) {

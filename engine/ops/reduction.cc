@@ -129,6 +129,14 @@ Value ReduceAxes(Op& op, ReduceOp reduce, const Value& x, IntSpan axes) {
   return op.Reduce(reduce, {x, kept.Append(reduced)}, std::move(shape));
 }
 
+Value NormalizeAxis(Op& op, NormalizeOp normalize, const Value& x, int axis,
+                    bool onwards) {
+  if (onwards) return op.Normalize(normalize, x, CountBetween(x.shape, axis));
+  const int last = x.rank() - 1;
+  const Value rows = MoveAxis(op, x, axis, last);
+  return MoveAxis(op, op.Normalize(normalize, rows, x.shape[axis]), last, axis);
+}
+
 absl::Status SetReduced(Op& op, const Value& result, IntSpan axes) {
   Shape shape;
   for (int i = 0; i < result.rank(); ++i) {

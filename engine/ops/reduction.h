@@ -11,6 +11,11 @@ namespace inlay {
 Value ReduceAxes(Op& op, ReduceOp reduce, const Value& x, IntSpan axes);
 Value MeanOver(Op& op, const Value& x, IntSpan axes);
 
+// A softmax or its like along `axis`, which is resolved. With `onwards`, the
+// axis and all those after it count as one, as they do before opset 13.
+Value NormalizeAxis(Op& op, NormalizeOp normalize, const Value& x, int axis,
+                    bool onwards);
+
 // Sets the output, less the reduced axes unless the node keeps them.
 absl::Status SetReduced(Op& op, const Value& result, IntSpan axes);
 

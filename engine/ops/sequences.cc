@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/kernels/copy.h"
 #include "engine/ops/control.h"
 #include "engine/ops/registry.h"
 #include "engine/tensor/sizes.h"
@@ -98,14 +99,6 @@ Result Length(const Interpretation& call) {
   return Tensor::Of<int64_t>({}, {size});
 }
 
-// Copies `rows` runs of `bytes`, which lie at these steps.
-void CopyRows(int64_t rows, int64_t bytes, const std::byte* from,
-              int64_t from_step, std::byte* to, int64_t to_step) {
-  for (int64_t i = 0; bytes > 0 && i < rows; ++i) {
-    std::copy_n(from + i * from_step, bytes, to + i * to_step);
-  }
-}
-
 absl::StatusOr<Ints> SplitSizes(const Interpretation& call, int64_t length) {
   INLAY_ASSIGN_OR_RETURN(Ints sizes,
                          Has(call, 1) ? Integers(call.inputs[1]) : Ints{1});
@@ -144,8 +137,10 @@ Result Split(const Interpretation& call) {
     if (drops) shape.erase(shape.begin() + axis);
     INLAY_ASSIGN_OR_RETURN(items.emplace_back(),
                            call.memory.BorrowTensor(x->type(), shape));
-    CopyRows(CountBetween(whole, 0, axis), size * slice, from,
-             whole[axis] * slice, items.back().mutable_data(), size * slice);
+    if (items.back().byte_size() == 0) continue;
+    CopyBlock(1, CountBetween(whole, 0, axis), size * slice, from,
+              {whole[axis] * slice, 1}, items.back().mutable_data(),
+              {size * slice, 1});
     from += size * slice;
   }
   return Sequence(std::move(items));
@@ -181,7 +176,9 @@ Result Join(const Interpretation& call) {
   std::byte* to = joined.mutable_data();
   for (const Tensor& item : list->items()) {
     const int64_t bytes = item.byte_size() / rows;
-    CopyRows(rows, bytes, item.data(), bytes, to, joined.byte_size() / rows);
+    if (bytes == 0) continue;
+    CopyBlock(1, rows, bytes, item.data(), {bytes, 1}, to,
+              {joined.byte_size() / rows, 1});
     to += bytes;
   }
   return joined;

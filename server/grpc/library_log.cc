@@ -14,6 +14,8 @@
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
+#else
+#include <google/protobuf/stubs/logging.h>
 #endif
 
 namespace inlay {
@@ -39,6 +41,8 @@ void Capture() {
 }
 #else
 void Capture() {
+  // It would write a line for each request with text that is not UTF-8.
+  google::protobuf::SetLogHandler(nullptr);
   gpr_set_log_function([](gpr_log_func_args* entry) {
     Report(entry->severity == GPR_LOG_SEVERITY_ERROR, entry->message);
   });

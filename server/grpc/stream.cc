@@ -36,15 +36,14 @@ class Exchange final : public MessageCall {
         stop_(std::move(stop)),
         on_answer_(std::move(on_answer)) {}
 
-  // Returns false for a message that cannot be read.
-  bool Start(grpc::ByteBuffer& message) {
+  void Start(grpc::ByteBuffer& message) {
     const absl::Status read =
         queue_.handlers().Read(context_, message, request());
     unread_ = !read.ok();
     read.ok() ? queue_.handlers().service().Infer(*this) : Fail(read);
-    return read.ok();
   }
 
+  // Whether the message could not be read.
   bool unread() const { return unread_; }
   bool answered() const { return answered_; }
   const grpc::ByteBuffer& reply() const { return reply_; }
@@ -133,11 +132,11 @@ class Stream {
     reading_ = false;
     all_read_ = !ok;
     if (ok && !ending_) {
+      Exchange& exchange = exchanges_.emplace_back(
+          queue_, context_, client_.get_token(), [this] { Proceed(); });
+      exchange.Start(message_);
       // It may have been a step of any sequence, so no more are run.
-      all_read_ = !exchanges_
-                       .emplace_back(queue_, context_, client_.get_token(),
-                                     [this] { Proceed(); })
-                       .Start(message_);
+      all_read_ = exchange.unread();
     }
     message_.Clear();
     Proceed();

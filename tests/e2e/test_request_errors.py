@@ -141,3 +141,11 @@ def test_bytes_that_are_no_request(server):
     with pytest.raises(grpc.RpcError):
         call(b"\xff" * 100)
     assert server.infer("fill", {"shape": np.array([1, 1])})["ones"] == 1
+
+
+def test_a_name_that_is_not_utf8_cannot_fill_the_log(server):
+    call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+    before = server.log()
+    with pytest.raises(grpc.RpcError):
+        call(b"\x0a\x01\xff")  # Field 1, model_name, of one byte.
+    assert server.log() == before

@@ -84,5 +84,15 @@ TEST(MemoryBudget, ARefusedRequestAllocatesNothing) {
   EXPECT_EQ(runtime.memory_used(), session->weight_bytes());
 }
 
+// A refused step of lowering gives a placeholder, whose sizes are no divisors.
+TEST(MemoryBudget, ARefusalInTheMiddleOfAnOperatorIsReported) {
+  Runtime runtime({.threads = 1, .memory_limit = 10'000});
+  Net net;
+  net.Output(net.Add("LRN", {net.Input()}, {{"size", int64_t{3}}}));
+  EXPECT_PRED3(Says,
+               Infer(*net.Load(runtime).value(), {Noise({1, 8, 60, 60})}).status(),
+               kExhausted, "memory limit");
+}
+
 }  // namespace
 }  // namespace inlay

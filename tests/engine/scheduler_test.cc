@@ -275,6 +275,26 @@ TEST_F(SchedulerTest, AnExpiredJobNeverBegins) {
   EXPECT_FALSE(jobs[0].begun);
 }
 
+TEST_F(SchedulerTest, AJobWithTooLittleTimeLeftGivesItsTurnToTheNext) {
+  using std::chrono_literals::operator""ms;
+  TestJob& slow = Add(Tokens(3));  // It sets the model's typical time.
+  slow.on_begin = [] { std::this_thread::sleep_for(400ms); };
+  slow.Submit(*session);
+  ASSERT_TRUE(slow.Wait().ok());
+
+  Gate gate(runtime);
+  TestJob& late = Add(Tokens(3));
+  TestJob& next = Add(Tokens(3));
+  late.options.deadline = Clock::now() + 200ms;
+  late.Submit(*session);
+  next.Submit(*session);
+  std::this_thread::sleep_until(late.options.deadline - 30ms);
+  gate.Open();
+  EXPECT_TRUE(absl::IsDeadlineExceeded(late.Wait()));
+  EXPECT_FALSE(late.begun);
+  EXPECT_TRUE(next.Wait().ok());
+}
+
 TEST_F(SchedulerTest, ASlowModelGivesWayToAFastOneBetweenCommands) {
   Net slow;
   ValueId x = slow.Input();
