@@ -17,6 +17,7 @@ import precision
 import serving
 from movement_graphs import Graph, movement_graphs
 from report import Settings, cpu, row, shape_flags, table
+from scaling import scaling
 from timing import BUILD, against_onnxruntime, build, output_of, worker
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
@@ -103,6 +104,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         movement,
         plans,
         native,
+        scaling,
         *serving.SUITES,
     )
 }

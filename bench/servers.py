@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import tempfile
+import threading
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import tritonclient.grpc as triton
-from timing import BUILD, Arrays
+from timing import BUILD, Arrays, memory_mib
 from tritonclient.utils import np_to_triton_dtype
 
 
@@ -38,9 +39,21 @@ class Server:
             found = dict(re.findall(pattern, response.read().decode(), re.MULTILINE))
         return float(found["sum"]), float(found["count"])
 
+    def post(self, path: str, body: bytes, json_length: int | None) -> None:
+        length = (
+            {"Inference-Header-Content-Length": str(json_length)} if json_length else {}
+        )
+        request = urllib.request.Request(
+            f"http://{self.http_address}{path}", body, length
+        )
+        with urllib.request.urlopen(request) as response:
+            response.read()
+
     def resident_mib(self) -> float:
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if "VmRSS" in line) / 1024
+        return memory_mib(self.pid, "VmRSS")
+
+    def peak_mib(self) -> float:
+        return memory_mib(self.pid, "VmHWM")
 
 
 @contextlib.contextmanager
@@ -53,11 +66,14 @@ def started(*command: object) -> Iterator[Server]:
                 addresses |= dict(re.findall(r"serving (\w+) on (\S+)", line))
                 if "gRPC" in addresses:
                     break
+            # A full pipe would stop the server's log.
+            threading.Thread(target=list, args=[process.stderr], daemon=True).start()
             yield Server(
                 process.pid, addresses["gRPC"], addresses["metrics"], addresses["HTTP"]
             )
         finally:
             process.terminate()
+            process.wait()
 
 
 def served(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:

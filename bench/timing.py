@@ -32,6 +32,11 @@ def output_of(*command: object) -> str:
     return subprocess.run(parts, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def memory_mib(pid: int, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if field in line) / 1024
+
+
 def median_ms(call: Callable[[], object], seconds: float) -> float:
     """Warms up for a tenth of the time, as `inlay bench` does."""
     samples: list[float] = []
@@ -95,8 +100,7 @@ class Worker:
         return self._read()
 
     def peak_mib(self) -> float:
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if "VmHWM" in line) / 1024
+        return memory_mib(self.process.pid, "VmHWM")
 
     def error_from(self, other: "Worker") -> float:
         pairs = zip(self.outputs, other.outputs, strict=True)
