@@ -20,6 +20,15 @@ if(INLAY_THREAD_SANITIZER)
   add_link_options(-fsanitize=thread)
 endif()
 
+option(INLAY_ADDRESS_SANITIZER "Build with AddressSanitizer and UBSan, and the fuzzers; needs Clang" OFF)
+if(INLAY_ADDRESS_SANITIZER)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
+  # Debian's libraries hide the type information that the vptr check needs.
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr
+    -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 # -ffp-contract=off: only a written MulAdd fuses, so that a value's bits do not
 # depend on which loop computed it.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off

@@ -41,6 +41,9 @@ target_link_libraries(inlay_kernels PUBLIC inlay_tensor hwy::hwy)
 target_compile_definitions(inlay_kernels PUBLIC
   "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR)>")
 target_compile_options(inlay_kernels PRIVATE -fno-math-errno)
+if(INLAY_ADDRESS_SANITIZER) # Counting the turns of their loops would only slow the fuzzers.
+  target_compile_options(inlay_kernels PRIVATE -fno-sanitize=fuzzer-no-link)
+endif()
 set_source_files_properties(kernels/elementwise_plain.cc PROPERTIES
   COMPILE_OPTIONS -O3)
 

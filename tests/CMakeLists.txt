@@ -1,4 +1,5 @@
 add_subdirectory(engine)
+add_subdirectory(fuzz)
 
 add_executable(serving_tests
   cli/load_generator_test.cc

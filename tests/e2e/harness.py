@@ -150,9 +150,12 @@ class Server:
         models = self.client.get_model_repository_index().models
         return {(m.name, int(m.version)): (m.state, m.reason) for m in models}
 
-    def resident_bytes(self):
+    def open_files(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def resident_bytes(self, field="VmRSS"):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024
+        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
 
 
 @contextlib.contextmanager

@@ -12,6 +12,11 @@ from onnx import helper, numpy_helper
 RANDOM = np.random.default_rng(0)
 
 
+def reseed():
+    """So that the next values do not depend on which tests were collected."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def f(*shape):
     return RANDOM.standard_normal(shape, np.float32)
 

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from nets import Const, Net, case, f, ints, positive, real, whole
+from nets import Const, Net, case, f, ints, positive, real, reseed, whole
 
+reseed()  # The random graphs borrow these cases.
 IMAGE = f(2, 5, 9, 8)
 MS = "com.microsoft."
 
@@ -438,10 +439,10 @@ FUSED = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("op", "operands", "opset", "attributes"),
-    TRANSPOSED + SAMPLING + RECURRENT + ALGEBRA + QUANTISED + FUSED,
-)
+CASES = TRANSPOSED + SAMPLING + RECURRENT + ALGEBRA + QUANTISED + FUSED
+
+
+@pytest.mark.parametrize(("op", "operands", "opset", "attributes"), CASES)
 def test_operator(tmp_path, op, operands, opset, attributes):
     net = Net(opset)
     attributes = {name.rstrip("_"): value for name, value in attributes.items()}

@@ -170,11 +170,13 @@ TEST(Destination, NeedsEveryElementOnce) {
 TEST(Place, BuffersThatLiveTogetherNeverOverlap) {
   Random random;
   for (int trial = 0; trial < 200; ++trial) {
-    std::vector<Lifetime> buffers(40);
+    const int count = trial < 4 ? 3000 : 40;  // The first take several rounds.
+    const int longest = trial < 2 ? count : 5;
+    std::vector<Lifetime> buffers(count);
     for (Lifetime& buffer : buffers) {
-      const auto first = static_cast<int>(random.Below(30));
+      const auto first = static_cast<int>(random.Below(count * 3 / 4));
       buffer = {1 + random.Below(5000), first,
-                first + static_cast<int>(random.Below(5))};
+                first + static_cast<int>(random.Below(longest))};
     }
     const auto [offsets, arena, peak] = Place(buffers);
     EXPECT_LE(peak, arena);

@@ -1,0 +1,1 @@
+"""Random ONNX graphs, with the answers of ONNX Runtime."""

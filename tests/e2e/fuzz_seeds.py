@@ -1,0 +1,113 @@
+"""usage: fuzz_seeds.py FOLDER
+
+Fills FOLDER/seeds with the fuzzers' first inputs, and FOLDER/models with the models
+that their requests name.
+"""
+
+import gzip
+import hashlib
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+import test_sequences
+from differential.generate import OPERATORS, generate
+from harness import floats, json_request, raw_request
+
+# Those that save small files of many kinds.
+TESTS = "control_flow external_data mnn mnn_sources npy operators random tflite"
+# Larger files are mostly weights, where a change finds nothing.
+MAX_BYTES = 12_000
+
+
+def files():
+    with tempfile.TemporaryDirectory() as folder:
+        tests = [str(Path(__file__).with_name(f"test_{t}.py")) for t in TESTS.split()]
+        assert pytest.main(["-q", "-n=auto", f"--basetemp={folder}", *tests]) == 0
+        for target in ("onnx", "mnn", "tflite", "npy"):
+            for path in filter(Path.is_file, Path(folder).rglob(f"*.{target}")):
+                yield target, path.read_bytes()
+    for seed in range(2 * len(OPERATORS)):
+        yield "onnx", generate(seed)[0].SerializeToString()
+
+
+def damage():
+    for kind in (0x00, 0x42, 0x81, 0xC3):
+        for file in range(3):
+            yield "cache", bytes([kind + file, 40, 0]) + b"damage"
+
+
+def requests():
+    examples = [("digits", "image", floats(1, 1, 8, 8), {})]
+    examples += [
+        (f"echo_{t}", "x", harness.extremes(t), {}) for t in harness.NUMPY_TYPES
+    ]
+    examples += [
+        ("m", "x", floats(1, 2), {"sequence_id": 7, "sequence_start": True}),
+        ("m", "x", floats(1, 2), {"sequence_id": "a", "sequence_end": True}),
+        ("echo_int32", "x", np.int32(3), {"priority": 1, "timeout": 9999}),
+    ]
+    for model, name, array, parameters in examples:
+        yield from (("grpc", r) for r in over_grpc(model, name, array, parameters))
+        yield from (("http", r) for r in over_http(model, name, array, parameters))
+    for path in (
+        "",
+        "/health/ready",
+        "/models/digits/versions/1/config",
+        "/models/stats",
+    ):
+        yield "http", f"GET\n/v2{path}".encode()
+    for path in ("index", "models/digits/load"):
+        yield "http", f'POST\n/v2/repository/{path}\n\n\n{{"ready": true}}'.encode()
+
+
+def over_grpc(model, name, array, parameters):
+    request = raw_request(model, name, array)
+    for key, value in parameters.items():
+        field = {bool: "bool", int: "int64", str: "string"}[type(value)]
+        setattr(request.parameters[key], f"{field}_param", value)
+    yield request.SerializeToString()
+    request.outputs.add(name="y").parameters["classification"].int64_param = 2
+    yield request.SerializeToString()
+    del request.raw_input_contents[:]
+    field = {"f": "fp32", "i": "int64", "u": "uint64", "b": "bool"}[array.dtype.kind]
+    field = field.replace("64", "") if array.itemsize < 8 else field
+    getattr(request.inputs[0].contents, f"{field}_contents").extend(
+        array.ravel().tolist()
+    )
+    yield request.SerializeToString()
+
+
+def over_http(model, name, array, parameters):
+    def message(body, encoding="", length=""):
+        return f"POST\n/v2/models/{model}/infer\n{encoding}\n{length}\n".encode() + body
+
+    request = json_request({name: array}, parameters=parameters, id="7")
+    yield message(json.dumps(request).encode())
+    yield message(gzip.compress(json.dumps(request).encode(), mtime=0), "gzip")
+    yield message(array.tobytes(), length=0)
+    del request["inputs"][0]["data"]
+    request["inputs"][0]["parameters"] = {"binary_data_size": array.nbytes}
+    asked = {"classification": 2, "binary_data": True}
+    head = json.dumps(request | {"outputs": [{"name": "y", "parameters": asked}]})
+    yield message(head.encode() + array.tobytes(), length=len(head))
+
+
+def main(folder):
+    for target, content in [*files(), *damage(), *requests()]:
+        if len(content) <= MAX_BYTES:
+            name = hashlib.sha1(content).hexdigest()
+            harness.lay_out(folder / "seeds" / target, {name: content})
+    models = test_sequences.joiner(folder / "models", idle=10**6)
+    shutil.copy(harness.DEMO / "digits.onnx", models)
+    for dtype in harness.NUMPY_TYPES:
+        harness.save_echo(models / f"echo_{dtype}.onnx", dtype)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

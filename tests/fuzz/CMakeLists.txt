@@ -1,0 +1,21 @@
+# Every build compiles the targets, but only the sanitised one links libFuzzer to them.
+add_custom_target(fuzzers)
+function(add_fuzzer name source)
+  add_library(${name}_target OBJECT ${source})
+  target_link_libraries(${name}_target PUBLIC inlay_cli)
+  target_compile_definitions(${name}_target PRIVATE ${ARGN})
+  if(INLAY_ADDRESS_SANITIZER)
+    add_executable(${name}_fuzzer)
+    target_link_libraries(${name}_fuzzer PRIVATE ${name}_target -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${name}_fuzzer)
+  endif()
+endfunction()
+
+foreach(format onnx mnn tflite)
+  add_fuzzer(${format} model_fuzzer.cc INLAY_MODEL_FILE="model.${format}")
+endforeach()
+add_fuzzer(cache cache_fuzzer.cc
+  INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+add_fuzzer(npy npy_fuzzer.cc)
+add_fuzzer(grpc grpc_fuzzer.cc)
+add_fuzzer(http http_fuzzer.cc)

@@ -1,0 +1,43 @@
+// The input is an HTTP request: a line each for its method, its target, its
+// Content-Encoding and the length of its JSON, and then its body. It must get
+// one answer, which is JSON if it says so.
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "server/http/routes.h"
+#include "tests/fuzz/service.h"
+
+namespace inlay {
+
+void Fuzz(absl::string_view input) {
+  std::vector<std::string> parts =
+      absl::StrSplit(input, absl::MaxSplits('\n', 4));
+  parts.resize(5);
+  const Route route(FuzzedService(), parts[0], parts[1]);
+  HttpRequest request{
+      .content_encoding = parts[2], .json_length = parts[3], .body = parts[4]};
+  std::optional<HttpReply> reply =
+      route.Screen(request, std::ssize(request.body));
+  if (!reply) {
+    const auto answer = std::make_shared<std::promise<HttpReply>>();
+    route.Handle(std::move(request), [answer](HttpReply sent) {
+      answer->set_value(std::move(sent));
+    });
+    reply = answer->get_future().get();
+  }
+  Require(reply->status != 500, reply->body);
+  if (absl::string_view(reply->content_type) != "application/json") return;
+  // A tensor may hold these, which JSON lacks.
+  Require(nlohmann::json::accept(absl::StrReplaceAll(
+              reply->body, {{"NaN", "0"}, {"Infinity", "0"}})),
+          reply->body);
+}
+
+}  // namespace inlay

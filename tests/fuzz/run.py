@@ -1,0 +1,66 @@
+"""Runs the fuzzers, starting from files that the tests make.
+
+Their corpora, and any input that fails, are kept in build-sanitized/fuzzing.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / "build-sanitized"
+WORK = BUILD / "fuzzing"
+TARGETS = ["onnx", "mnn", "tflite", "cache", "npy", "grpc", "http"]
+SAMPLE_RUNS = 3000
+# AddressSanitizer's own memory grows by gigabytes, so it is one allocation that is bounded.
+FLAGS = ["-timeout=30", "-print_funcs=0", "-rss_limit_mb=8000", "-malloc_limit_mb=512"]
+
+
+def fuzz(target, seconds):
+    """Returns whether it found nothing."""
+    folder = WORK / target
+    if not seconds:  # The sample starts from the seeds alone, so that it repeats.
+        shutil.rmtree(folder / "sample", ignore_errors=True)
+    corpus = folder / ("corpus" if seconds else "sample")
+    corpus.mkdir(parents=True, exist_ok=True)
+    limits = (
+        [f"-max_total_time={seconds}"]
+        if seconds
+        else ["-seed=1", f"-runs={SAMPLE_RUNS}"]
+    )
+    program = BUILD / f"tests/fuzz/{target}_fuzzer"
+    with (folder / "log").open("w") as log:
+        result = subprocess.run(
+            [program, corpus, WORK / "seeds" / target, *FLAGS, *limits],
+            cwd=folder,
+            stderr=log,
+        )
+    lines = (folder / "log").read_text(errors="replace").splitlines()
+    print(
+        f"{target}:", *lines[-60 if result.returncode else -1 :], sep="\n  ", flush=True
+    )
+    return result.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--seconds", type=int, help="for each; by default, a seeded sample"
+    )
+    parser.add_argument("--only", action="append", choices=TARGETS)
+    args = parser.parse_args()
+    if not (WORK / "models").exists():
+        subprocess.run(
+            [sys.executable, ROOT / "tests/e2e/fuzz_seeds.py", WORK], check=True
+        )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        clean = list(pool.map(lambda t: fuzz(t, args.seconds), args.only or TARGETS))
+    sys.exit(0 if all(clean) else 1)
+
+
+if __name__ == "__main__":
+    main()
