@@ -113,8 +113,7 @@ std::vector<std::string> CostRow(const Cost& cost,
       rest.begin(),
       {absl::StrFormat("%.4f", cost.ms),
        absl::StrFormat("%.1f%%", cost.share * 100),
-       cost.flops > 0 ? absl::StrFormat("%.1f", cost.gflops_per_second())
-                      : ""});
+       cost.flops > 0 ? absl::StrFormat("%.1f", cost.gflop_per_second()) : ""});
   return rest;
 }
 

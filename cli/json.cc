@@ -52,7 +52,7 @@ Json SegmentJson(const SegmentReport& segment) {
 Json WithCost(Json json, const Cost& cost) {
   json["ms"] = cost.ms;
   json["share"] = cost.share;
-  json["gflops_per_second"] = cost.gflops_per_second();
+  json["gflop_per_second"] = cost.gflop_per_second();
   return json;
 }
 

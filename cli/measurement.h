@@ -44,7 +44,7 @@ struct Cost {
   double share = 0;  // Of the time in all commands, from 0 to 1.
   double flops = 0;
 
-  double gflops_per_second() const { return ms > 0 ? flops / ms / 1e6 : 0; }
+  double gflop_per_second() const { return ms > 0 ? flops / ms / 1e6 : 0; }
 };
 
 struct CommandCost {

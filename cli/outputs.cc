@@ -85,8 +85,8 @@ absl::Status Save(const NamedTensor& output, const std::string& path) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
+// A different file name for each output, none of which leaves its folder or is
+// hidden. It is "<name>.npy" wherever that will do.
 std::vector<std::string> OutputFileNames(absl::Span<const std::string> names) {
   std::vector<std::string> files(names.size());
   std::set<std::string> taken;
@@ -103,6 +103,8 @@ std::vector<std::string> OutputFileNames(absl::Span<const std::string> names) {
   }
   return files;
 }
+
+}  // namespace
 
 absl::Status ReportOutputs(absl::Span<const NamedTensor> outputs,
                            const std::string& dir) {

@@ -3,17 +3,12 @@
 #define CLI_OUTPUTS_H_
 
 #include <string>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "inlay/tensor.h"
 
 namespace inlay::cli {
-
-// A different file name for each output, none of which leaves its folder or is
-// hidden. It is "<name>.npy" wherever that will do.
-std::vector<std::string> OutputFileNames(absl::Span<const std::string> names);
 
 // Prints each output's type, shape and first values. Unless `dir` is empty,
 // saves them there too, creating it if need be.

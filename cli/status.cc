@@ -17,9 +17,10 @@ constexpr CallOptions kQuick{.timeout = std::chrono::seconds(5)};
 const char* Readiness(bool ready) { return ready ? "ready" : "not ready"; }
 
 absl::Status ShowModel(const Client& client, const std::string& name) {
-  INLAY_ASSIGN_OR_RETURN(const bool ready, client.IsModelReady(name, kQuick));
+  INLAY_ASSIGN_OR_RETURN(const bool ready,
+                         client.IsModelReady(name, {kQuick.timeout}));
   INLAY_ASSIGN_OR_RETURN(const ModelInfo model,
-                         client.DescribeModel(name, kQuick));
+                         client.DescribeModel(name, {kQuick.timeout}));
   std::cout << model.name << ", version " << absl::StrJoin(model.versions, ", ")
             << ": " << Readiness(ready) << '\n';
   Table table("llll");

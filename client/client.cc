@@ -4,6 +4,7 @@
 
 #include "client/connection.h"
 #include "client/sequence_stream.h"
+#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
 
@@ -15,7 +16,7 @@ using Stub = Connection::Stub;
 absl::StatusOr<DataType> DecodeType(const std::string& tensor,
                                     const std::string& datatype) {
   if (const auto type = TypeFromWireName(datatype)) return *type;
-  return Unsupported("tensor \"", tensor, "\" has datatype ", datatype,
+  return Unsupported("tensor ", Quote(tensor), " has datatype ", datatype,
                      ", which this client does not support");
 }
 
@@ -78,8 +79,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeOutputs(
         type, output.shape(), response->raw_output_contents(i), response);
     if (!tensor.ok()) {
       return absl::InternalError(
-          absl::StrCat("the reply's output \"", output.name(),
-                       "\" is malformed: ", tensor.status().message()));
+          absl::StrCat("the reply's output ", Quote(output.name()),
+                       " is malformed: ", tensor.status().message()));
     }
     outputs.push_back({output.name(), *std::move(tensor)});
   }
@@ -101,10 +102,11 @@ absl::StatusOr<bool> Client::IsServerReady(const CallOptions& options) const {
   return response.ready();
 }
 
-absl::StatusOr<bool> Client::IsModelReady(const std::string& model,
-                                          const CallOptions& options) const {
+absl::StatusOr<bool> Client::IsModelReady(
+    const std::string& model, const ModelCallOptions& options) const {
   inference::ModelReadyRequest request;
   request.set_name(model);
+  request.set_version(options.version);
   INLAY_ASSIGN_OR_RETURN(
       const auto response,
       connection_->Call(&Stub::ModelReady, request, options.timeout));
@@ -120,9 +122,10 @@ absl::StatusOr<ServerInfo> Client::DescribeServer(
 }
 
 absl::StatusOr<ModelInfo> Client::DescribeModel(
-    const std::string& model, const CallOptions& options) const {
+    const std::string& model, const ModelCallOptions& options) const {
   inference::ModelMetadataRequest request;
   request.set_name(model);
+  request.set_version(options.version);
   INLAY_ASSIGN_OR_RETURN(
       const auto response,
       connection_->Call(&Stub::ModelMetadata, request, options.timeout));

@@ -1,6 +1,7 @@
 add_library(inlay_tensor
   tensor/buffer.cc
   tensor/data_type.cc
+  tensor/quote.cc
   tensor/shape.cc
   tensor/tensor.cc)
 target_link_libraries(inlay_tensor PUBLIC

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "engine/session.h"
 #include "engine/tensor/status.h"
+#include "server/config/config.h"
 #include "server/names.h"
 
 namespace inlay {

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/formats/file_stamp.h"
-#include "server/config/config.h"
+#include "server/layout.h"
 #include "server/options.h"
 
 namespace inlay {

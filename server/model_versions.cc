@@ -7,6 +7,7 @@
 
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
+#include "server/config/config.h"
 #include "server/heap.h"
 #include "server/log.h"
 #include "server/names.h"

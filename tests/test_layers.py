@@ -39,6 +39,7 @@ ENGINE_FACE = [
 GRPC = ["grpc/", "grpcpp/"]
 PROTOBUF = ["google/protobuf/"]
 SERVER = [*ENGINE_FACE, "server/"]
+CONFIG = [*SERVER, "server/config/"]
 PROTOCOL = [*SERVER, "server/protocol/", "proto/", *PROTOBUF]
 
 # What files may include, besides those, abseil and the system's headers. The
@@ -53,7 +54,9 @@ ALLOWED |= {
     "proto/": ["engine/tensor/", "proto/"],
     "client/": ["engine/tensor/", "proto/", "client/", "inlay/client.h", *GRPC],
     "server/": [*SERVER, "nlohmann/", "openssl/", "prometheus/", "spdlog/"],
-    "server/config/": [*SERVER, "proto/model_config.pb.h", "proto/wire.h", *PROTOBUF],
+    "server/config/": [*CONFIG, "proto/model_config.pb.h", "proto/wire.h", *PROTOBUF],
+    "server/model_files.cc": CONFIG,
+    "server/model_versions.cc": CONFIG,
     "server/protocol/": PROTOCOL,
     "server/grpc/": [*PROTOCOL, "server/grpc/", *GRPC],
     "server/http/": [*PROTOCOL, "server/http/", "boost/", "nlohmann/"],
@@ -61,8 +64,8 @@ ALLOWED |= {
     "cli/": [*SERVER, "cli/", "inlay/client.h", "proto/wire.h", "CLI/", "nlohmann/"],
     "examples/": ["inlay/"],
 }
-# These need naming in full, so that the service core stays free of its transports.
-PRIVATE = ("server/grpc/", "server/http/", "server/protocol/")
+# These need naming in full, so that the service core stays free of its formats.
+PRIVATE = ("server/config/", "server/grpc/", "server/http/", "server/protocol/")
 
 
 def may_include(file, header):

@@ -4,6 +4,7 @@
 #include <queue>
 #include <utility>
 
+#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
@@ -11,7 +12,7 @@ namespace inlay {
 std::string Node::Label() const {
   const std::string& kind = written_as.empty() ? op : written_as;
   if (name.empty()) return absl::StrCat(kind, " node at position ", position);
-  return absl::StrCat(kind, " node \"", name, "\"");
+  return absl::StrCat(kind, " node ", Quote(name));
 }
 
 std::vector<Graph*> Node::Subgraphs() const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/kernels/depthwise.h"
 #include "engine/kernels/target.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -81,19 +82,11 @@ void Tiles(const ByteDepthwiseLine line, const Strip& strip,
   }
 }
 
-bool SharesLoads(const ByteDepthwiseLine& line) {
-  for (size_t t = 1; t < line.taps.size(); ++t) {
-    if (t % 3 != 0 && line.taps[t] != line.taps[t - 1] + line.in_step)
-      return false;
-  }
-  return line.taps.size() % 3 == 0;
-}
-
 template <typename Byte, bool kVnni>
 void Strips(const ByteDepthwiseLine& line, const ColumnTerms& terms,
             const Lander& lander) {
   const auto whole = line.pixels < kMaxPixels ? Tiles<Byte, kVnni, 1, 1, true>
-                     : SharesLoads(line)
+                     : SharesLoads(line, 3)
                          ? Tiles<Byte, kVnni, 3, kMaxPixels, true>
                          : Tiles<Byte, kVnni, 1, kMaxPixels, true>;
   const auto partial = line.pixels < kMaxPixels

@@ -109,14 +109,6 @@ void Tiles(const DepthwiseLine& line, const Epilogue& epilogue) {
   }
 }
 
-bool SharesLoads(const DepthwiseLine& line, size_t row) {
-  for (size_t t = 1; t < line.taps.size(); ++t) {
-    if (t % row != 0 && line.taps[t] != line.taps[t - 1] + line.in_step)
-      return false;
-  }
-  return line.taps.size() % row == 0;
-}
-
 template <typename Math>
 void LineWith(const DepthwiseLine& line, const Epilogue& epilogue) {
   if (line.weights == nullptr) return Tiles<Math, kLargest>(line, epilogue);

@@ -33,6 +33,17 @@ struct DepthwiseLine {
 };
 void Depthwise(const DepthwiseLine& line, const Epilogue& epilogue);
 
+// Whether a line's taps come in rows of `row`, each a pixel after the last, so
+// that neighbouring outputs read the same inputs.
+template <typename Line>
+bool SharesLoads(const Line& line, size_t row) {
+  for (size_t t = 1; t < line.taps.size(); ++t) {
+    if (t % row != 0 && line.taps[t] != line.taps[t - 1] + line.in_step)
+      return false;
+  }
+  return line.taps.size() % row == 0;
+}
+
 }  // namespace inlay
 
 #endif  // ENGINE_KERNELS_DEPTHWISE_H_

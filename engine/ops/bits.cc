@@ -5,12 +5,16 @@
 
 #include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
-#include "engine/tensor/sizes.h"
 
 namespace inlay {
 namespace {
 
 using enum MapOp;
+
+template <MapOp kOp>
+absl::Status Bitwise(Op& op) {
+  return op.SetOutput(op.Map(kOp, op.inputs()));
+}
 
 absl::Status BitwiseNot(Op& op) {
   const Value& x = op.input(0);
@@ -152,7 +156,10 @@ absl::Status Unpack(Op& op) {
 constexpr OpDef kOps[] = {
     {"BitCast", "x", "to:int!", BitCast},
     {"BitShift", "xx", "direction:string!", BitShift},
+    {"BitwiseAnd", "xx", "", Bitwise<kAnd>},
     {"BitwiseNot", "x", "", BitwiseNot},
+    {"BitwiseOr", "xx", "", Bitwise<kOr>},
+    {"BitwiseXor", "xx", "", Bitwise<kXor>},
     {"Pack", "x", "axis:int bits:int group_size:int output_type:int radix:int",
      Pack},
     {"Unpack", "xv", "axis:int bits:int group_size:int radix:int", Unpack},

@@ -2,7 +2,6 @@
 
 #include "engine/graph/type_codes.h"
 #include "engine/ops/registry.h"
-#include "engine/tensor/types.h"
 
 namespace inlay {
 namespace {
@@ -126,9 +125,6 @@ constexpr OpDef kOps[] = {
     {"Asinh", "x", "", Direct<kAsinh>},
     {"Atan", "x", "", Direct<kAtan>},
     {"Atanh", "x", "", Direct<kAtanh>},
-    {"BitwiseAnd", "xx", "", Direct<kAnd>},
-    {"BitwiseOr", "xx", "", Direct<kOr>},
-    {"BitwiseXor", "xx", "", Direct<kXor>},
     {"Cast", "x", "to:int! saturate:int round_mode:string", Cast},
     {"CastLike", "xs", "saturate:int round_mode:string", CastLike},
     {"Ceil", "x", "", Rounding<kCeil>},

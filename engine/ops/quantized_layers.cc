@@ -61,7 +61,8 @@ absl::StatusOr<Value> GlobalMeans(Op& op, const Value& x) {
 absl::StatusOr<Value> Softmax(Op& op, const Value& x) {
   INLAY_ASSIGN_OR_RETURN(const int axis,
                          ResolveAxis(op.Int("axis", -1), x.rank()));
-  return NormalizeAxis(op, NormalizeOp::kSoftmax, x, axis, op.Int("opset") < 13);
+  return NormalizeAxis(op, NormalizeOp::kSoftmax, x, axis,
+                       op.Int("opset") < 13);
 }
 
 absl::Status QLinearConcat(Op& op) {

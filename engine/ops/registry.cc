@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "engine/tensor/quote.h"
 
 namespace inlay {
 namespace {
@@ -100,15 +101,17 @@ absl::Status CheckAttributes(const OpDef& def, const Node& node,
     declared.insert(name);
     const auto found = node.attributes.find(name);
     if (found == node.attributes.end()) {
-      if (required) return Invalid("attribute \"", name, "\" is required");
+      if (required)
+        return Invalid("attribute ", Quote(std::string(name)), " is required");
     } else if (kKinds[found->second.index()] != kind) {
-      return Invalid("expected attribute \"", name, "\" to be ", kind, ", got ",
-                     kKinds[found->second.index()]);
+      return Invalid("expected attribute ", Quote(std::string(name)), " to be ",
+                     kind, ", got ", kKinds[found->second.index()]);
     }
   }
   for (const auto& [name, value] : node.attributes) {
     if (declared.contains(name)) continue;
-    unsupported.insert(absl::StrCat(node.op, " with attribute \"", name, "\""));
+    unsupported.insert(
+        absl::StrCat(node.op, " with attribute ", Quote(std::string(name))));
   }
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 #include "engine/plan/compile.h"
 #include "engine/plan/evaluate.h"
 #include "engine/plan/link.h"
+#include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
 
 namespace inlay {
@@ -243,7 +244,7 @@ class Planner::SegmentPlanner {
     if (output.port >= 0) {
       const TensorSpec& spec = body_.graph.outputs[output.port].spec;
       if (spec.type != type) {
-        return Invalid("output \"", spec.name, "\" is declared as ",
+        return Invalid("output ", Quote(spec.name), " is declared as ",
                        TypeName(spec.type), ", but the graph computes ",
                        TypeName(type));
       }

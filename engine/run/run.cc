@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
+#include "engine/tensor/quote.h"
 
 namespace inlay {
 namespace {
@@ -17,20 +18,20 @@ std::string InputNames(const Graph& graph) {
   if (graph.inputs.empty()) return "none";
   return absl::StrJoin(graph.inputs, ", ",
                        [](std::string* text, const Graph::Port& port) {
-                         absl::StrAppend(text, "\"", port.spec.name, "\"");
+                         absl::StrAppend(text, Quote(port.spec.name));
                        });
 }
 
 absl::Status CheckInput(const TensorSpec& spec, const Tensor& tensor) {
   if (tensor.type() != spec.type) {
-    return Invalid("input \"", spec.name, "\": expected type ",
+    return Invalid("input ", Quote(spec.name), ": expected type ",
                    TypeName(spec.type), ", got ", TypeName(tensor.type()));
   }
   const auto fits = [](const Dim& dim, int64_t size) {
     return dim.size == Dim::kAny || dim.size == size;
   };
   if (spec.dims && !std::ranges::equal(*spec.dims, tensor.shape(), fits)) {
-    return Invalid("input \"", spec.name, "\": expected shape ",
+    return Invalid("input ", Quote(spec.name), ": expected shape ",
                    DimsString(spec), ", got ", ShapeString(tensor.shape()));
   }
   return absl::OkStatus();
@@ -63,20 +64,19 @@ absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
           return known.spec.name == input.name;
         });
     if (port == graph.inputs.end()) {
-      constexpr size_t kMostShown = 256;
-      return Invalid("unknown input \"", input.name.substr(0, kMostShown),
-                     "\"; expected ", InputNames(graph));
+      return Invalid("unknown input ", Quote(input.name), "; expected ",
+                     InputNames(graph));
     }
     Datum& slot = flow.slot(static_cast<int>(port - graph.inputs.begin()));
     if (std::holds_alternative<Tensor>(slot))
-      return Invalid("input \"", input.name, "\" is given twice");
+      return Invalid("input ", Quote(input.name), " is given twice");
     INLAY_RETURN_IF_ERROR(CheckInput(port->spec, input.tensor));
     slot = input.tensor;
   }
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
     if (std::holds_alternative<Tensor>(flow.slot(i))) continue;
-    return Invalid("input \"", graph.inputs[i].spec.name,
-                   "\" is missing; expected ", InputNames(graph));
+    return Invalid("input ", Quote(graph.inputs[i].spec.name),
+                   " is missing; expected ", InputNames(graph));
   }
   return absl::OkStatus();
 }
@@ -226,7 +226,7 @@ absl::Status Run::CopyResults() {
     const Tensor* result = std::get_if<Tensor>(&workspace_->flow.slot(slot));
     if (result == nullptr || result->type() != spec.type) {
       return Invalid(
-          "output \"", spec.name, "\" is declared as ", TypeName(spec.type),
+          "output ", Quote(spec.name), " is declared as ", TypeName(spec.type),
           ", but the graph computes ",
           result != nullptr ? TypeName(result->type()) : "no tensor");
     }

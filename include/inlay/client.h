@@ -39,6 +39,11 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
+struct ModelCallOptions {
+  std::optional<std::chrono::milliseconds> timeout;  // As in CallOptions.
+  std::string version;                               // Empty means the newest.
+};
+
 struct InferOptions {
   std::optional<std::chrono::milliseconds> timeout;  // As in CallOptions.
   std::vector<std::string> outputs;  // Those wanted, in order. None means all.
@@ -117,12 +122,12 @@ class Client {
 
   absl::StatusOr<bool> IsServerReady(const CallOptions& options = {}) const;
   absl::StatusOr<bool> IsModelReady(const std::string& model,
-                                    const CallOptions& options = {}) const;
+                                    const ModelCallOptions& options = {}) const;
 
   absl::StatusOr<ServerInfo> DescribeServer(
       const CallOptions& options = {}) const;
   absl::StatusOr<ModelInfo> DescribeModel(
-      const std::string& model, const CallOptions& options = {}) const;
+      const std::string& model, const ModelCallOptions& options = {}) const;
   absl::StatusOr<std::vector<ModelState>> ListModels(
       const CallOptions& options = {}) const;
 

@@ -2,27 +2,15 @@
 #ifndef SERVER_CONFIG_CONFIG_H_
 #define SERVER_CONFIG_CONFIG_H_
 
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/layout.h"
 #include "server/model.h"
 
 namespace inlay {
-
-// Which files to load.
-struct Layout {
-  bool operator==(const Layout&) const = default;
-
-  std::string file_name;      // In each version's folder; or empty.
-  std::optional<int> newest;  // How many versions to serve; 0 for all.
-  std::optional<std::set<int64_t>> only;
-  std::set<std::string> data_files;  // Labels and tensors, within the folder.
-};
 
 // A file that cannot be read asks for all versions. Each then fails to load,
 // and so goes on being served if it was.

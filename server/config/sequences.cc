@@ -83,11 +83,11 @@ absl::StatusOr<SequenceRules::Control> ReadControl(
     return Invalid(
         "expected one pair of values for false and true, of the model's type ",
         TypeName(spec.type));
-  // The two enumerations have one order.
+  using Kind = SequenceRules::Control::Kind;
+  // By the numbers of the config's kinds.
+  constexpr Kind kKinds[] = {Kind::kStart, Kind::kReady, Kind::kEnd, Kind::kId};
   return SequenceRules::Control{
-      spec.name,
-      static_cast<SequenceRules::Control::Kind>(control.kind()),
-      {values[0], values[1]}};
+      spec.name, kKinds[control.kind()], {values[0], values[1]}};
 }
 
 }  // namespace

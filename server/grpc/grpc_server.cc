@@ -43,9 +43,9 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const TlsFiles& tls) {
 // gRPC holds a whole message before anything can check its size. Past this much
 // in all, it cancels calls.
 int64_t ArrivingBytes(const Service& service) {
-  constexpr int64_t kLeastRoom =
-      64 << 20;  // For the connections, and other calls.
-  return service.max_message_bytes() +
+  // For the connections, and other calls.
+  constexpr int64_t kLeastRoom = 64 << 20;
+  return std::min<int64_t>(service.max_message_bytes(), kMaxMessageBytes) +
          std::max(kLeastRoom, service.queue_bytes() / 2);
 }
 

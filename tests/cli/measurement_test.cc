@@ -45,7 +45,7 @@ TEST(ProfilerTest, AveragesRunsAndCountsCopiesOfAnyKind) {
 
   ASSERT_EQ(profile.commands.size(), 3);
   EXPECT_DOUBLE_EQ(profile.commands[1].cost.ms, 6);
-  EXPECT_DOUBLE_EQ(profile.commands[1].cost.gflops_per_second(), 2);
+  EXPECT_DOUBLE_EQ(profile.commands[1].cost.gflop_per_second(), 2);
   EXPECT_DOUBLE_EQ(profile.copies.share, 0.1);
   ASSERT_EQ(profile.kinds.size(), 2);
   EXPECT_EQ(profile.kinds[0].kind, "MatMul");

@@ -52,6 +52,14 @@ TEST_F(ClientTest, DescribesTheServerAndItsModel) {
   EXPECT_EQ(DimsString(model.inputs[0]), "[?,1,8,8]");
 }
 
+TEST_F(ClientTest, AsksAboutOneVersion) {
+  EXPECT_TRUE(client.IsModelReady("digits", {.version = "1"}).value());
+  EXPECT_FALSE(client.IsModelReady("digits", {.version = "2"}).value_or(false));
+  EXPECT_TRUE(client.DescribeModel("digits", {.version = "1"}).ok());
+  EXPECT_TRUE(absl::IsNotFound(
+      client.DescribeModel("digits", {.version = "2"}).status()));
+}
+
 TEST_F(ClientTest, ThreadsShareAClientAndGetWhatTheEngineComputes) {
   Runtime runtime;
   const auto session = Session::Load(INLAY_DEMO_MODEL, runtime).value();

@@ -123,7 +123,7 @@ def test_profile_accounts_for_every_command(mixed):
     product, copy = commands["MatMul"], commands["Raster"]
     assert product["ms"] + copy["ms"] <= result["mean_ms"]
     assert product["share"] + copy["share"] == pytest.approx(1)
-    assert product["gflops_per_second"] == pytest.approx(
+    assert product["gflop_per_second"] == pytest.approx(
         product["flops"] / product["ms"] / 1e6
     )
     assert profile["copy_share"] == copy["share"]

@@ -123,6 +123,13 @@ def test_a_far_larger_message_is_not_held_whole(folder):
         assert server.infer("echo", {"x": floats(3)})
 
 
+def test_a_message_limit_may_be_as_large_as_a_number_can(folder):
+    with serve(
+        folder, f"--max-message-size={2**62}", f"--queue-size={2**62}"
+    ) as server:
+        assert server.infer("echo", {"x": floats(240_000)})
+
+
 def save_perceptron(path):
     nodes = [
         make_node("MatMul", ["x", "w0"], ["a"]),

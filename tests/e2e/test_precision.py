@@ -119,6 +119,22 @@ def test_strips_have_the_bits_of_separate_commands(
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_the_same_bits_on_any_number_of_threads(tmp_path, precision):
+    net, flag = Net(), f"--precision={precision}"
+    expanded = net.Conv(f(1, 33, 60, 59), Const(f(75, 33, 1, 1) / 6))
+    filtered = net.Conv(expanded, Const(f(75, 1, 3, 3) / 3), group=75, pads=[1] * 4)
+    image = net.Conv(net.Relu(filtered), Const(f(40, 75, 1, 1)))
+    mask = np.where(np.arange(199) < 130, -np.inf, 0).astype("f")
+    scores = net.Add(net.MatMul(f(3, 90, 256) / 16, f(3, 256, 199)), mask)
+    mixed = net.MatMul(net.Softmax(scores), f(3, 199, 256))
+    kinds = net.check(tmp_path, [image, mixed], 0.05, [flag, "--threads=1"])
+    assert {"Attention", "Strips"} <= set(kinds)
+    alone = {name: np.load(tmp_path / f"{name}.npy") for name in (image, mixed)}
+    for threads in (2, 5):
+        net.expect(tmp_path, alone, 0, [flag, f"--threads={threads}"])
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_odd_rows_spoil_only_themselves(tmp_path, precision):
     x = floats(5, 64)
     x[0], x[1, 3], x[2, 60] = 0, np.nan, np.inf

@@ -89,9 +89,9 @@ TEST(MemoryBudget, ARefusalInTheMiddleOfAnOperatorIsReported) {
   Runtime runtime({.threads = 1, .memory_limit = 10'000});
   Net net;
   net.Output(net.Add("LRN", {net.Input()}, {{"size", int64_t{3}}}));
-  EXPECT_PRED3(Says,
-               Infer(*net.Load(runtime).value(), {Noise({1, 8, 60, 60})}).status(),
-               kExhausted, "memory limit");
+  EXPECT_PRED3(
+      Says, Infer(*net.Load(runtime).value(), {Noise({1, 8, 60, 60})}).status(),
+      kExhausted, "memory limit");
 }
 
 }  // namespace

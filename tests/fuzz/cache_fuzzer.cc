@@ -21,11 +21,12 @@ namespace fs = std::filesystem;
 
 constexpr char kFolder[] = "cache";
 
-std::vector<float> Answer() {
+std::vector<float> Answer(bool must_be_cached = false) {
   static Runtime runtime(
       {.threads = 1, .memory_limit = 16 << 20, .cache_dir = kFolder});
   const auto session = Session::Load(INLAY_DEMO_MODEL, runtime);
   Require(session.status());
+  Require(!must_be_cached || (*session)->precompiled(), "the cache is unused");
   const auto outputs = (*session)->Run(
       {{"image", Tensor::Of<float>({1, 1, 8, 8}, std::vector<float>(64, 3))}});
   Require(outputs.status());
@@ -45,7 +46,11 @@ std::map<fs::path, std::string> ReadFolder() {
 }  // namespace
 
 void Fuzz(absl::string_view input) {
-  static const std::vector<float> kExpected = Answer();
+  static const std::vector<float> kExpected = [] {
+    fs::remove_all(kFolder);  // Another build's entries would never be read.
+    Answer();
+    return Answer(/*must_be_cached=*/true);
+  }();
   static const std::map<fs::path, std::string> kFiles = ReadFolder();
   if (input.size() < 3) return;
   const auto byte = [&](int i) { return static_cast<uint8_t>(input[i]); };
@@ -54,8 +59,7 @@ void Fuzz(absl::string_view input) {
 
   fs::remove_all(kFolder);
   fs::create_directory(kFolder);
-  for (const auto& [path, bytes] : kFiles)
-    Replace(path, bytes);
+  for (const auto& [path, bytes] : kFiles) Replace(path, bytes);
   auto [path, bytes] = *std::next(kFiles.begin(), byte(0) % std::ssize(kFiles));
   const absl::string_view damage = input.substr(3);
   bytes.replace((byte(1) | byte(2) << 8) % bytes.size(),

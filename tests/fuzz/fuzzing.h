@@ -4,9 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
-#include <cstdio>
 #include <string>
 
 #include "absl/status/status.h"
@@ -36,7 +36,8 @@ inline void RequireClear(const absl::Status& status) {
           status.ToString());
 }
 
-// A new file each time, since overwriting one makes the file system wait for the disk.
+// A new file each time, since overwriting one makes the file system wait for
+// the disk.
 inline void Replace(const std::string& path, absl::string_view bytes) {
   std::remove(path.c_str());
   Require(cli::WriteFile(path, {bytes}));

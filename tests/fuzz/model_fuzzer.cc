@@ -39,7 +39,11 @@ std::optional<Tensor> MakeInput(const TensorSpec& spec, int64_t open) {
 void Fuzz(absl::string_view input) {
   static Runtime runtime({.threads = 1, .memory_limit = kMemoryLimit});
   Replace(INLAY_MODEL_FILE, input);
-  const auto session = Session::Load(INLAY_MODEL_FILE, runtime);
+  // The size chooses, so that the input stays a plain file.
+  constexpr Precision kPrecisions[] = {Precision::kFloat32, Precision::kFloat32,
+                                       Precision::kBFloat16, Precision::kInt8};
+  const auto session = Session::Load(INLAY_MODEL_FILE, runtime,
+                                     kPrecisions[input.size() / 4 % 4]);
   if (!session.ok()) return RequireClear(session.status());
   for (const int64_t open : {2, 5}) {
     std::vector<NamedTensor> inputs;

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-sanitized"
 WORK = BUILD / "fuzzing"
 TARGETS = ["onnx", "mnn", "tflite", "cache", "npy", "grpc", "http"]
-SAMPLE_RUNS = 3000
+SAMPLE_RUNS = 3000  # After the seeds themselves.
 # AddressSanitizer's own memory grows by gigabytes, so it is one allocation that is bounded.
 FLAGS = ["-timeout=30", "-print_funcs=0", "-rss_limit_mb=8000", "-malloc_limit_mb=512"]
 
@@ -27,15 +27,13 @@ def fuzz(target, seconds):
         shutil.rmtree(folder / "sample", ignore_errors=True)
     corpus = folder / ("corpus" if seconds else "sample")
     corpus.mkdir(parents=True, exist_ok=True)
-    limits = (
-        [f"-max_total_time={seconds}"]
-        if seconds
-        else ["-seed=1", f"-runs={SAMPLE_RUNS}"]
-    )
+    seeds = WORK / "seeds" / target
+    runs = len(list(seeds.iterdir())) + SAMPLE_RUNS
+    limits = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
     program = BUILD / f"tests/fuzz/{target}_fuzzer"
     with (folder / "log").open("w") as log:
         result = subprocess.run(
-            [program, corpus, WORK / "seeds" / target, *FLAGS, *limits],
+            [program, corpus, seeds, *FLAGS, *limits],
             cwd=folder,
             stderr=log,
         )
@@ -46,6 +44,17 @@ def fuzz(target, seconds):
     return result.returncode == 0
 
 
+def make_seeds():
+    """Unless they are newer than the tests that they come from."""
+    models = WORK / "models"  # It is made last.
+    changed = max(path.stat().st_mtime for path in ROOT.glob("tests/e2e/**/*.py"))
+    if models.exists() and models.stat().st_mtime > changed:
+        return
+    for folder in (models, WORK / "seeds"):
+        shutil.rmtree(folder, ignore_errors=True)
+    subprocess.run([sys.executable, ROOT / "tests/e2e/fuzz_seeds.py", WORK], check=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -53,10 +62,7 @@ def main():
     )
     parser.add_argument("--only", action="append", choices=TARGETS)
     args = parser.parse_args()
-    if not (WORK / "models").exists():
-        subprocess.run(
-            [sys.executable, ROOT / "tests/e2e/fuzz_seeds.py", WORK], check=True
-        )
+    make_seeds()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         clean = list(pool.map(lambda t: fuzz(t, args.seconds), args.only or TARGETS))
     sys.exit(0 if all(clean) else 1)

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "engine/formats/mnn/call.h"
+#include "engine/tensor/quote.h"
 
 namespace inlay {
 namespace mnn {
@@ -75,8 +76,8 @@ absl::Status AddOutputs(const Net& net, const Scope& scope) {
   for (const std::string& name : names) {
     const auto found = by_name.extract(name);
     if (!found)
-      return Invalid("output \"", name,
-                     "\" is listed twice, or nothing makes it");
+      return Invalid("output ", Quote(name),
+                     " is listed twice, or nothing makes it");
     const Operand& operand = scope.tensors.at(found.mapped());
     scope.graph.outputs.push_back({{name, operand.type}, operand.value});
   }

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
@@ -79,14 +80,14 @@ Opsets WithOpsets(Opsets opsets, const Repeated<onnx::OperatorSet>& sets) {
 absl::Status InContext(const absl::Status& status, const char* kind,
                        const std::string& name) {
   if (status.ok()) return status;
-  return Annotate(status, absl::StrCat(kind, " \"", name, "\""));
+  return Annotate(status, absl::StrCat(kind, " ", Quote(name)));
 }
 
 // The names of one graph, or of one call of a function.
 struct Scope {
   absl::Status Define(const std::string& name, ValueId value) {
     if (ids.emplace(name, value).second) return absl::OkStatus();
-    return Invalid("the name \"", name, "\" is defined twice");
+    return Invalid("the name ", Quote(name), " is defined twice");
   }
 
   absl::StatusOr<ValueId> Find(const std::string& name) {
@@ -94,7 +95,7 @@ struct Scope {
     if (const auto found = ids.find(name); found != ids.end()) {
       return found->second;
     }
-    if (outer == nullptr) return Invalid("nothing defines \"", name, "\"");
+    if (outer == nullptr) return Invalid("nothing defines ", Quote(name));
     INLAY_ASSIGN_OR_RETURN(const ValueId theirs, outer->Find(name));
     if (theirs == kNoValue) return kNoValue;
     const auto [capture, added] = captures.emplace(theirs, kNoValue);

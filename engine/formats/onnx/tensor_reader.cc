@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "engine/tensor/types.h"
@@ -118,8 +118,8 @@ absl::StatusOr<Tensor> TensorReader::ReadExternal(const onnx::TensorData& data,
     return Invalid("expected ", bytes, " bytes for ", TypeName(type), " ",
                    ShapeString(shape), ", got ", *extent.length);
   }
-  const std::string label = absl::StrCat(
-      "the weights file \"", absl::Utf8SafeCEscape(extent.file), "\"");
+  const std::string label =
+      absl::StrCat("the weights file ", Quote(extent.file));
   const absl::StatusOr<fs::path> path = Locate(extent.file);
   if (!path.ok()) return Annotate(path.status(), label);
   std::error_code error;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tensor/quote.h"
+
 namespace inlay::tflite {
 namespace {
 
@@ -25,7 +27,7 @@ ValueId Scope::Find(int64_t tensor) {
   const absl::StatusOr<Tensor> constant = file_.Constant(*info);
   if (!constant.ok())
     status_.Update(
-        Annotate(constant.status(), absl::StrCat("tensor \"", name, "\"")));
+        Annotate(constant.status(), absl::StrCat("tensor ", Quote(name))));
   return values_[tensor] =
              graph_.AddConstant(constant.value_or(Tensor()), name);
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/formats/tflite/call.h"
 #include "engine/graph/type_codes.h"
+#include "engine/tensor/quote.h"
 
 namespace inlay {
 namespace tflite {
@@ -111,7 +112,8 @@ class Reader {
       const absl::StatusOr<TensorSpec> spec = Port(source, tensor, by_tensor);
       status_.Update(spec.status());
       if (spec.ok() && !names.insert(spec->name).second)
-        status_.Update(Invalid("the name \"", spec->name, "\" is used twice"));
+        status_.Update(
+            Invalid("the name ", Quote(spec->name), " is used twice"));
       if (!status_.ok()) break;
       specs.push_back(*spec);
     }
