@@ -72,7 +72,9 @@ To Cast(From x) {
                        std::is_floating_point_v<From>) {
     // By its bits, since a comparison would take a denormal for zero.
     using Bits = std::conditional_t<sizeof(From) == 4, uint32_t, uint64_t>;
-    return std::bit_cast<Bits>(x) << 1 != 0;
+    auto bits = std::bit_cast<Bits>(x);
+    asm("" : "+r"(bits));  // Or Clang turns the test back into a comparison.
+    return bits << 1 != 0;
   } else if constexpr (Integer<To> && std::is_floating_point_v<From>) {
     if (std::isnan(x)) return 0;
     if (x <= static_cast<From>(kLeast<To>)) return kLeast<To>;

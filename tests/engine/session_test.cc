@@ -7,6 +7,7 @@
 #include <new>
 #include <stop_token>
 
+#include "absl/base/config.h"
 #include "tests/engine/net.h"
 
 namespace {
@@ -14,7 +15,7 @@ std::atomic<int64_t> allocations = 0;
 }  // namespace
 
 // The sanitizer must see every allocation itself.
-#ifndef __SANITIZE_ADDRESS__
+#ifndef ABSL_HAVE_ADDRESS_SANITIZER
 void* operator new(size_t size) {
   ++allocations;
   return std::malloc(size);
@@ -32,7 +33,7 @@ namespace {
 using absl::StatusCode;
 
 TEST(Session, AWarmRunAllocatesOnlyWhatLeavesASegment) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef ABSL_HAVE_ADDRESS_SANITIZER
   GTEST_SKIP() << "allocations are not counted under the sanitizer";
 #endif
   const auto session = EveryCommand().Load().value();
