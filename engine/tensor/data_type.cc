@@ -1,7 +1,8 @@
 #include "inlay/data_type.h"
-#include "engine/tensor/types.h"
 
 #include <array>
+
+#include "engine/tensor/types.h"
 
 namespace inlay {
 
