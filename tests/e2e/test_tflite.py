@@ -317,7 +317,28 @@ def test_full_int8_is_within_one_step(tmp_path):
         x, weights, bias, options=window("Conv2D", 0), types="b", scale=0.04, zero=-100
     )
     lite.PAD(y, i32([0, 0], [1, 0], [0, 1], [0, 0]), types="b", scale=0.04, zero=-100)
-    lite.check(tmp_path, steps=1)
+    assert "bytes to int8" in harness.inlay("explain", lite.check(tmp_path, 1)).stdout
+
+
+@pytest.mark.parametrize(("dtype", "middle"), [("b", 0), ("B", 128)])
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
+def test_layers_of_bytes_run_on_integers(tmp_path, op, dtype, middle):
+    shape, settings = {
+        "CONV_2D": ((6, 3, 3, 6), window("Conv2D", 0)),
+        "DEPTHWISE_CONV_2D": (
+            (1, 3, 3, 6),
+            window("DepthwiseConv2D", 0, depthMultiplier=1),
+        ),
+        "FULLY_CONNECTED": ((6, 48), options("FullyConnected")),
+    }[op]
+    lite, stored = Lite(), {"types": dtype, "zero": middle - 7}
+    x = lite.QUANTIZE(IMAGE, shape=IMAGE.shape, scale=0.03, **stored)
+    values = whole(*shape, low=middle - 127, high=middle + 128)
+    weights = lite.operand(Const(values, dtype), scale=0.005, zero=middle)
+    bias = lite.operand(Const(small(6) * 99), scale=0.005 * 0.03)
+    getattr(lite, op)(x, weights, bias, options=settings, scale=0.06, **stored)
+    plan = harness.inlay("explain", lite.check(tmp_path, steps=1)).stdout
+    assert f"bytes to {np.dtype(dtype)}" in plan
 
 
 @pytest.mark.parametrize(("crop", "shuffles"), [(1, False), (4, True)])

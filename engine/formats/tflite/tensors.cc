@@ -66,11 +66,35 @@ absl::StatusOr<std::pair<Tensor, Tensor>> File::Parameters(
   INLAY_ASSIGN_OR_RETURN(
       Tensor scales, Copy(DataType::kFloat32, {count}, given.scales()->Data(),
                           count * sizeof(float)));
-  if (zeros == 0) return std::pair(scales, Tensor::Of<int64_t>({}, {0}));
-  INLAY_ASSIGN_OR_RETURN(Tensor points, Copy(DataType::kInt64, {zeros},
-                                             given.zero_points()->Data(),
-                                             zeros * sizeof(int64_t)));
+  Tensor points = no_zero_point_;
+  if (zeros != 0) {
+    INLAY_ASSIGN_OR_RETURN(
+        points, Copy(DataType::kInt64, {zeros}, given.zero_points()->Data(),
+                     zeros * sizeof(int64_t)));
+  }
+  INLAY_ASSIGN_OR_RETURN(const int64_t code, TypeCodeOf(tensor));
+  INLAY_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(code));
+  if (IsByte(type) && (points.size() == 1 || points.size() == count)) {
+    INLAY_ASSIGN_OR_RETURN(points, AsBytes(points, type, count));
+  }
   return std::pair(scales, points);
+}
+
+absl::StatusOr<Tensor> File::AsBytes(const Tensor& points, DataType type,
+                                     int64_t count) {
+  const auto [entry, added] =
+      byte_points_.try_emplace({points.data(), count, type}, points);
+  if (!added) return entry->second;
+  const auto given = points.values<int64_t>();
+  const auto fits = [&](int64_t point) {
+    return ByteValue(type, static_cast<uint8_t>(point)) == point;
+  };
+  if (!std::ranges::all_of(given, fits)) return points;
+  INLAY_RETURN_IF_ERROR(charge_->Add(count));
+  INLAY_ASSIGN_OR_RETURN(entry->second, Tensor::Allocate(type, {count}));
+  for (int64_t i = 0; i < count; ++i)
+    entry->second.mutable_data<uint8_t>()[i] = given[i % given.size()];
+  return entry->second;
 }
 
 absl::StatusOr<Tensor> File::Copy(DataType type, Shape shape, const void* data,

@@ -4,6 +4,8 @@
 
 #include <map>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "engine/exec/memory_budget.h"
@@ -42,7 +44,8 @@ class File {
   // elements.
   absl::StatusOr<Tensor> Constant(const TensorInfo& tensor);
 
-  // The scales and zero points of a quantised tensor.
+  // The scales and zero points of a quantised tensor. Those of bytes have its
+  // type, and are as many as the scales, which the integer kernels need.
   absl::StatusOr<std::pair<Tensor, Tensor>> Parameters(
       const TensorInfo& tensor);
 
@@ -52,10 +55,15 @@ class File {
 
   absl::StatusOr<Tensor> Copy(DataType type, Shape shape, const void* data,
                               uint64_t size);
+  // `points` as `count` of `type`, unless one does not fit.
+  absl::StatusOr<Tensor> AsBytes(const Tensor& points, DataType type,
+                                 int64_t count);
 
   Buffer bytes_;
   MemoryBudget::Charge* charge_;
   std::map<std::tuple<const void*, uint64_t, DataType>, Tensor> copies_;
+  std::map<std::tuple<const void*, uint64_t, DataType>, Tensor> byte_points_;
+  Tensor no_zero_point_ = Tensor::Of<int64_t>({}, {0});
 };
 
 }  // namespace inlay::tflite
