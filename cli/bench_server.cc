@@ -85,6 +85,9 @@ void PrintResult(const BenchFlags& flags, absl::Span<const Inputs> requests,
 absl::Status BenchServer(const BenchFlags& flags) {
   if (flags.seconds == 0)
     return Invalid("with --server, --seconds must be above 0");
+  if (flags.local.precision != Precision::kFloat32 || flags.local.threads != 0)
+    PrintNote(
+        "--precision and --threads do nothing here; the server has its own");
   const std::string& model = flags.local.file;
   const InferOptions options = {
       .timeout = std::chrono::ceil<std::chrono::milliseconds>(

@@ -11,6 +11,7 @@
 #include "cli/inputs.h"
 #include "cli/measurement.h"
 #include "cli/text.h"
+#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
 namespace inlay::cli {
@@ -106,10 +107,15 @@ absl::Status Check(const CheckFlags& flags) {
   INLAY_ASSIGN_OR_RETURN(
       const Inputs inputs,
       MakeInputs(exact->inputs(), flags.local.inputs, flags.shapes));
-  if (flags.local.inputs.size() < inputs.size())
-    PrintNote(
-        "the error on generated inputs says little; give real ones with "
-        "--input");
+  for (const NamedTensor& input : inputs) {
+    const auto gives = [&](const std::string& flag) {
+      return flag.starts_with(input.name + "=");
+    };
+    if (flags.local.inputs.size() < inputs.size() &&
+        std::ranges::none_of(flags.local.inputs, gives))
+      PrintNote(absl::StrCat("the error on generated inputs says little; give ",
+                             Quote(input.name), " with --input"));
+  }
   INLAY_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
                          exact->Run(inputs));
   INLAY_ASSIGN_OR_RETURN(const std::vector<Tensor> actual,

@@ -56,6 +56,8 @@ void RefuseEmptyFileVariables(const CLI::App& command) {
 
 // CLI11 names only the flag, even if its value came from the environment.
 std::string DescribeUsageError(const CLI::App* app, const CLI::Error& error) {
+  if (app->get_subcommands().empty())
+    return CLI::FailureMessage::help(app, error);
   std::string text = CLI::FailureMessage::simple(app, error);
   for (const CLI::App* command : app->get_subcommands()) {
     for (const CLI::Option* option : command->get_options()) {
@@ -125,6 +127,13 @@ CLI::Option* AddSize(CLI::App& command, const char* name, Bytes& bytes,
           name, [&bytes](uint64_t size) { bytes = static_cast<int64_t>(size); },
           help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform([](const std::string& text) {  // It runs first.
+        if (absl::StrContains(text, '.'))
+          throw CLI::ValidationError(
+              "expected a whole number and a unit, such as 1500MB, got " +
+              text);
+        return text;
+      })
       ->check(CLI::Range(uint64_t{0}, uint64_t{INT64_MAX}).description(""))
       ->type_name("SIZE");
 }
@@ -181,9 +190,9 @@ void AddProcessors(CLI::App& command, int& threads) {
 CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
   CLI::Option* server =
       command
-          .add_option(
-              "--server", flags.server,
-              "The server's gRPC address, or its replicas' with commas between")
+          .add_option("--server", flags.server,
+                      "The server's gRPC address, or replicas' IPv4 ones with "
+                      "commas between")
           ->type_name("HOST:PORT")
           ->capture_default_str();
   command.add_flag("--tls", flags.tls,
@@ -426,7 +435,10 @@ void AddExplainFlags(CLI::App& command, ExplainFlags& flags) {
 
 void AddCheckFlags(CLI::App& command, CheckFlags& flags) {
   AddLocal(command, flags.local);
-  command.get_option("--precision")->required()->default_str("");
+  command.get_option("--precision")
+      ->required()
+      ->default_str("")
+      ->description("bf16 or int8, to compare with f32");
   AddShapes(command, flags.shapes);
   AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
             "How long to measure");
@@ -519,7 +531,10 @@ int Main(int argc, char** argv) {
     return kUsageError;
   }
   if (!commands.result().ok()) {
-    std::cerr << "error: " << commands.result().message() << '\n';
+    std::cerr << "error: " << commands.result().message()
+              << (absl::IsUnauthenticated(commands.result()) ? " (--token-file)"
+                                                             : "")
+              << '\n';
     return EXIT_FAILURE;
   }
   if (!std::cout.flush()) {

@@ -161,11 +161,17 @@ absl::Status Connection::Prepare(grpc::ClientContext& context,
 absl::Status Connection::FromGrpc(const grpc::Status& result,
                                   const std::string& address) {
   absl::Status status = StatusOf(result);
-  if (absl::IsUnavailable(status) &&
-      absl::EndsWith(status.message(), "Socket closed")) {
-    status = absl::UnavailableError(
-        absl::StrCat(status.message(),
-                     " (does the server want TLS, or a client certificate?)"));
+  // Words of gRPC's own, and their likely cause.
+  constexpr std::pair<const char*, const char*> kHints[] = {
+      {"Socket closed", "does the server want TLS, or a client certificate?"},
+      {"Connection refused", "is the server running?"},
+      {"http1.x", "is that its HTTP port, and not its gRPC port?"},
+      {"handshake failed", "does the server use TLS, and is it trusted?"}};
+  for (const auto& [words, hint] : kHints) {
+    if (absl::IsUnavailable(status) &&
+        absl::StrContains(result.error_message(), words))
+      status = absl::UnavailableError(
+          absl::StrCat(status.message(), " (", hint, ")"));
   }
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     return Annotate(status, absl::StrCat("no answer from ", address));

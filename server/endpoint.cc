@@ -20,7 +20,11 @@ absl::Status TryBind(const addrinfo& address, absl::string_view context) {
   const int on = 1;
   if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
       bind(fd, address.ai_addr, address.ai_addrlen) != 0) {
-    return absl::ErrnoToStatus(errno, context);
+    const int error = errno;
+    const absl::Status status = absl::ErrnoToStatus(error, context);
+    if (error != EADDRINUSE) return status;
+    return {status.code(),
+            absl::StrCat(status.message(), " (is another server running?)")};
   }
   return absl::OkStatus();
 }

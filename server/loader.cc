@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <filesystem>
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
@@ -69,6 +70,15 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
 
 void Loader::Start() {
   const Lock lock(mutex_);
+  for (const std::string& path : options_.paths) {
+    std::error_code ignored;
+    if (options_.name.empty() &&
+        std::filesystem::exists(path + "/config.pbtxt", ignored))
+      Log(LogLevel::kWarning,
+          "config.pbtxt is skipped: if this is one model's folder, serve its "
+          "parent or add --model-name",
+          {{"folder", ValidUtf8(path)}});
+  }
   for (const auto& [name, versions] : models_) versions.LogAll();
   if (options_.control == ModelControl::kPoll) {
     poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));

@@ -77,7 +77,9 @@ std::optional<Compiled> CompileCache::Find(const std::string& key) const {
 
 bool CompileCache::Keep(const std::string& key,
                         const Compiled& compiled) const {
-  return Check(WriteEntry(folder_, key + ".model", compiled));
+  const absl::Status written = WriteEntry(folder_, key + ".model", compiled);
+  if (!written.ok() && warn_) warn_(written);  // A missing folder included.
+  return written.ok();
 }
 
 RecentShapes CompileCache::FindShapes(const std::string& key) const {

@@ -1,13 +1,15 @@
-"""Saves timm's pretrained ResNet-50 and its labels in FOLDER: export.py FOLDER."""
+"""Saves timm's pretrained ResNet-50 and its labels in a folder of models."""
 
-import sys
+import argparse
 from pathlib import Path
 
 import timm
 import torch
 from timm.data import ImageNetInfo
 
-folder = Path(sys.argv[1], "resnet50")
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path)
+folder = parser.parse_args().folder / "resnet50"
 folder.mkdir(parents=True, exist_ok=True)
 network = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
 torch.onnx.export(

@@ -37,9 +37,8 @@ def main() -> None:
     args = parser.parse_args()
 
     tokenizer = Tokenizer.from_file(args.tokenizer).compile()
-    lines = [
-        line for line in args.file.read_text("utf-8-sig").splitlines() if line.strip()
-    ]
+    distinct = dict.fromkeys(args.file.read_text("utf-8-sig").splitlines())
+    lines = [line for line in distinct if any(map(str.isalnum, line))]
     with (
         triton.InferenceServerClient(args.server) as client,
         ThreadPoolExecutor(16) as pool,

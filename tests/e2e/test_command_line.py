@@ -131,3 +131,15 @@ def test_output_names_stay_in_the_folder_and_apart(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"names.onnx", "x.npy", "out"}
     saved = {path.name: np.load(path) for path in (tmp_path / "out").iterdir()}
     assert saved == {file: 100 + i for i, file in enumerate(files.values())}
+
+
+def test_common_slips_name_their_cause(server):
+    assert "tritonserver" in inlay("serv", expect=2).stderr
+    assert "such as 1500MB" in inlay("serve", "--memory-limit=1.5GB", expect=2).stderr
+    assert "its HTTP port" in error_of("status", "--server", server.http_address)
+    assert (
+        "use TLS"
+        in inlay("status", "--tls", "--server", server.address, expect=1).stderr
+    )
+    load = ["digits", "--server", server.address, "--seconds=0.01"]
+    assert "the server has its own" in inlay("bench", *load, "--precision=int8").stderr

@@ -116,7 +116,11 @@ def test_search(tmp_path):
         {"table": np.eye(4, dtype="f")},
     )
     found = search(
-        tmp_path, model, tmp_path / "tokenizer.json", ["a", "b c", "", "c"], "c"
+        tmp_path,
+        model,
+        tmp_path / "tokenizer.json",
+        ["a", "b c", "", "c", "|--|", "c"],
+        "c",
     )
     assert found == ["1.00  c", "0.71  b c", "0.00  a"]
 

@@ -213,7 +213,7 @@ def test_check_gives_the_error_and_the_speed(tmp_path):
     assert int(row[4]) == (exact.argmax(1) == rounded.argmax(1)).sum()
     assert "times the speed" in result.stdout
     assert not result.stderr
-    assert "generated inputs" in inlay("check", path, *flags).stderr
+    assert 'give "x" with --input' in inlay("check", path, *flags).stderr
 
 
 def test_a_server_keeps_to_its_instruction_set(instruction_set, tmp_path):

@@ -161,3 +161,11 @@ def test_as_in_triton_one_bad_model_stops_the_start_or_readiness(tmp_path):
 def test_kserves_folder_of_one_model(tmp_path, file):
     with serve(lay_out(tmp_path, {file: DIGITS}), "--model-name=mine") as server:
         assert server.index() == {("mine", 3 if "3" in file else 1): ("READY", "")}
+
+
+def test_a_models_own_folder_without_its_name_gets_a_warning(tmp_path):
+    folder = lay_out(tmp_path, {"model.onnx": DIGITS, "config.pbtxt": ""})
+    with serve(folder) as server:
+        assert "add --model-name" in server.log()
+    with serve(folder, "--model-name=mine") as server:
+        assert "add --model-name" not in server.log()
