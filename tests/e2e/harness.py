@@ -28,6 +28,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("INLAY_BUILD", ROOT / "build"))
 DEMO = ROOT / "examples/digits"
+SERVE = (BUILD / "inlay", "serve")
 FREE_PORTS = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
 # Only ends a test that would otherwise hang.
 PATIENCE_SECONDS = 120
@@ -159,8 +160,12 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(*arguments, ports=FREE_PORTS, start=(BUILD / "inlay", "serve"), **options):
-    """Yields a Server, and checks that it then stops cleanly."""
+def serve(*arguments, ports=FREE_PORTS, start=SERVE, **options):
+    """Yields a Server, and checks that it then stops cleanly.
+
+    Set limits through `start`. With `preexec_fn`, this process's gRPC threads
+    restart in the child, and may abort it.
+    """
     command = [*start, *arguments, *ports]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(command, stderr=log, **options)

@@ -1,7 +1,6 @@
 """--cache-dir: that it is used, and that nothing done to it changes an answer."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -158,33 +157,20 @@ def test_a_folder_that_cannot_be_used_costs_a_warning(model, cache):
     assert "Not a directory" in start(model, model / "cache")
 
 
-def limit_files(disposition):
-    signal.signal(signal.SIGXFSZ, disposition)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+SMALL_FILES = ("prlimit", "--fsize=50000", "--core=0", *harness.SERVE)
 
 
 def test_a_full_disk_costs_a_warning(model, cache):
-    assert "File too large" in start(
-        model, cache, preexec_fn=lambda: limit_files(signal.SIG_IGN)
-    )
+    survivor = ("env", "--ignore-signal=XFSZ", *SMALL_FILES)
+    with serve(model, "--cache-dir", cache, start=survivor) as server:
+        assert_close(server.infer(model.stem, X), reference(model)(X))
+        assert "File too large" in server.log()
     assert not [*cache.glob("*.model*")]
 
 
 def test_a_server_killed_while_it_writes_does_no_harm(model, cache):
-    command = [
-        harness.BUILD / "inlay",
-        "serve",
-        model,
-        "--cache-dir",
-        cache,
-        *harness.FREE_PORTS,
-    ]
-    killed = subprocess.run(
-        command,
-        preexec_fn=lambda: limit_files(signal.SIG_DFL),
-        timeout=harness.PATIENCE_SECONDS,
-    )
+    command = [*SMALL_FILES, model, "--cache-dir", cache, *harness.FREE_PORTS]
+    killed = subprocess.run(command, timeout=harness.PATIENCE_SECONDS)
     assert killed.returncode == -signal.SIGXFSZ
     (partial,) = cache.glob("*.part")
     os.utime(partial, (0, 0))

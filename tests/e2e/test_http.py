@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import resource
 
 import harness
 import numpy as np
@@ -180,13 +179,11 @@ def head(model, length):
 
 
 def test_slow_and_idle_connections_block_nobody(models):
-    def few_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
-
+    few_files = ("prlimit", "--nofile=200", *harness.SERVE)
     unread = json.dumps(json_request({"shape": np.int64([2000, 2000])})).encode()
     starts = [b"", b"GET /v2/hea", head("digits", 10**8) + b"{"]
     request = json_request({"image": np.load(DEMO / "seven.npy")})
-    with serve(models, preexec_fn=few_files) as server, contextlib.ExitStack() as stack:
+    with serve(models, start=few_files) as server, contextlib.ExitStack() as stack:
         stack.enter_context(server.connect()).sendall(
             head("fill", len(unread)) + unread
         )

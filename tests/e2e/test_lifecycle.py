@@ -15,6 +15,7 @@ from harness import (
     FREE_PORTS,
     PATIENCE_SECONDS,
     ROOT,
+    SERVE,
     error_of,
     inlay,
     raw_request,
@@ -155,8 +156,8 @@ def test_the_exit_timeout_ends_requests_that_outlast_it(tmp_path):
 
 
 def test_the_pool_follows_the_affinity_mask():
-    one_cpu = {min(os.sched_getaffinity(0))}
-    with serve(DIGITS, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu)) as server:
+    one_cpu = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *SERVE)
+    with serve(DIGITS, start=one_cpu) as server:
         assert server.metrics()["inlay_threads"] == 1
         assert 'threads="1" from="affinity mask"' in server.log()
 
