@@ -28,6 +28,8 @@ class OnnxRuntime:
         options = self.module.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
+        if variant == "exact":  # Without VNNI, its faster kernels on bytes saturate.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = self.module.InferenceSession(model, options)
 
     def prepare(self, inputs: Arrays) -> Callable[[], list[Any]]:

@@ -21,7 +21,7 @@ PEERS = ["ONNX Runtime", "OpenVINO"]
 
 
 def quantised(settings: Settings) -> None:
-    """The error is from ONNX Runtime's answer, and so is OpenVINO's beside it."""
+    """Each engine's error is from ONNX Runtime's answer with exact sums."""
     rows = [
         (f"{name}, {tokens} tokens", quantize.dynamic, stem, text(tokens))
         for name, stem in [("MiniLM-L6", "minilm"), ("BERT-base", "bert_base")]
@@ -39,7 +39,7 @@ def quantised(settings: Settings) -> None:
         "Speed-up",
         "Spread",
         "Error",
-        "OpenVINO's",
+        *(f"{peer}'s" for peer in PEERS),
     )
     ratios = []
     for name, convert, stem, inputs in rows:
@@ -59,9 +59,10 @@ def quantised(settings: Settings) -> None:
                     for _ in range(settings.rounds)
                 ]
             )
-        errors = [workers[i].error_from(workers[1]) for i in (0, 2)]
+        with worker("ONNX Runtime", model, [inputs], 2, "exact") as exact:
+            errors = [w.error_from(exact) for w in workers]
         # A step that rounds the other way spreads through later layers.
-        assert errors[0] <= max(0.05, 2 * errors[1]), errors
+        assert errors[0] <= 0.05, errors
         medians = np.median(times, axis=0)
         result = Comparison(list(times[:, 0]), list(times[:, 1 + medians[1:].argmin()]))
         ratios.append(result.ratio)
@@ -75,7 +76,7 @@ def quantised(settings: Settings) -> None:
         "Geometric mean",
         *[""] * 3,
         f"**{statistics.geometric_mean(ratios):.2f}**",
-        *[""] * 3,
+        *[""] * 4,
     )
 
 
