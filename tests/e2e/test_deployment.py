@@ -163,9 +163,12 @@ EVERYTHING = (
 )
 
 
-@pytest.mark.skipif(
+needs_helm = pytest.mark.skipif(
     not shutil.which("helm"), reason="Debian has no helm; put one on the PATH"
 )
+
+
+@needs_helm
 @pytest.mark.parametrize(("values", "count"), [("replicas=3", 4), (EVERYTHING, 6)])
 def test_the_chart(values, count):
     chart = [DEPLOY / "helm/inlay", "--set", values, "--kube-version=1.33.0"]
@@ -175,6 +178,18 @@ def test_the_chart(values, count):
     for each in objects:
         if each["kind"] != "ServiceMonitor":  # Its schema is not Kubernetes' own.
             kubernetes_validate.validate(each, "1.33", strict=True)
+
+
+@needs_helm
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [("args: [--tls-client-ca=a]", "every probe"), ("image: {tag: 1.10}", "quotes")],
+)
+def test_the_chart_refuses_what_cannot_work(values, cause):
+    command = ["helm", "template", DEPLOY / "helm/inlay", "--values=-"]
+    result = subprocess.run(command, input=values, text=True, capture_output=True)
+    assert result.returncode != 0
+    assert cause in result.stderr
 
 
 @contextlib.contextmanager
