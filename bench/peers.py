@@ -19,7 +19,6 @@ from timing import (
 )
 
 PEERS = ["ONNX Runtime", "OpenVINO", "MNN"]
-CHART = Path(__file__).parents[1] / "docs/speed.svg"
 
 
 def workloads(settings: Settings) -> list[tuple[str, Path, list[Arrays]]]:
@@ -123,8 +122,8 @@ def peers(settings: Settings) -> None:
     )
     for name, cost in costs:
         row(name, *(f"{figure:.0f}" for figure in cost))
-    if not settings.only:
-        save_chart(CHART, "Inlay's speed over the fastest peer's", speedups)
+    if settings.chart:
+        save_chart(settings.chart, "Inlay's speed over the fastest peer's", speedups)
 
 
 def avx2(settings: Settings) -> None:

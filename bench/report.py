@@ -21,6 +21,7 @@ class Settings:
     rounds: int
     seconds: float
     only: str
+    chart: Path | None
 
 
 def row(*cells: object) -> None:

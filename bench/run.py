@@ -121,11 +121,15 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=float, default=0.8, help="per engine and round"
     )
+    parser.add_argument(
+        "--chart", type=Path, help="draw the peers suite in this SVG file"
+    )
     args = parser.parse_args()
+    settings = Settings(args.folder, args.rounds, args.seconds, args.only, args.chart)
     print(f"{cpu()}; ONNX Runtime {onnxruntime.__version__}")
     build("inlay", "engine_worker", "echo_server", "raster_bench", "cache_bench")
     for suite in args.suite or SUITES:
-        SUITES[suite](Settings(args.folder, args.rounds, args.seconds, args.only))
+        SUITES[suite](settings)
 
 
 if __name__ == "__main__":

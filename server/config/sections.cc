@@ -18,8 +18,9 @@ constexpr int64_t kMaxSampleBytes = 256 << 20;
 
 inference::DataType ConfigType(DataType type) {
   inference::DataType code = inference::TYPE_INVALID;
-  inference::DataType_Parse(absl::StrCat("TYPE_", WireName(type)), &code);
-  return code;
+  return inference::DataType_Parse(absl::StrCat("TYPE_", WireName(type)), &code)
+             ? code
+             : inference::TYPE_INVALID;
 }
 
 absl::Status CheckType(inference::DataType declared, const TensorSpec& spec) {
