@@ -121,7 +121,8 @@ class Clients:
 
     def and_drop_http(self, random):
         body = json.dumps(harness.json_request({"x": np.ones((900, 1), "f")}))
-        head = f"POST /v2/models/slow/infer HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = "POST /v2/models/slow/infer HTTP/1.1\r\n"
+        head += f"Content-Length: {len(body)}\r\n\r\n"
         with self.server.connect() as connection:
             connection.sendall((head + body).encode()[: random.integers(2 * len(body))])
             if random.random() < 0.5:  # It then closes with a reset.

@@ -16,7 +16,7 @@ BUILD = ROOT / "build-sanitized"
 WORK = BUILD / "fuzzing"
 TARGETS = ["onnx", "mnn", "tflite", "cache", "npy", "grpc", "http"]
 SAMPLE_RUNS = 3000  # After the seeds themselves.
-# AddressSanitizer's own memory grows by gigabytes, so it is one allocation that is bounded.
+# AddressSanitizer's own memory grows by gigabytes, so the bound is on one allocation.
 FLAGS = ["-timeout=30", "-print_funcs=0", "-rss_limit_mb=8000", "-malloc_limit_mb=512"]
 
 

@@ -26,12 +26,12 @@ RUNTIME_FAILS = {"LinearAttention", "Optional"}
 
 EXACT = frozenset(
     """Abs ArgMax ArgMin Cast CastLike Ceil CenterCropPad Clip Compress Concat
-    ConcatFromSequence Constant ConstantOfShape DepthToSpace Dropout Equal Expand EyeLike
-    Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater GreaterOrEqual
-    Hardmax Identity IsInf IsNaN Less LessOrEqual Max MaxPool Min Neg NonZero OneHot Pad
-    ReduceMax ReduceMin Relu Reshape ReverseSequence Round SequenceAt Shape Sign Size
-    Slice SpaceToDepth Split Squeeze Tile TopK Transpose Trilu Unique Unsqueeze
-    Where""".split()
+    ConcatFromSequence Constant ConstantOfShape DepthToSpace Dropout Equal Expand
+    EyeLike Flatten Floor Gather GatherElements GatherND GlobalMaxPool Greater
+    GreaterOrEqual Hardmax Identity IsInf IsNaN Less LessOrEqual Max MaxPool Min Neg
+    NonZero OneHot Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Round SequenceAt
+    Shape Sign Size Slice SpaceToDepth Split Squeeze Tile TopK Transpose Trilu Unique
+    Unsqueeze Where""".split()
 )
 
 OPTIONS = onnxruntime.SessionOptions()

@@ -1,4 +1,4 @@
-"""Rules that add what Inlay fuses, and often with one thing wrong, so that it must not."""
+"""Rules that add what Inlay fuses, often with one thing wrong so that it must not."""
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def norm(g):
     y = g.Div(x, root) if g.chance() else g.Mul(x, g.Div(slip(g, 1.0, 2.0), root))
     for op in slip(g, ["Mul", "Add"], ["Add", "Mul"], ["Mul", "Mul"]):
         y = either_way(
-            g, op, y, slip(g, g.floats(y.shape[-1]), lambda: companion(g, y))
+            g, op, y, slip(g, g.floats(y.shape[-1]), lambda y=y: companion(g, y))
         )
 
 
