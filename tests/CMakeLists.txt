@@ -12,4 +12,4 @@ target_compile_definitions(serving_tests PRIVATE
   INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 target_link_libraries(serving_tests PRIVATE
   inlay_cli GTest::gmock GTest::gtest_main)
-gtest_discover_tests(serving_tests PROPERTIES TIMEOUT 120)
+gtest_discover_tests(serving_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
