@@ -120,22 +120,29 @@ class Reader {
     return specs;
   }
 
+  void Stop(const absl::Status& why) {
+    status_.Update(why);
+    stopped_ = true;
+  }
+
+  // Returns whether reading may go on.
   bool Count(int64_t operands) {
     if ((operands_ += 1 + operands) > kMaxOperands)
-      status_.Update(Invalid("the subgraphs expand past the limit of ",
-                             kMaxOperands, " operands"));
-    return operands_ <= kMaxOperands;
+      Stop(Invalid("the subgraphs expand past the limit of ", kMaxOperands,
+                   " operands"));
+    return !stopped_;
   }
 
   // Writes a subgraph's operators into `graph`, and returns its outputs. It
-  // goes on after an error, to find every operator that is unsupported.
+  // goes on after an error, to find every operator that is unsupported, but
+  // not past a limit.
   Values Inline(int64_t index, Graph& graph, const Values& inputs, int depth) {
     const absl::StatusOr<const Subgraph*> found =
         Item(model_.subgraphs(), index, "subgraph");
     status_.Update(found.status());
     if (depth > kMaxDepth)
-      status_.Update(Invalid("subgraphs nest past the limit of ", kMaxDepth));
-    if (!found.ok() || depth > kMaxDepth ||
+      Stop(Invalid("subgraphs nest past the limit of ", kMaxDepth));
+    if (!found.ok() ||
         !Count(CountOf((*found)->inputs()) + CountOf((*found)->outputs())))
       return {};
     const Subgraph& source = **found;
@@ -240,6 +247,7 @@ class Reader {
   absl::Status status_;
   std::set<std::string> unsupported_;
   int64_t operands_ = 0;
+  bool stopped_ = false;
 };
 
 }  // namespace
