@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <filesystem>
 #include <functional>
 
 #include "absl/cleanup/cleanup.h"
@@ -71,13 +70,12 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
 void Loader::Start() {
   const Lock lock(mutex_);
   for (const std::string& path : options_.paths) {
-    std::error_code ignored;
-    if (options_.name.empty() &&
-        std::filesystem::exists(path + "/config.pbtxt", ignored))
+    if (options_.name.empty() && LooksLikeOneModel(path)) {
       Log(LogLevel::kWarning,
-          "config.pbtxt is skipped: if this is one model's folder, serve its "
-          "parent or add --model-name",
+          "this looks like one model's folder, but is served as a folder of "
+          "models: serve its parent, or add --model-name",
           {{"folder", ValidUtf8(path)}});
+    }
   }
   for (const auto& [name, versions] : models_) versions.LogAll();
   if (options_.control == ModelControl::kPoll) {

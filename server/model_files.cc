@@ -223,4 +223,12 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
   return models;
 }
 
+bool LooksLikeOneModel(const std::string& path) {
+  return std::ranges::any_of(
+      VisibleEntries(path).value_or(std::vector<fs::path>()),
+      [&](const fs::path& entry) {
+        return IsConfig(entry) || (VersionOf(entry) && IsFolder(path / entry));
+      });
+}
+
 }  // namespace inlay

@@ -57,6 +57,9 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const Listing& before,
                                    const std::string* wanted = nullptr);
 
+// Whether it is a folder that holds a config, or a version's folder.
+bool LooksLikeOneModel(const std::string& path);
+
 }  // namespace inlay
 
 #endif  // SERVER_MODEL_FILES_H_

@@ -155,6 +155,8 @@ def test_the_least_recently_used_make_room(tmp_path, cache):
 def test_a_folder_that_cannot_be_used_costs_a_warning(model, cache):
     assert "over the folder's limit" in start(model, cache, "--cache-dir-size=1KB")
     assert "Not a directory" in start(model, model / "cache")
+    cache.with_name("link").symlink_to("unmounted")
+    assert "doing without" in start(model, cache.with_name("link") / "cache")
 
 
 SMALL_FILES = ("prlimit", "--fsize=50000", "--core=0", *harness.SERVE)

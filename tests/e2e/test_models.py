@@ -58,6 +58,19 @@ def test_several_versions_can_be_served(tmp_path):
         assert factor_of(server) == 3
 
 
+def test_one_models_folder_is_pointed_out_unless_it_is_named(tmp_path):
+    def warns(*arguments):
+        with serve(*arguments) as server:
+            return "serve its parent, or add --model-name" in server.log()
+
+    save_version(tmp_path, 3)
+    assert warns(tmp_path / "m")
+    assert not warns(tmp_path / "m", "--model-name=m")
+    assert not warns(tmp_path)
+    (tmp_path / "config.pbtxt").touch()
+    assert warns(tmp_path)
+
+
 def test_a_bad_model_is_reported_and_the_rest_are_served(tmp_path):
     save_multiplier(tmp_path / "good.onnx", 5)
     truncate(save_version(tmp_path, 1, "bad"))
