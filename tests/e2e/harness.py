@@ -34,6 +34,16 @@ FREE_PORTS = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
 PATIENCE_SECONDS = 120
 
 
+def build_setting(name):
+    """From CMake's cache."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)[1]
+
+
+def is_sanitized():
+    return build_setting("INLAY_ADDRESS_SANITIZER") == "ON"
+
+
 def run(*command, expect=0, **options):
     """Runs a program, and checks its exit status unless `expect` is None."""
     result = subprocess.run(

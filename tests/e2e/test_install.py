@@ -26,6 +26,7 @@ def prefix(tmp_path_factory):
 def test_a_project_outside_the_tree_builds_against_both_libraries(
     prefix, server, tmp_path
 ):
+    sanitizers = "-fsanitize=address,undefined -fno-sanitize=vptr"
     run(
         "cmake",
         "-S",
@@ -34,6 +35,8 @@ def test_a_project_outside_the_tree_builds_against_both_libraries(
         tmp_path,
         "-GNinja",
         f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DCMAKE_CXX_COMPILER={harness.build_setting('CMAKE_CXX_COMPILER')}",
+        *([f"-DCMAKE_CXX_FLAGS={sanitizers}"] if harness.is_sanitized() else []),
     )
     run("cmake", "--build", tmp_path)
     assert "is a 6" in run(tmp_path / "classify", server.address).stdout

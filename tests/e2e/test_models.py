@@ -7,7 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import FREE_PORTS, error_of, inlay, refusal, save_model, serve, wait_until
+from harness import (
+    FREE_PORTS,
+    error_of,
+    inlay,
+    is_sanitized,
+    refusal,
+    save_model,
+    serve,
+    wait_until,
+)
 from onnx.helper import make_node
 
 EXPLICIT = "--model-control-mode=explicit"
@@ -214,5 +223,7 @@ def test_200_loads_and_unloads_give_the_memory_back(tmp_path):
 
     with serve(tmp_path, EXPLICIT) as server:
         cycles = [cycle() for _ in range(200)]
+        if is_sanitized():  # It keeps freed memory, and reports leaks at the exit.
+            return
         assert min(loaded for loaded, _ in cycles) > 1.1 * cycles[0][1]
         wait_until(lambda: server.resident_bytes() <= 1.1 * cycles[0][1])
