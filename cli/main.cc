@@ -44,11 +44,15 @@ void AddEnvironment(CLI::Option& option) {
 }
 
 // CLI11 takes an empty variable for an unset one, which would turn a guard off.
-void RefuseEmptyFileVariables(const CLI::App& command) {
-  for (const CLI::Option* option : command.get_options()) {
+// Its newer versions do the same with one that fails its option's check.
+void RefuseIgnoredVariables(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
     const std::string& name = option->get_envname();
-    if (option->get_type_name() == "FILE" && option->empty() &&
-        std::getenv(name.c_str()) != nullptr) {
+    const char* value = std::getenv(name.c_str());
+    if (value == nullptr || !option->empty()) continue;
+    if (*value != '\0') {
+      option->add_result(std::string(value))->run_callback();  // It throws.
+    } else if (option->get_type_name() == "FILE") {
       throw CLI::ValidationError(name, "the path is empty");
     }
   }
@@ -89,7 +93,7 @@ class Subcommands {
       }
     }
     command.callback([this, &command, flags, run] {
-      RefuseEmptyFileVariables(command);
+      RefuseIgnoredVariables(command);
       result_ = run(*flags);
     });
   }

@@ -14,6 +14,7 @@
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
+#include "absl/strings/match.h"
 #else
 #include <google/protobuf/stubs/logging.h>
 #endif
@@ -29,6 +30,8 @@ void Report(bool is_error, const std::string& text) {
 #if GRPC_CPP_VERSION_MINOR >= 65
 struct Sink : absl::LogSink {
   void Send(const absl::LogEntry& entry) override {
+    // It would write a line for each request with text that is not UTF-8.
+    if (absl::StrContains(entry.source_filename(), "google/protobuf/")) return;
     Report(entry.log_severity() >= absl::LogSeverity::kError,
            std::string(entry.text_message()));
   }

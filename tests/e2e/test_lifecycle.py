@@ -204,7 +204,7 @@ def test_a_bad_variable_is_named():
 
 def test_every_flag_has_a_variable_and_a_place_in_the_manual():
     text = inlay("serve", "--help").stdout
-    flags = re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)
+    flags = re.findall(r"^ {2,10}(--[a-z-]+)", text, re.MULTILINE)
     manual = (ROOT / "docs/server.md").read_text()
     assert set(flags) == set(re.findall(r"^\| `(--[a-z-]+)", manual, re.MULTILINE))
     for flag in flags:
