@@ -117,8 +117,11 @@ def test_the_message_limit_names_its_flag(folder):
 def test_a_far_larger_message_is_not_held_whole(folder):
     size = 400_000_000
     with serve(folder, "--max-message-size=1MB", "--queue-size=8MB") as server:
-        call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
-        assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        # A connection of its own, since gRPC may close it.
+        options = [("grpc.use_local_subchannel_pool", 1)]
+        with grpc.insecure_channel(server.address, options) as channel:
+            call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+            assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert server.resident_bytes("VmHWM") < size * 3 / 4
         assert server.infer("echo", {"x": floats(3)})
 
