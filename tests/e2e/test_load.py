@@ -117,13 +117,12 @@ def test_the_message_limit_names_its_flag(folder):
 def test_a_far_larger_message_is_not_held_whole(folder):
     size = 400_000_000
     with serve(folder, "--max-message-size=1MB", "--queue-size=8MB") as server:
-        # A connection of its own, since gRPC may close it.
-        options = [("grpc.use_local_subchannel_pool", 1)]
-        with grpc.insecure_channel(server.address, options) as channel:
-            call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
-            assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert server.resident_bytes("VmHWM") < size * 3 / 4
-        assert server.infer("echo", {"x": floats(3)})
+        # Newer versions of gRPC close connections until the memory is free again.
+        small = raw_request("echo", "x", floats(3))
+        wait_until(lambda: not server.stub.ModelInfer.future(small).exception())
 
 
 def test_a_message_limit_may_be_as_large_as_a_number_can(folder):
