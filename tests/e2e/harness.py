@@ -40,6 +40,10 @@ def build_setting(name):
     return re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)[1]
 
 
+def has_debian_libraries():
+    return build_setting("gRPC_DIR").startswith("/usr/lib/")
+
+
 def is_sanitized():
     return build_setting("INLAY_ADDRESS_SANITIZER") == "ON"
 

@@ -69,7 +69,7 @@ def test_the_version_names_the_build_and_the_instruction_set(server):
 
 
 def test_the_package_depends_on_its_libraries(tmp_path):
-    if not harness.build_setting("gRPC_DIR").startswith("/usr/lib/"):
+    if not harness.has_debian_libraries():
         pytest.skip("the package is made with Debian's libraries")
     run(
         "cpack",

@@ -11,6 +11,7 @@ from harness import (
     check_same_bits_alone_or_batched,
     error_of,
     floats,
+    has_debian_libraries,
     inlay,
     raw_request,
     reference,
@@ -120,9 +121,10 @@ def test_a_far_larger_message_is_not_held_whole(folder):
         call = server.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
         assert call.future(bytes(size)).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert server.resident_bytes("VmHWM") < size * 3 / 4
-        # Newer versions of gRPC close connections until the memory is free again.
-        small = raw_request("echo", "x", floats(3))
-        wait_until(lambda: not server.stub.ModelInfer.future(small).exception())
+        if not has_debian_libraries():
+            # Newer versions of gRPC close connections until the memory is free again.
+            wait_until(lambda: not server.stub.ModelInfer.future(QUICK).exception())
+        assert server.infer("echo", {"x": floats(3)})
 
 
 def test_a_message_limit_may_be_as_large_as_a_number_can(folder):
