@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <cstdlib>
 #include <new>
 #include <stop_token>
@@ -11,7 +10,9 @@
 #include "tests/engine/net.h"
 
 namespace {
-std::atomic<int64_t> allocations = 0;
+// For each thread, since the runtime's others allocate as they start, which may
+// be at any time. A run's caller does all that its helpers do.
+thread_local int64_t allocations = 0;
 }  // namespace
 
 // The sanitizer must see every allocation itself.
