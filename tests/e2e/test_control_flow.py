@@ -218,15 +218,26 @@ def test_subgraphs_nest_to_a_limit(tmp_path):
     assert "limit of 32" in error_of("explain", tmp_path / "m.onnx")
 
 
+# It names the outermost call, so nothing was expanded first.
+TOO_MANY = "F0 node at position 0: the functions expand past the limit of 1000000 nodes"
+IN_BRANCHES = """c = If(a) <then_branch = t () => (d) { d = NEXT(a) },
+                            else_branch = e () => (d) { d = NEXT(a) }>"""
+
+
 @pytest.mark.parametrize(
-    ("callee", "words"),
-    [("F{n}", "call themselves"), ("F{m}", "limit of 1000000 nodes")],
+    ("body", "words"),
+    [
+        ("b = local.F0(a) c = local.F0(b)", "call themselves"),
+        ("b = NEXT(a) c = NEXT(b)", TOO_MANY),
+        (IN_BRANCHES, TOO_MANY),
+    ],
+    ids=["recursion", "doubling", "doubling_in_branches"],
 )
-def test_functions_cannot_expand_without_end(tmp_path, callee, words):
-    text = "g (float[2] x) => (float[2] y) { y = local.F0(x) }"
-    for n in range(41):
-        call = f"local.{callee.format(n=n, m=n + 1)}" if n < 40 else "Neg"
-        text += f'<domain: "local"> F{n} (a) => (c) {{ b = {call}(a) c = {call}(b) }}'
+def test_functions_cannot_expand_without_end(tmp_path, body, words):
+    text = "g (bool x) => (bool y) { y = local.F0(x) }"
+    for n in range(31):
+        nodes = body.replace("NEXT", f"local.F{n + 1}" if n < 30 else "Not")
+        text += f'<domain: "local"> F{n} (a) => (c) {{ {nodes} }}'
     assert words in error_of("explain", save(tmp_path, text))
 
 

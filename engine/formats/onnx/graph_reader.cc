@@ -269,10 +269,8 @@ class Reader {
     }
     Bindings attributes = Bind(scope, *source.mutable_attributes());
     if (scope.call_depth > 0) INLAY_RETURN_IF_ERROR(Count(source, attributes));
-    const auto function = functions_.find(
-        {DomainName(source.domain()), source.op(), source.overload()});
-    if (function != functions_.end()) {
-      return Inline(scope, node, std::move(attributes), *function->second);
+    if (onnx::Function* function = Callee(source)) {
+      return Inline(scope, node, std::move(attributes), *function);
     }
 
     INLAY_RETURN_IF_ERROR(SetOperator(scope, source, node));
@@ -297,15 +295,48 @@ class Reader {
     return absl::OkStatus();
   }
 
+  // Null if the node is an operator's.
+  onnx::Function* Callee(const onnx::Node& source) const {
+    const auto found = functions_.find(
+        {DomainName(source.domain()), source.op(), source.overload()});
+    return found != functions_.end() ? found->second : nullptr;
+  }
+
+  // How many nodes `sources` expand to, up to just past the limit. It visits
+  // each function once, and leaves recursion for Inline to report.
+  int64_t ExpandedSize(const Repeated<onnx::Node>& sources, int call_depth) {
+    if (call_depth > kMaxCallDepth) return 0;
+    if (const auto [known, added] = sizes_.emplace(&sources, 0); !added) {
+      return known->second;
+    }
+    int64_t size = sources.size();
+    for (const onnx::Node& source : sources) {
+      if (const onnx::Function* function = Callee(source)) {
+        size += ExpandedSize(function->nodes(), call_depth + 1);
+      }
+      for (const onnx::Attribute& attribute : source.attributes()) {
+        if (attribute.kind() != kGraph) continue;
+        size += ExpandedSize(attribute.graph().nodes(), call_depth);
+      }
+    }
+    return sizes_[&sources] = std::min(size, kMaxInlinedNodes + 1);
+  }
+
+  absl::Status RequireRoomFor(int64_t nodes) const {
+    if (inlined_ + nodes <= kMaxInlinedNodes) return absl::OkStatus();
+    return Invalid("the functions expand past the limit of ", kMaxInlinedNodes,
+                   " nodes");
+  }
+
   absl::Status Count(const onnx::Node& source, const Bindings& attributes) {
     size_t bytes = source.ByteSizeLong();
     for (const auto& [name, attribute] : attributes) {
       bytes += attribute->ByteSizeLong();
     }
-    inlined_ += 1 + static_cast<int64_t>(bytes) / kBytesPerNode;
-    if (inlined_ <= kMaxInlinedNodes) return absl::OkStatus();
-    return Invalid("the functions expand past the limit of ", kMaxInlinedNodes,
-                   " nodes");
+    const int64_t nodes = 1 + static_cast<int64_t>(bytes) / kBytesPerNode;
+    INLAY_RETURN_IF_ERROR(RequireRoomFor(nodes));
+    inlined_ += nodes;
+    return absl::OkStatus();
   }
 
   absl::Status Inline(const Scope& caller, const Node& call, Bindings bindings,
@@ -314,6 +345,8 @@ class Reader {
       return Invalid("functions call themselves, or nest past the limit of ",
                      kMaxCallDepth);
     }
+    INLAY_RETURN_IF_ERROR(
+        RequireRoomFor(ExpandedSize(function.nodes(), caller.call_depth + 1)));
     if (std::ssize(call.inputs) > function.inputs_size() ||
         std::ssize(call.outputs) > function.outputs_size()) {
       return Invalid("the function has only ", function.inputs_size(),
@@ -375,6 +408,7 @@ class Reader {
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, onnx::Function*>
       functions_;
+  absl::flat_hash_map<const Repeated<onnx::Node>*, int64_t> sizes_;
   int64_t inlined_ = 0;
   bool labelled_ = false;  // Whether the error names its node yet.
 };
