@@ -1,5 +1,7 @@
 #include "cli/file.h"
 
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <fstream>
 
@@ -19,6 +21,14 @@ absl::StatusOr<size_t> FileReader::Read(void* data, size_t bytes) {
     return absl::ErrnoToStatus(errno, "cannot read it");
   }
   return count;
+}
+
+std::optional<size_t> FileReader::BytesLeft() const {
+  struct stat about;
+  if (fstat(fileno(file_.get()), &about) != 0 || !S_ISREG(about.st_mode)) {
+    return std::nullopt;
+  }
+  return about.st_size - std::ftell(file_.get());
 }
 
 absl::Status WriteFile(const std::string& path,

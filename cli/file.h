@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,6 +21,9 @@ class FileReader {
 
   // Returns the bytes read: fewer than `bytes` only at the end of the file.
   absl::StatusOr<size_t> Read(void* data, size_t bytes);
+
+  // The bytes that are still to read. Only a regular file can tell.
+  std::optional<size_t> BytesLeft() const;
 
  private:
   explicit FileReader(std::FILE* file) : file_(file, std::fclose) {}

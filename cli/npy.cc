@@ -25,12 +25,16 @@ constexpr uint32_t kMaxHeaderBytes = UINT16_MAX;
 // NumPy pads the header so that the elements start at a multiple of this.
 constexpr int64_t kDataAlignment = 64;
 
+absl::Status RequireAll(size_t bytes, size_t count, absl::string_view what) {
+  if (count >= bytes) return absl::OkStatus();
+  return Invalid("truncated: expected ", bytes, " bytes of ", what, ", got ",
+                 count);
+}
+
 absl::Status ReadExactly(FileReader& file, void* data, size_t bytes,
                          absl::string_view what) {
   INLAY_ASSIGN_OR_RETURN(const size_t count, file.Read(data, bytes));
-  if (count == bytes) return absl::OkStatus();
-  return Invalid("truncated: expected ", bytes, " bytes of ", what, ", got ",
-                 count);
+  return RequireAll(bytes, count, what);
 }
 
 absl::Status ReadMagic(FileReader& file) {
@@ -102,17 +106,21 @@ absl::StatusOr<Tensor> ToCOrder(const Tensor& source) {
 absl::StatusOr<Tensor> ReadArray(const std::string& path) {
   INLAY_ASSIGN_OR_RETURN(FileReader file, FileReader::Open(path));
   INLAY_ASSIGN_OR_RETURN(const NpyHeader header, ReadHeader(file));
-  INLAY_ASSIGN_OR_RETURN(Tensor tensor,
-                         Tensor::Allocate(header.type, header.shape));
+  INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
+                         CheckedByteSize(header.type, header.shape));
   const std::string what =
       absl::StrCat(TypeName(header.type), " ", ShapeString(header.shape));
+  // A damaged header may ask for more than there is memory for.
   INLAY_RETURN_IF_ERROR(
-      ReadExactly(file, tensor.mutable_data(), tensor.byte_size(), what));
+      RequireAll(bytes, file.BytesLeft().value_or(bytes), what));
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor,
+                         Tensor::Allocate(header.type, header.shape));
+  INLAY_RETURN_IF_ERROR(ReadExactly(file, tensor.mutable_data(), bytes, what));
   char next = 0;
   INLAY_ASSIGN_OR_RETURN(const size_t extra, file.Read(&next, 1));
   if (extra != 0) {
-    return Invalid("the file goes on after the ", tensor.byte_size(),
-                   " bytes of ", what, "; it must hold one array");
+    return Invalid("the file goes on after the ", bytes, " bytes of ", what,
+                   "; it must hold one array");
   }
   INLAY_RETURN_IF_ERROR(CheckBools(tensor));
   if (header.big_endian) SwapBytes(tensor);

@@ -126,6 +126,7 @@ BAD_FILES = {
     "version": (b"\x93NUMPY\4\0", "got 4.0"),
     "cut header": (saved(floats(4))[:40], "bytes of header, got 30"),
     "cut data": (saved(floats(4))[:-1], "16 bytes of float32 [4], got 15"),
+    "far too little data": (with_shape(b"(4294967296, 4)"), "[4294967296,4], got 0"),
     "two arrays": (saved(floats(4)) * 2, "must hold one array"),
     "long header": (b"\x93NUMPY\2\0\xff\xff\xff\xff", "over the limit"),
     "no keys": (with_header(b"{}"), "lacks 'descr'"),
