@@ -17,7 +17,8 @@ WORK = BUILD / "fuzzing"
 TARGETS = ["onnx", "mnn", "tflite", "cache", "npy", "grpc", "http"]
 SAMPLE_RUNS = 3000  # After the seeds themselves.
 # AddressSanitizer's own memory grows by gigabytes, so the bound is on one allocation.
-FLAGS = ["-timeout=30", "-print_funcs=0", "-rss_limit_mb=8000", "-malloc_limit_mb=512"]
+# With it, a graph of half the most nodes that are allowed takes 40 s to read.
+FLAGS = ["-timeout=120", "-print_funcs=0", "-rss_limit_mb=8000", "-malloc_limit_mb=512"]
 
 
 def fuzz(target, seconds):
