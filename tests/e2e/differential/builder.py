@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 MS = "com.microsoft"
@@ -101,9 +102,26 @@ def make_model(nodes, inputs, outputs, constants, opset):
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
+class ByRuntime(OpRun):
+    """Lends the reference one of ONNX Runtime's own operators."""
+
+    op_domain = MS
+
+    def _run(self, *operands, **_):
+        node = self.onnx_node
+        feeds = {name: x for name, x in zip(node.input, operands, strict=True) if name}
+        inputs = [declare(name, x.dtype) for name, x in feeds.items()]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+        model = make_model([node], inputs, outputs, [], RUNTIME_OPSET)
+        session = onnxruntime.InferenceSession(model.SerializeToString(), OPTIONS)
+        return tuple(session.run(None, feeds))
+
+
 def by_reference(model, feeds):
+    names = {node.op_type for node in model.graph.node if node.domain == MS}
+    lent = [type(name, (ByRuntime,), {}) for name in names]
     with warnings.catch_warnings(action="ignore"):
-        results = ReferenceEvaluator(model).run(None, feeds)
+        results = ReferenceEvaluator(model, new_ops=lent).run(None, feeds)
     return [np.asarray(y) if isinstance(y, np.generic) else y for y in results]
 
 
@@ -239,6 +257,10 @@ class Builder:
             assert not (rounds and is_float(y) and y.dtype == np.float16)
         if not rounds and all(x.twins[run][0] is x.twins[run][1] for x in read):
             return [plain] * 3
+        if op == "NonZero" or (op.startswith("Cast") and plain[0].dtype == bool):
+            # Between twins of opposite signs lies a zero, which neither would show.
+            _, first, second = read[0].twins[run]
+            assert np.array_equal(first > 0, second > 0), "it may round to zero"
         seed, twins = self.between(0, 2**32), []
         for twin, sign in [(1, 1), (2, -1)]:
             random = np.random.default_rng(seed)
