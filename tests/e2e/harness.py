@@ -35,9 +35,10 @@ PATIENCE_SECONDS = 120
 
 
 def build_setting(name):
-    """From CMake's cache."""
+    """From CMake's cache, or empty if it is not set."""
     cache = (BUILD / "CMakeCache.txt").read_text()
-    return re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)[1]
+    found = re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def has_debian_libraries():
