@@ -34,10 +34,11 @@ FREE_PORTS = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
 PATIENCE_SECONDS = 120
 
 
-def build_setting(name):
-    """From CMake's cache, or empty if it is not set."""
+def build_setting(name, optional=False):
+    """From CMake's cache. An optional one is empty if it is not set."""
     cache = (BUILD / "CMakeCache.txt").read_text()
     found = re.search(rf"^{name}:\w+=(.*)", cache, re.MULTILINE)
+    assert found or optional, f"{name} is not in CMake's cache"
     return found[1] if found else ""
 
 

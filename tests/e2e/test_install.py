@@ -27,6 +27,7 @@ def test_a_project_outside_the_tree_builds_against_both_libraries(
     prefix, server, tmp_path
 ):
     sanitizers = "-fsanitize=address,undefined -fno-sanitize=vptr"
+    libraries = harness.build_setting("CMAKE_PREFIX_PATH", optional=True)
     run(
         "cmake",
         "-S",
@@ -34,7 +35,7 @@ def test_a_project_outside_the_tree_builds_against_both_libraries(
         "-B",
         tmp_path,
         "-GNinja",
-        f"-DCMAKE_PREFIX_PATH={prefix};{harness.build_setting('CMAKE_PREFIX_PATH')}",
+        f"-DCMAKE_PREFIX_PATH={prefix};{libraries}",
         f"-DCMAKE_CXX_COMPILER={harness.build_setting('CMAKE_CXX_COMPILER')}",
         *([f"-DCMAKE_CXX_FLAGS={sanitizers}"] if harness.is_sanitized() else []),
     )
