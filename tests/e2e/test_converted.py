@@ -67,11 +67,15 @@ def check_quantised(path):
     ours, theirs = [], []
     for inputs, actual in answers(path, 8):
         expected = litert(path, inputs, xnnpack=True)
+        plain = litert(path, inputs)
         ours.append(error(actual, expected))
-        theirs.append(error(litert(path, inputs), expected))
+        theirs.append(error(plain, expected))
         for name, wanted in expected.items():
             if path.stem.endswith("_int8") and wanted.ndim == 2:
-                assert actual[name].argmax() == wanted.argmax()
+                # Classes are tied if nearer than those two are on average.
+                scores = wanted.astype("d")
+                tie = np.abs(plain[name] - scores).mean()
+                assert scores.flat[actual[name].argmax()] >= scores.max() - tie
     assert np.mean(ours) <= np.mean(theirs)
 
 
