@@ -8,18 +8,20 @@ COPY dev ./
 RUN ./dev setup
 COPY . ./
 RUN ./dev build
-# The program, the libraries that it loads, and the demo. Triton's images have
-# their program at the two links.
+# The program, the libraries that it loads, the authorities that it trusts for
+# downloads, and the demo. Triton's images have their program at the two links.
 RUN install -Ds build/inlay /image/usr/local/bin/inlay \
  && ldd build/inlay | grep -o '/[^ ]*' | xargs cp --parents --dereference -t /image \
  && install -Dm 644 examples/digits/digits.onnx /image/models/digits.onnx \
+ && install -Dm 644 -t /image/etc/ssl/certs /etc/ssl/certs/ca-certificates.crt \
+ && install -dm 1777 /image/cache \
  && mkdir -p /image/opt/tritonserver/bin \
  && ln -s /usr/local/bin/inlay /image/usr/local/bin/tritonserver \
  && ln -s /usr/local/bin/inlay /image/opt/tritonserver/bin/tritonserver
 
 FROM scratch
 COPY --from=build /image /
-ENV PATH=/usr/local/bin INLAY_HOST=0.0.0.0
+ENV PATH=/usr/local/bin INLAY_HOST=0.0.0.0 HF_HOME=/cache
 # Mount your own models over this folder.
 WORKDIR /models
 # Numeric, so that Kubernetes can tell that it is not root.

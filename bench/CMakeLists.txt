@@ -7,6 +7,9 @@ target_sources(gemm_bench PRIVATE peak.cc)
 add_executable(echo_server EXCLUDE_FROM_ALL echo_server.cc)
 target_link_libraries(echo_server PRIVATE inlay_proto)
 
+add_executable(tokenizer_bench EXCLUDE_FROM_ALL tokenizer_bench.cc)
+target_link_libraries(tokenizer_bench PRIVATE inlay_text)
+
 add_executable(engine_worker EXCLUDE_FROM_ALL engine_worker.cc)
 target_link_libraries(engine_worker PRIVATE inlay_cli)
 

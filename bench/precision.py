@@ -123,13 +123,17 @@ def bf16(settings: Settings) -> None:
         print("\nThis CPU has no AVX512-BF16, so bf16 is not timed.")
 
 
-def sentences(folder: Path) -> list[Arrays]:
+def manual_sentences() -> list[str]:
     """Four hundred, from Python's own manual."""
     prose = " ".join(" ".join(pydoc_data.topics.topics.values()).split())
     found = sorted(set(re.findall(r"[A-Z][a-z][^.]{8,400}\.", prose)))
-    tokenizer = Tokenizer.from_file(str(folder / "minilm_tokenizer.json")).compile()
+    return found[:: len(found) // 400][:400]
+
+
+def sentences(folder: Path) -> list[Arrays]:
+    tokenizer = Tokenizer.from_file(str(folder / "minilm_tokenizer.json"))
     cases = []
-    for sentence in found[:: len(found) // 400][:400]:
+    for sentence in manual_sentences():
         tokens = tokenizer.encode(sentence)
         ids = np.array([tokens.ids[: sum(tokens.attention_mask)]], np.int64)
         cases.append(

@@ -17,6 +17,7 @@ import onnxruntime
 import peers
 import precision
 import serving
+from embedding import embedding
 from movement_graphs import Graph, movement_graphs
 from report import Settings, cpu, row, shape_flags, table
 from scaling import scaling
@@ -125,6 +126,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         native,
         scaling,
         *serving.SUITES,
+        embedding,
         *isolation.SUITES,
     )
 }
@@ -158,6 +160,7 @@ def main() -> None:
         "gemm_bench",
         "raster_bench",
         "threads_model",
+        "tokenizer_bench",
     )
     if args.only_avx2:
         build("only_avx2")

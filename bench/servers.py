@@ -76,7 +76,7 @@ def started(*command: object) -> Iterator[Server]:
             process.wait()
 
 
-def served(model: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
+def served(model: Path | str, *flags: str) -> contextlib.AbstractContextManager[Server]:
     ports = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
     return started(BUILD / "inlay", "serve", model, *ports, *flags)
 

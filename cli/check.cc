@@ -101,8 +101,9 @@ absl::Status Check(const CheckFlags& flags) {
   if (Runtime::PrecisionFor(precision) != precision)
     return Unsupported("bf16 needs AVX512-BF16, so here it would run in f32");
   Runtime runtime({.threads = flags.local.threads});
-  INLAY_ASSIGN_OR_RETURN(const auto exact,
-                         Session::Load(flags.local.file, runtime));
+  LocalFlags in_float32 = flags.local;
+  in_float32.precision = Precision::kFloat32;
+  INLAY_ASSIGN_OR_RETURN(const auto exact, LoadLocal(in_float32, runtime));
   INLAY_ASSIGN_OR_RETURN(const auto rounded, LoadLocal(flags.local, runtime));
   INLAY_ASSIGN_OR_RETURN(
       const Inputs inputs,

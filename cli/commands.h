@@ -45,6 +45,7 @@ absl::Status ShowStatus(const StatusFlags& flags);
 struct InferFlags {
   std::string model;
   std::vector<std::string> inputs;  // NAME=FILE.npy
+  std::vector<std::string> texts;   // NAME=TEXT
   std::string output_dir;           // May be empty.
   RemoteFlags remote;
 };
@@ -56,6 +57,7 @@ struct LocalFlags {
   std::vector<std::string> inputs;  // NAME=FILE.npy
   int threads = 0;
   Precision precision = Precision::kFloat32;
+  FolderOptions folder;
 };
 
 // Notes if the CPU lacks the precision.

@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "cli/convert.h"
 #include "cli/npy.h"
 #include "cli/shape_pattern.h"
@@ -17,6 +19,7 @@
 #include "engine/tensor/status.h"
 #include "engine/tensor/types.h"
 #include "server/base/names.h"
+#include "server/base/text_file.h"
 
 namespace inlay::cli {
 namespace {
@@ -55,7 +58,21 @@ absl::StatusOr<PerInput<std::string>> Assign(
   return values;
 }
 
+absl::StatusOr<Tensor> ReadLines(const std::string& path) {
+  constexpr size_t kMaxBytes = size_t{1}
+                               << 30;  // The most that a server takes.
+  const absl::StatusOr<std::string> text = ReadText(path, kMaxBytes);
+  if (!text.ok()) return Annotate(text.status(), path);
+  if (absl::StartsWith(*text, "\x93NUMPY"))
+    return Invalid(path, ": expected lines of text, got a .npy file");
+  const std::vector<absl::string_view> lines = absl::StrSplit(
+      absl::string_view(*text).substr(0, text->find_last_not_of('\n') + 1),
+      '\n');
+  return Tensor::OfStrings({std::ssize(lines)}, lines);
+}
+
 absl::StatusOr<Tensor> ReadAs(const std::string& path, const TensorSpec& spec) {
+  if (spec.type == DataType::kString) return ReadLines(path);
   INLAY_ASSIGN_OR_RETURN(const Tensor saved, ReadNpy(path));
   absl::StatusOr<Tensor> tensor = Convert(saved, spec.type);
   if (!tensor.ok()) return Annotate(tensor.status(), path);
@@ -146,9 +163,15 @@ class InputMaker {
     }
     Inputs inputs;
     for (const Source& source : sources_) {
+      if (source.spec.type == DataType::kString && !source.file) continue;
       absl::StatusOr<Tensor> tensor = MakeOne(source, draw, sizes);
       INLAY_RETURN_IF_ERROR(AtInput(tensor.status(), source.spec));
       inputs.push_back({source.spec.name, *std::move(tensor)});
+    }
+    if (inputs.empty() && !sources_.empty()) {
+      return Invalid("missing input ", Quote(sources_[0].spec.name),
+                     ", of strings; give a file of them, a line for each, as "
+                     "--input NAME=FILE");
     }
     return inputs;
   }
@@ -200,12 +223,31 @@ int64_t ByteSize(const Inputs& inputs) {
   return bytes;
 }
 
+absl::StatusOr<Inputs> TextInputs(absl::Span<const std::string> texts) {
+  std::map<std::string, std::vector<absl::string_view>> by_name;
+  for (const absl::string_view text : texts) {
+    const size_t equals = text.find('=');
+    if (equals == absl::string_view::npos)
+      return Invalid("expected --text NAME=TEXT, such as text=Hello, got ",
+                     Quote(text));
+    by_name[std::string(text.substr(0, equals))].push_back(
+        text.substr(equals + 1));
+  }
+  Inputs inputs;
+  for (const auto& [name, values] : by_name) {
+    INLAY_ASSIGN_OR_RETURN(Tensor tensor,
+                           Tensor::OfStrings({std::ssize(values)}, values));
+    inputs.push_back({name, std::move(tensor)});
+  }
+  return inputs;
+}
+
 absl::StatusOr<Inputs> ReadInputs(absl::Span<const TensorSpec> specs,
                                   absl::Span<const std::string> files) {
   INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
   std::string missing;
   for (size_t i = 0; i < specs.size(); ++i) {
-    if (paths[i]) continue;
+    if (paths[i] || specs[i].type == DataType::kString) continue;
     absl::StrAppend(&missing, missing.empty() ? "" : ", ", Quote(specs[i].name),
                     " (", TypeName(specs[i].type), " ", DimsString(specs[i]),
                     ")");

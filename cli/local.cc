@@ -1,5 +1,7 @@
 #include "cli/commands.h"
 #include "cli/text.h"
+#include "engine/tensor/status.h"
+#include "server/hub/hub.h"
 
 namespace inlay::cli {
 
@@ -7,7 +9,9 @@ absl::StatusOr<std::unique_ptr<Session>> LoadLocal(const LocalFlags& flags,
                                                    Runtime& runtime) {
   if (Runtime::PrecisionFor(flags.precision) != flags.precision)
     PrintNote("bf16 needs AVX512-BF16, so this runs in f32");
-  return Session::Load(flags.file, runtime, flags.precision);
+  INLAY_ASSIGN_OR_RETURN(const std::string path,
+                         hub::LocalPath(flags.file, flags.folder));
+  return Session::Load(path, runtime, flags.precision, nullptr, flags.folder);
 }
 
 }  // namespace inlay::cli

@@ -174,6 +174,13 @@ void AddPrecision(CLI::App& command, Precision& precision) {
             "the cost");
 }
 
+void AddOnnxVariant(CLI::App& command, FolderOptions& folder) {
+  command
+      .add_option("--onnx-variant", folder.onnx_variant,
+                  "Of a Hugging Face folder, use the export model_NAME.onnx")
+      ->type_name("NAME");
+}
+
 void AddProcessors(CLI::App& command, int& threads) {
   constexpr int kMaxThreads = 1024;  // Catches a slip before it starts them.
   AddNumber(command, "--threads", threads, 0, kMaxThreads,
@@ -217,8 +224,19 @@ CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
 }
 
 void AddInputs(CLI::App& command, std::vector<std::string>& inputs) {
-  command.add_option("--input", inputs, "An input, as saved by numpy.save")
+  command
+      .add_option(
+          "--input", inputs,
+          "An input, as saved by numpy.save; for strings, a file of lines")
       ->type_name("NAME=FILE.npy");
+}
+
+void AddTexts(CLI::App& command, std::vector<std::string>& texts) {
+  command
+      .add_option("--text", texts,
+                  "One element of an input of strings; repeat it for more")
+      ->type_name("NAME=TEXT")
+      ->configurable(false);
 }
 
 void AddShapes(CLI::App& command, std::vector<std::string>& shapes) {
@@ -232,11 +250,15 @@ void AddOutputDir(CLI::App& command, std::string& dir) {
 }
 
 void AddLocal(CLI::App& command, LocalFlags& flags) {
-  command.add_option("file", flags.file, "An ONNX, MNN or TFLite model")
+  command
+      .add_option("file", flags.file,
+                  "An ONNX, MNN or TFLite file, a Hugging Face folder, or "
+                  "hf://OWNER/NAME")
       ->required();
   AddInputs(command, flags.inputs);
   AddProcessors(command, flags.threads);
   AddPrecision(command, flags.precision);
+  AddOnnxVariant(command, flags.folder);
 }
 
 void AddModelFlags(CLI::App& command, ModelOptions& models) {
@@ -262,7 +284,8 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
           .add_option_function<std::string>(
               "path",
               [add_paths](const std::string& text) { add_paths({text}); },
-              "A model file, or a folder of models")
+              "A model's file or folder, a folder of models, or "
+              "hf://OWNER/NAME")
           ->default_str(".");
   AddEnvironment(*path);
   command
@@ -270,7 +293,13 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
                   "The name of the one model that the path holds")
       ->type_name("NAME")
       ->excludes(repositories);
-  AddPrecision(command, models.precision);
+  AddPrecision(command, models.settings.precision);
+  std::map<std::string, std::optional<Pooling>> poolings(
+      std::begin(kPoolingNames), std::end(kPoolingNames));
+  AddChoice(command, "--pooling", models.settings.folder.pooling, poolings,
+            "How a text's tokens become one embedding, in place of what its "
+            "model's folder says");
+  AddOnnxVariant(command, models.settings.folder);
   AddNumber(command, "--versions", models.versions, 0, INT32_MAX,
             "How many of each model's newest versions to serve; 0 for all");
   AddChoice(command, "--model-control-mode", models.control,
@@ -426,6 +455,7 @@ void AddStatusFlags(CLI::App& command, StatusFlags& flags) {
 void AddInferFlags(CLI::App& command, InferFlags& flags) {
   command.add_option("model", flags.model, "The model's name")->required();
   AddInputs(command, flags.inputs);
+  AddTexts(command, flags.texts);
   AddOutputDir(command, flags.output_dir);
   AddRemote(command, flags.remote);
 }
@@ -458,7 +488,7 @@ void AddBenchFlags(CLI::App& command, BenchFlags& flags) {
   constexpr double kMaxRate = 999'999;
   AddLocal(command, flags.local);
   command.get_option("file")->description(
-      "An ONNX, MNN or TFLite model; with --server, the name of one that it "
+      "A model's file or folder; with --server, the name of one that it "
       "serves");
   AddShapes(command, flags.shapes);
   AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
@@ -498,8 +528,10 @@ int Main(int argc, char** argv) {
   // Debian's Abseil checks the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
-  CLI::App app("Serves ONNX, MNN and TFLite models on CPUs over gRPC and HTTP.",
-               kServerName);
+  CLI::App app(
+      "Serves Hugging Face, ONNX, MNN and TFLite models on CPUs over gRPC and "
+      "HTTP.",
+      kServerName);
   app.set_version_flag("--version", [] {
     return absl::StrCat(kServerName, " ", ServerVersion(), " (build ",
                         ServerBuild(), ", ", Runtime::InstructionSet(), ")");

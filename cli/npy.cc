@@ -138,7 +138,18 @@ absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
 
 absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {
   constexpr int64_t kPrefixBytes = kMagic.size() + 4;
-  std::string header = FormatNpyHeader(tensor.type(), tensor.shape());
+  absl::string_view elements(tensor.data<char>(), tensor.byte_size());
+  std::string padded;
+  size_t width = 1;
+  if (tensor.type() == DataType::kString) {
+    const std::vector<absl::string_view> strings = tensor.strings();
+    for (const absl::string_view each : strings)
+      width = std::max(width, each.size());
+    for (const absl::string_view each : strings)
+      padded.append(each.data(), each.size()).append(width - each.size(), '\0');
+    elements = padded;
+  }
+  std::string header = FormatNpyHeader(tensor.type(), tensor.shape(), width);
   const int64_t length =
       RoundUp(kPrefixBytes + std::ssize(header) + 1, kDataAlignment) -
       kPrefixBytes;
@@ -147,11 +158,10 @@ absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {
   // At most kMaxRank extents, so the length fits.
   const char version_and_length[] = {1, 0, static_cast<char>(length & 0xFF),
                                      static_cast<char>(length >> 8)};
-  return WriteFile(
-      path, {kMagic,
-             {version_and_length, sizeof(version_and_length)},
-             header,
-             {tensor.data<char>(), static_cast<size_t>(tensor.byte_size())}});
+  return WriteFile(path, {kMagic,
+                          {version_and_length, sizeof(version_and_length)},
+                          header,
+                          elements});
 }
 
 }  // namespace inlay::cli

@@ -32,7 +32,9 @@ absl::StatusOr<DataType> TypeFromDescr(absl::string_view descr) {
       descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   for (int i = 0; i < kDataTypeCount; ++i) {
     const auto type = static_cast<DataType>(i);
-    if (type != DataType::kBFloat16 && code == TypeCode(type)) return type;
+    if (type != DataType::kBFloat16 && type != DataType::kString &&
+        code == TypeCode(type))
+      return type;
   }
   return Unsupported("the array holds ",
                      code == "O" ? "pickled Python objects"
@@ -142,11 +144,14 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view text) {
   return Parser(text).Parse();
 }
 
-std::string FormatNpyHeader(DataType type, IntSpan shape) {
-  return absl::StrCat("{'descr': '", SizeOf(type) == 1 ? "|" : "<",
-                      TypeCode(type), "', 'fortran_order': False, 'shape': (",
-                      absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "",
-                      "), }");
+std::string FormatNpyHeader(DataType type, IntSpan shape, size_t string_width) {
+  const std::string descr =
+      type == DataType::kString
+          ? absl::StrCat("|S", string_width)
+          : absl::StrCat(SizeOf(type) == 1 ? "|" : "<", TypeCode(type));
+  return absl::StrCat(
+      "{'descr': '", descr, "', 'fortran_order': False, 'shape': (",
+      absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
 }
 
 }  // namespace inlay::cli

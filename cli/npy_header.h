@@ -24,8 +24,8 @@ struct NpyHeader {
 absl::StatusOr<NpyHeader> ParseNpyHeader(absl::string_view text);
 
 // For a little-endian array in C order, without padding. NumPy has no bfloat16,
-// so `type` is any other.
-std::string FormatNpyHeader(DataType type, IntSpan shape);
+// so `type` is any other. Strings are bytes, each padded to `string_width`.
+std::string FormatNpyHeader(DataType type, IntSpan shape, size_t string_width);
 
 }  // namespace inlay::cli
 

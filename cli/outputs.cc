@@ -11,6 +11,7 @@
 #include "cli/convert.h"
 #include "cli/npy.h"
 #include "cli/text.h"
+#include "engine/json/json.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
@@ -62,8 +63,13 @@ void Print(const NamedTensor& output) {
             << ShapeString(tensor.shape()) << '\n';
   if (tensor.size() == 0) return;
   std::cout << ' ';
+  const bool has_strings = tensor.type() == DataType::kString;
+  const auto strings =
+      has_strings ? tensor.strings() : std::vector<absl::string_view>();
   for (int64_t i = 0; i < std::min(tensor.size(), kShownValues); ++i) {
-    std::cout << ' ' << FormatElement(tensor, i);
+    std::cout << ' '
+              << (has_strings ? JsonString(strings[i])
+                              : FormatElement(tensor, i));
   }
   std::cout << (tensor.size() > kShownValues ? " ...\n" : "\n");
   if (tensor.size() > 1 && IsFloat(tensor.type())) {

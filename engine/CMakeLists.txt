@@ -77,6 +77,7 @@ add_library(inlay_engine
   graph/expansion.cc
   graph/graph.cc
   graph/type_codes.cc
+  json/json.cc
   lower/any_type.cc
   lower/builder.cc
   lower/movement.cc
@@ -139,13 +140,16 @@ add_library(inlay_engine
 add_library(Inlay::engine ALIAS inlay_engine)
 add_subdirectory(formats)
 add_subdirectory(ops)
+add_subdirectory(text)
 add_custom_command(OUTPUT formats/onnx/onnx.pb.cc formats/onnx/onnx.pb.h
   COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=. formats/onnx/onnx.proto
   DEPENDS formats/onnx/onnx.proto)
 target_sources(inlay_engine PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/formats/onnx/onnx.pb.cc)
 target_include_directories(inlay_engine SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+find_package(nlohmann_json REQUIRED)
 target_link_libraries(inlay_engine
   PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
+    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   PRIVATE protobuf::libprotobuf)
 
 if(INLAY_THREAD_SANITIZER)

@@ -184,16 +184,16 @@ Session::~Session() {
   state_->runtime.resources.memory.FreeIdleBlocks();
 }
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
-                                                       Runtime& runtime,
-                                                       Precision precision,
-                                                       FileStamps* weights) {
+absl::StatusOr<std::unique_ptr<Session>> Session::Load(
+    const std::string& path, Runtime& runtime, Precision precision,
+    FileStamps* weights, const FolderOptions& folder) {
   FileStamps unwanted;
   FileStamps& read = weights != nullptr ? *weights : unwanted;
   auto session =
       runtime.state_->store
-          ? ThroughCache(path, runtime, Runtime::PrecisionFor(precision), read)
-          : FromFile(path, runtime, precision, read);
+          ? ThroughCache(path, runtime, Runtime::PrecisionFor(precision), read,
+                         folder)
+          : FromFile(path, runtime, precision, read, folder);
   std::error_code error;
   read.erase(path);
   read.erase(std::filesystem::absolute(path, error));
@@ -203,24 +203,28 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(const std::string& path,
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(
     const std::string& path, Runtime& runtime, Precision precision,
-    FileStamps& files) {
+    FileStamps& files, const FolderOptions& folder) {
   INLAY_ASSIGN_OR_RETURN(
-      Graph graph, ReadModel(path, runtime.state_->resources.memory, files));
+      Graph graph,
+      ReadModel(path, runtime.state_->resources.memory, files, folder));
   return FromGraph(std::move(graph), runtime, precision);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
     const std::string& path, Runtime& runtime, Precision precision,
-    FileStamps& files) {
+    FileStamps& files, const FolderOptions& folder) {
   const CompileCache& store = *runtime.state_->store;
   std::error_code error;
   const std::string absolute = std::filesystem::absolute(path, error);
+  const Format* format = FormatOf(path);
+  const std::string reading =
+      absl::StrCat(format != nullptr ? format->extension : "", folder.Key());
   const auto with_precision = [&](const std::optional<std::string>& content) {
     return content ? std::optional(Hash({*content, PrecisionName(precision)}))
                    : std::nullopt;
   };
   const std::optional<std::string> known =
-      with_precision(store.KnownKey(absolute, files));
+      with_precision(store.KnownKey(absolute, reading, files));
   std::optional<std::string> key = known;
   std::optional<Compiled> compiled = key ? store.Find(*key) : std::nullopt;
   bool precompiled = true;
@@ -228,8 +232,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
     // Only reading a model shows which files hold its weights.
     INLAY_ASSIGN_OR_RETURN(
         Graph graph,
-        ReadModel(absolute, runtime.state_->resources.memory, files));
-    key = with_precision(store.KeyOfContent(absolute, files));
+        ReadModel(absolute, runtime.state_->resources.memory, files, folder));
+    key = with_precision(store.KeyOfContent(absolute, reading, files));
     if (key && key != known) compiled = store.Find(*key);
     if (!compiled) {
       precompiled = false;

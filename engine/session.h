@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/formats/file_stamp.h"
+#include "engine/formats/hugging_face/folder_options.h"
 #include "engine/plan/report.h"
 #include "engine/run/job.h"
 #include "engine/run/run_options.h"
@@ -79,6 +80,8 @@ class Runtime {
 // A loaded model. Any number of threads may call it at once.
 class Session {
  public:
+  // `path` is a model's file, or a Hugging Face folder, which `folder` is for.
+  //
   // Fails with NOT_FOUND for a missing file, INVALID_ARGUMENT for a damaged
   // one, RESOURCE_EXHAUSTED for one that passes the memory limit, and
   // UNIMPLEMENTED, listing every such operator, for an unsupported one.
@@ -88,7 +91,8 @@ class Session {
   // from or lacked, as it was just before.
   static absl::StatusOr<std::unique_ptr<Session>> Load(
       const std::string& path, Runtime& runtime,
-      Precision precision = Precision::kFloat32, FileStamps* weights = nullptr);
+      Precision precision = Precision::kFloat32, FileStamps* weights = nullptr,
+      const FolderOptions& folder = {});
   static absl::StatusOr<std::unique_ptr<Session>> FromGraph(
       Graph graph, Runtime& runtime, Precision precision = Precision::kFloat32);
   // The protocol's name for a file's format, by its extension. Null if it has
@@ -141,10 +145,10 @@ class Session {
       Compiled compiled, Runtime& runtime, Precision precision);
   static absl::StatusOr<std::unique_ptr<Session>> FromFile(
       const std::string& path, Runtime& runtime, Precision precision,
-      FileStamps& files);
+      FileStamps& files, const FolderOptions& folder);
   static absl::StatusOr<std::unique_ptr<Session>> ThroughCache(
       const std::string& path, Runtime& runtime, Precision precision,
-      FileStamps& files);
+      FileStamps& files, const FolderOptions& folder);
 
   std::unique_ptr<State> state_;
 };

@@ -34,6 +34,7 @@ const char* WireName(DataType type) {
     case DataType::kUint16: return "UINT16";
     case DataType::kUint32: return "UINT32";
     case DataType::kUint64: return "UINT64";
+    case DataType::kString: return "BYTES";
     case DataType::kBool: break;
   }
   // clang-format on

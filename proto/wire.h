@@ -21,10 +21,10 @@ inline constexpr int kMaxMessageBytes = std::numeric_limits<int>::max();
 // `kind` is "request" or "reply".
 absl::Status CheckMessageSize(absl::string_view kind, size_t bytes);
 
-// "FP32", "INT64", "BOOL".
+// "FP32", "INT64", "BOOL", "BYTES".
 const char* WireName(DataType type);
 
-// None for an unknown name, and for BYTES, which has no DataType.
+// None for an unknown name.
 std::optional<DataType> TypeFromWireName(absl::string_view name);
 
 // Fails if `tensor` is boolean and holds a byte other than 0 or 1.

@@ -1,4 +1,5 @@
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
+find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
@@ -24,7 +25,7 @@ set_source_files_properties(base/version.cc PROPERTIES
   COMPILE_DEFINITIONS INLAY_VERSION="${PROJECT_VERSION}")
 
 # Folders that instantiate the same templates are compiled as one, so their private names must
-# differ. The backends, and each API, are compiled by themselves.
+# differ. Any other is compiled by itself.
 unity_groups(inlay_server)
 function(join_folders group)
   list(TRANSFORM ARGN APPEND /*.cc)
@@ -34,11 +35,12 @@ function(join_folders group)
 endfunction()
 join_folders(core admission base metrics model repository service)
 join_folders(transports grpc http net)
-set_source_files_properties(server.cc PROPERTIES UNITY_GROUP core)
+join_folders(text_apis cohere openai tei text_api)
+set_source_files_properties(apis.cc server.cc PROPERTIES UNITY_GROUP core)
 
 target_link_libraries(inlay_server
-  PUBLIC inlay_engine inlay_proto prometheus-cpp::core
-  PRIVATE Boost::url nlohmann_json::nlohmann_json OpenSSL::SSL
+  PUBLIC inlay_engine inlay_proto inlay_text prometheus-cpp::core
+  PRIVATE Boost::url CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::SSL
     ${NGHTTP2_LIBRARY} simdjson::simdjson spdlog::spdlog ZLIB::ZLIB)
 target_include_directories(inlay_server SYSTEM PRIVATE ${NGHTTP2_INCLUDE_DIR})
 if(TARGET absl::log_globals)

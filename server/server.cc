@@ -9,38 +9,19 @@
 
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "server/apis.h"
 #include "server/base/heap.h"
 #include "server/base/log.h"
 #include "server/base/version.h"
 #include "server/grpc/protocol.h"
 #include "server/http/connection.h"
-#include "server/kserve/api.h"
+#include "server/hub/hub.h"
 #include "server/metrics/metrics.h"
 #include "server/net/listener.h"
 #include "server/service/service.h"
 
 namespace inlay {
 namespace {
-
-struct Api {
-  absl::Span<const Route> routes;
-  absl::Span<const Method> methods;
-};
-
-// Where two have the same route, the earlier one gets it.
-std::vector<Api> Apis() {
-  return {
-      {.routes = kserve::Routes(), .methods = kserve::Methods()},
-  };
-}
-
-template <typename Row>
-std::vector<Row> RowsOfAllApis(absl::Span<const Row> Api::* table) {
-  std::vector<Row> rows;
-  for (const Api& api : Apis())
-    rows.insert(rows.end(), (api.*table).begin(), (api.*table).end());
-  return rows;
-}
 
 void GetMetrics(Service& service, HttpRequest /*request*/, Respond respond) {
   respond(
@@ -122,7 +103,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   if (!options.http.on && !options.grpc.on)
     return Invalid("--allow-http and --allow-grpc are both false");
   const int64_t open_files = RaiseLimitOnOpenFiles();
-  auto state = std::make_unique<State>(options);
+  ServerOptions local = options;
+  for (std::string& path : local.models.paths) {
+    INLAY_ASSIGN_OR_RETURN(
+        path, hub::LocalPath(path, options.models.settings.folder));
+  }
+  auto state = std::make_unique<State>(local);
   Service& service = state->service;
   INLAY_RETURN_IF_ERROR(service.credentials().Start());
   INLAY_RETURN_IF_ERROR(service.loader().LoadFirst());
@@ -151,12 +137,12 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   INLAY_RETURN_IF_ERROR(
       listen(Port::kMetrics, options.metrics, "metrics (--metrics-port)",
              HttpProtocol(service, {kMetricsRoute}), state->metrics));
-  INLAY_RETURN_IF_ERROR(
-      listen(Port::kHttp, options.http, "HTTP (--http-port)",
-             HttpProtocol(service, RowsOfAllApis(&Api::routes)), state->http));
+  INLAY_RETURN_IF_ERROR(listen(Port::kHttp, options.http, "HTTP (--http-port)",
+                               HttpProtocol(service, AllRoutes()),
+                               state->http));
   INLAY_RETURN_IF_ERROR(listen(
       Port::kGrpc, options.grpc, "gRPC (--grpc-port)",
-      GrpcProtocol(service, RowsOfAllApis(&Api::methods),
+      GrpcProtocol(service, AllMethods(),
                    std::chrono::milliseconds(options.grpc_connection_age_ms)),
       state->grpc));
 

@@ -27,7 +27,10 @@ EVERYWHERE = [
 # All that the rest of the program sees of the engine.
 ENGINE_FACE = [
     "engine/formats/file_stamp.h",
+    "engine/formats/hugging_face/folder_options.h",
+    "engine/formats/hugging_face/text_settings.h",
     "engine/formats/lease.h",
+    "engine/json/json.h",
     "engine/plan/report.h",
     "engine/run/job.h",
     "engine/run/run_options.h",
@@ -35,7 +38,9 @@ ENGINE_FACE = [
 ]
 PROTOBUF = ["google/protobuf/"]
 TRANSPORT = [*server("service net admission base"), "boost/"]
+MODEL_FOLDER = "engine/formats/hugging_face/model_folder.h"
 API = [*server("service http grpc net model base"), "proto/", "nlohmann/", *PROTOBUF]
+TEXT_API = [*server("text_api service http model base"), "engine/json/", "nlohmann/"]
 
 # What the files in each folder, and in its subfolders that have no row, may include.
 # All but the public headers and the examples may also include engine/tensor.
@@ -45,11 +50,13 @@ ALLOWED = {
     "engine/tensor": [],
     "engine/geometry": [],
     "engine/graph": [],
+    "engine/json": ["nlohmann/"],
+    "engine/text": engine("json"),
     "engine/kernels": [*engine("geometry"), "hwy/"],
     "engine/system": ["engine/kernels/target.h", "oneapi/"],
     "engine/weights": engine("geometry kernels system"),
     "engine/exec": engine("geometry kernels system"),
-    "engine/formats": [*engine("graph system"), "flatbuffers/", *PROTOBUF],
+    "engine/formats": [*engine("graph json system"), "flatbuffers/", *PROTOBUF],
     "engine/lower": engine("geometry kernels"),
     "engine/ops": engine("geometry graph kernels lower system"),
     "engine/passes": engine("exec geometry kernels lower system weights"),
@@ -68,8 +75,9 @@ ALLOWED = {
         "server/build_generated.h",
         *["arpa/", "netinet/", "nlohmann/", "openssl/", "spdlog/"],
     ],
-    "server/model": server("base"),
-    "server/backends": [*server("model base"), *ENGINE_FACE],
+    "server/model": [*server("base"), *ENGINE_FACE, "engine/text/tokenizer.h"],
+    "server/backends": [*server("model base"), *ENGINE_FACE, MODEL_FOLDER],
+    "server/hub": [*server("base"), MODEL_FOLDER, "curl/", "openssl/"],
     "server/config": [*server("model base"), "proto/", *PROTOBUF],
     "server/repository": server("config backends model base"),
     "server/admission": server("model base"),
@@ -79,10 +87,20 @@ ALLOWED = {
     "server/http": TRANSPORT,
     "server/grpc": [*TRANSPORT, "nghttp2/", "proto/", *PROTOBUF],
     "server/kserve": API,
-    "server": server("kserve http grpc net service metrics base"),
+    "server/text_api": TEXT_API,
+    "server/cohere": TEXT_API,
+    "server/openai": TEXT_API,
+    "server/tei": TEXT_API,
+    "server": server("cohere kserve openai tei hub http grpc net service metrics base"),
     "cli": [
         *ENGINE_FACE,
-        *["server/server.h", "server/base/", "inlay/client.h", "proto/wire.h"],
+        *[
+            "server/server.h",
+            "server/base/",
+            "server/hub/hub.h",
+            "inlay/client.h",
+            "proto/wire.h",
+        ],
         *["CLI/", "nlohmann/"],
     ],
 }
@@ -118,7 +136,7 @@ def includes():
 
 def test_every_include_is_allowed():
     found = list(includes())
-    assert ("server/backends/graph.cc", "engine/session.h") in found
+    assert ("server/backends/graph.h", "engine/session.h") in found
     assert [pair for pair in found if not may_include(*pair)] == []
 
 
@@ -132,7 +150,7 @@ def test_the_includes_have_no_circle(unit):
 
 
 def test_few_files_lie_directly_in_the_server():
-    assert sum(path.is_file() for path in (ROOT / "server").iterdir()) <= 4
+    assert sum(path.is_file() for path in (ROOT / "server").iterdir()) <= 5
 
 
 @pytest.mark.parametrize(

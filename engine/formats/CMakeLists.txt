@@ -1,6 +1,19 @@
 target_sources(inlay_engine PRIVATE
   file_stamp.cc
   formats.cc
+  hugging_face/architectures.cc
+  hugging_face/bert.cc
+  hugging_face/distilbert.cc
+  hugging_face/encoder.cc
+  hugging_face/folder_files.cc
+  hugging_face/model_folder.cc
+  hugging_face/modernbert.cc
+  hugging_face/mpnet.cc
+  hugging_face/reader.cc
+  hugging_face/roberta.cc
+  hugging_face/safetensors.cc
+  hugging_face/sentence_transformers.cc
+  hugging_face/text_output.cc
   idioms.cc
   mnn/arithmetic.cc
   mnn/call.cc

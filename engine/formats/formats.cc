@@ -6,6 +6,8 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "engine/formats/git_lfs.h"
+#include "engine/formats/hugging_face/reader.h"
 #include "engine/formats/mnn/reader.h"
 #include "engine/formats/onnx/reader.h"
 #include "engine/formats/tflite/reader.h"
@@ -25,28 +27,15 @@ absl::Status CheckStart(const std::string& path, const Format& format) {
     return absl::PermissionDeniedError(std::generic_category().message(errno));
   std::string start(32, '\0');
   file.read(start.data(), std::ssize(start));
-  if (start.starts_with("version https://git-lfs")) {
-    return Invalid(
-        "this is a Git LFS pointer, not the model; run `git lfs pull`");
-  }
+  INLAY_RETURN_IF_ERROR(RefuseLfsPointer(start));
   if (start.substr(4, 4) == "TFL3" && format.read != ReadTflite) {
     return Invalid("this is a TFLite model; give it the extension .tflite");
   }
   return absl::OkStatus();
 }
 
-}  // namespace
-
-const Format* FormatOf(const std::string& path) {
-  const auto* found = std::ranges::find_if(kFormats, [&](const Format& format) {
-    return absl::EndsWithIgnoreCase(path, format.extension);
-  });
-  return found != std::end(kFormats) ? found : nullptr;
-}
-
-absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
-                                FileStamps& files) {
-  files.clear();
+absl::StatusOr<Graph> ReadModelFile(const std::string& path,
+                                    MemoryBudget& memory, FileStamps& files) {
   ModelSource source{.path = path,
                      .charge = {memory, MemoryBudget::Use::kWeights},
                      .files = files};
@@ -62,6 +51,27 @@ absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
   INLAY_RETURN_IF_ERROR(CheckStart(path, *format));
   INLAY_RETURN_IF_ERROR(source.charge.Add(source.size = size));
   return format->read(source);
+}
+
+}  // namespace
+
+const Format* FormatOf(const std::string& path) {
+  const auto* found = std::ranges::find_if(kFormats, [&](const Format& format) {
+    return absl::EndsWithIgnoreCase(path, format.extension);
+  });
+  return found != std::end(kFormats) ? found : nullptr;
+}
+
+absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
+                                FileStamps& files,
+                                const FolderOptions& options) {
+  files.clear();
+  std::error_code error;
+  if (!std::filesystem::is_directory(path, error))
+    return ReadModelFile(path, memory, files);
+  return ReadFolder(path, options, memory, files, [&](const std::string& file) {
+    return ReadModelFile(file, memory, files);
+  });
 }
 
 }  // namespace inlay

@@ -1,9 +1,11 @@
-// The file formats, which are known by their extensions.
+// The file formats, which are known by their extensions. A folder is a Hugging
+// Face model.
 #ifndef ENGINE_FORMATS_FORMATS_H_
 #define ENGINE_FORMATS_FORMATS_H_
 
 #include <string>
 
+#include "engine/formats/hugging_face/folder_options.h"
 #include "engine/formats/model_source.h"
 #include "engine/graph/graph.h"
 
@@ -23,7 +25,8 @@ const Format* FormatOf(const std::string& path);
 // refused before they are read, but nothing stays charged. `files` gets each
 // file that was read or missed, as it was just before, even on failure.
 absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
-                                FileStamps& files);
+                                FileStamps& files,
+                                const FolderOptions& options = {});
 
 }  // namespace inlay
 

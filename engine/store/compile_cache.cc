@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/formats/formats.h"
 #include "engine/store/entry.h"
 #include "engine/store/hash.h"
 #include "engine/store/tables.h"
@@ -20,8 +19,9 @@ bool CompileCache::Check(const absl::Status& status) const {
   return status.ok();
 }
 
-std::string CompileCache::FilesName(const std::string& path) const {
-  return Hash({setting_.value_or(""), path}) + ".files";
+std::string CompileCache::FilesName(const std::string& path,
+                                    const std::string& reading) const {
+  return Hash({setting_.value_or(""), Hash({path}), reading}) + ".files";
 }
 
 template <typename Object>
@@ -35,8 +35,9 @@ std::optional<Object> CompileCache::Read(const std::string& name) const {
 }
 
 std::optional<std::string> CompileCache::KnownKey(const std::string& path,
+                                                  const std::string& reading,
                                                   FileStamps& files) const {
-  const auto known = Read<stored::FilesT>(FilesName(path));
+  const auto known = Read<stored::FilesT>(FilesName(path, reading));
   if (!known) return std::nullopt;
   FileStamps now;
   for (const auto& file : known->files) {
@@ -48,7 +49,8 @@ std::optional<std::string> CompileCache::KnownKey(const std::string& path,
 }
 
 std::optional<std::string> CompileCache::KeyOfContent(
-    const std::string& path, const FileStamps& files) const {
+    const std::string& path, const std::string& reading,
+    const FileStamps& files) const {
   if (!setting_) return std::nullopt;
   // A write while it is hashed might not show in an unsettled file's stamp.
   const bool settled = std::ranges::all_of(
@@ -56,7 +58,8 @@ std::optional<std::string> CompileCache::KeyOfContent(
   stored::FilesT known;
   std::string hashes;
   for (const auto& [file, stamp] : files) {
-    const absl::StatusOr<std::string> hash = HashFile(file);
+    const absl::StatusOr<std::string> hash =
+        stamp == FileStamp() ? "absent" : HashFile(file);
     if (!Check(hash.status()) || StampOf(file) != stamp) return std::nullopt;
     // The model's own comes first, whatever its name.
     hashes.insert(file == path ? 0 : hashes.size(), *hash);
@@ -65,9 +68,10 @@ std::optional<std::string> CompileCache::KeyOfContent(
     entry.path = file;
     entry.stamp.assign(stamp.begin(), stamp.end());
   }
-  known.key = Hash({*setting_, FormatOf(path)->extension, hashes});
+  known.key = Hash({*setting_, Hash({reading}), hashes});
   // Keep warns of a folder that cannot be written, if that matters.
-  if (settled) folder_.Write(FilesName(path), {BytesOf(known)}).IgnoreError();
+  if (settled)
+    folder_.Write(FilesName(path, reading), {BytesOf(known)}).IgnoreError();
   return known.key;
 }
 

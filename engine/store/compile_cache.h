@@ -13,7 +13,8 @@
 namespace inlay {
 
 // It is only a cache: nothing here fails. What goes wrong is passed to `warn`,
-// and counts as a miss. Thread-safe. Paths of models are absolute.
+// and counts as a miss. Thread-safe. Paths of models are absolute, and
+// `reading` is whatever else decides what is read from one.
 class CompileCache {
  public:
   using Warn = std::function<void(const absl::Status&)>;
@@ -24,11 +25,13 @@ class CompileCache {
   // The key that KeyOfContent last gave, if no file of the model has changed.
   // `files` then gets those files.
   std::optional<std::string> KnownKey(const std::string& path,
+                                      const std::string& reading,
                                       FileStamps& files) const;
 
-  // Hashes the files that a model was read from. None if they have changed
-  // since.
+  // Hashes the files that a model was read from or lacked. None if they have
+  // changed since.
   std::optional<std::string> KeyOfContent(const std::string& path,
+                                          const std::string& reading,
                                           const FileStamps& files) const;
 
   std::optional<Compiled> Find(const std::string& key) const;
@@ -39,7 +42,8 @@ class CompileCache {
 
  private:
   bool Check(const absl::Status& status) const;
-  std::string FilesName(const std::string& path) const;
+  std::string FilesName(const std::string& path,
+                        const std::string& reading) const;
 
   template <typename Object>
   std::optional<Object> Read(const std::string& name) const;

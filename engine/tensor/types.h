@@ -10,7 +10,7 @@ namespace inlay {
 
 using internal::VisitType;
 
-inline constexpr int kDataTypeCount = static_cast<int>(DataType::kBool) + 1;
+inline constexpr int kDataTypeCount = static_cast<int>(DataType::kString) + 1;
 
 constexpr bool IsHalf(DataType type) {
   return type == DataType::kFloat16 || type == DataType::kBFloat16;
@@ -22,7 +22,7 @@ constexpr bool IsFloat(DataType type) {
 }
 
 constexpr bool IsInteger(DataType type) {
-  return !IsFloat(type) && type != DataType::kBool;
+  return !IsFloat(type) && type != DataType::kBool && type != DataType::kString;
 }
 
 constexpr bool Is8Bit(DataType type) {

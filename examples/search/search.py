@@ -1,53 +1,34 @@
 """Finds the lines of a file that are nearest in meaning to a query."""
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import json
+import urllib.request
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import tritonclient.grpc as triton
-from tokenizers import Tokenizer
+TEXTS_PER_REQUEST = 1000
 
 
-def embed(client: Any, tokenizer: Any, sentence: str) -> Any:
-    """The mean of the tokens' vectors, with a length of 1."""
-    tokens = tokenizer.encode(sentence)
-    ids = np.array([tokens.ids[: sum(tokens.attention_mask)]], np.int64)  # Unpadded.
-    arrays = {
-        "input_ids": ids,
-        "attention_mask": np.ones_like(ids),
-        "token_type_ids": np.zeros_like(ids),
-    }
-    inputs = [
-        triton.InferInput(name, ids.shape, "INT64").set_data_from_numpy(array)
-        for name, array in arrays.items()
-    ]
-    mean = client.infer("minilm", inputs).as_numpy("last_hidden_state")[0].mean(0)
-    return mean / np.linalg.norm(mean)
+def embed(server: str, texts: list[str]) -> list[list[float]]:
+    """Each has a length of 1. The server batches texts of any lengths by itself."""
+    vectors = []
+    for start in range(0, len(texts), TEXTS_PER_REQUEST):
+        body = json.dumps({"inputs": texts[start : start + TEXTS_PER_REQUEST]})
+        with urllib.request.urlopen(f"http://{server}/embed", body.encode()) as reply:
+            vectors += json.load(reply)
+    return vectors
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tokenizer", help="the model's tokenizer.json")
     parser.add_argument("file", type=Path)
     parser.add_argument("query")
-    parser.add_argument("--server", default="127.0.0.1:8001")
+    parser.add_argument("--server", default="127.0.0.1:8000")
     args = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(args.tokenizer).compile()
     distinct = dict.fromkeys(args.file.read_text("utf-8-sig").splitlines())
     lines = [line for line in distinct if any(map(str.isalnum, line))]
-    with (
-        triton.InferenceServerClient(args.server) as client,
-        ThreadPoolExecutor(16) as pool,
-    ):
-        # The server batches these by itself, whatever their lengths.
-        query, *vectors = pool.map(
-            partial(embed, client, tokenizer), [args.query, *lines]
-        )
-    scores = [float(vector @ query) for vector in vectors]
+    query, *vectors = embed(args.server, [args.query, *lines])
+    scores = [sum(a * b for a, b in zip(v, query, strict=True)) for v in vectors]
     for score, line in sorted(zip(scores, lines, strict=True), reverse=True)[:3]:
         print(f"{score:.2f}  {line}")
 

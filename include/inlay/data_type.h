@@ -3,6 +3,7 @@
 #define INLAY_DATA_TYPE_H_
 
 #include <cstdint>
+#include <cstdlib>
 #include <type_traits>
 
 #include "inlay/half.h"
@@ -22,12 +23,14 @@ enum class DataType : uint8_t {
   kUint16,
   kUint32,
   kUint64,
-  kBool,  // One byte, 0 or 1.
+  kBool,    // One byte, 0 or 1.
+  kString,  // Any bytes, of any length. See Tensor::OfStrings.
 };
 
 namespace internal {  // It may change in any release.
 
-// Returns `visit(T{})`, where T is the C++ type of `type`.
+// Returns `visit(T{})`, where T is the C++ type of `type`. Strings have none,
+// so the caller deals with them first.
 template <typename Visitor>
 constexpr decltype(auto) VisitType(DataType type, Visitor&& visit) {
   // clang-format off
@@ -45,6 +48,7 @@ constexpr decltype(auto) VisitType(DataType type, Visitor&& visit) {
     case DataType::kUint32: return visit(uint32_t{});
     case DataType::kUint64: return visit(uint64_t{});
     case DataType::kBool: break;
+    case DataType::kString: std::abort();
   }
   // clang-format on
   return visit(bool{});
@@ -64,13 +68,14 @@ consteval DataType TypeOf() {
   }
 }
 
-// Bytes per element.
+// Bytes per element; for strings, those of an empty one.
 constexpr int SizeOf(DataType type) {
+  if (type == DataType::kString) return sizeof(uint32_t);
   return internal::VisitType(type,
                              [](auto value) -> int { return sizeof(value); });
 }
 
-// NumPy's spelling: "float32", "int64", "bool".
+// NumPy's spelling: "float32", "int64", "bool"; and "string".
 const char* TypeName(DataType type);
 
 }  // namespace inlay

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "inlay/data_type.h"
 #include "inlay/shape.h"
@@ -19,17 +20,20 @@
 namespace inlay {
 
 // Copies share their elements. The shape is always valid and matches the data.
+//
+// Strings lie one after another, each behind its 32-bit length, as in the Open
+// Inference Protocol.
 class Tensor {
  public:
   // An empty float32 vector.
   Tensor() = default;
 
-  // The elements are uninitialised.
+  // Numbers are uninitialised, and strings are empty.
   static absl::StatusOr<Tensor> Allocate(DataType type, Shape shape);
 
-  // Refers to `bytes` bytes at `data` without copying; fails unless that is the
-  // size of `shape`. `data` is aligned to the element size. `owner` keeps it
-  // alive; with none, the caller does.
+  // Refers to `bytes` bytes at `data` without copying; fails unless they are
+  // the elements of `shape`. Numbers are aligned to their size. `owner` keeps
+  // them alive; with none, the caller does.
   static absl::StatusOr<Tensor> Wrap(DataType type, Shape shape,
                                      const void* data, size_t bytes,
                                      std::shared_ptr<const void> owner = {});
@@ -44,10 +48,14 @@ class Tensor {
         .Copy();
   }
 
+  // A copy of `values`. Fails unless `shape` has that many elements.
+  static absl::StatusOr<Tensor> OfStrings(
+      Shape shape, absl::Span<const absl::string_view> values);
+
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return ElementCount(shape_); }
-  int64_t byte_size() const { return size() * SizeOf(type_); }
+  int64_t byte_size() const { return size() * SizeOf(type_) + string_bytes_; }
 
   template <typename T = std::byte>
   const T* data() const {
@@ -58,6 +66,8 @@ class Tensor {
   absl::Span<const T> values() const {
     return absl::Span<const T>(data<T>(), byte_size() / sizeof(T));
   }
+  // Of a tensor of strings. They last as long as it does.
+  std::vector<absl::string_view> strings() const;
   // Only for whoever allocated the tensor, before sharing it.
   template <typename T = std::byte>
   T* mutable_data() {
@@ -76,6 +86,7 @@ class Tensor {
   DataType type_ = DataType::kFloat32;
   Shape shape_ = {0};
   std::shared_ptr<const void> data_;
+  int64_t string_bytes_ = 0;  // Besides their lengths.
 };
 
 struct NamedTensor {

@@ -1,24 +1,40 @@
 #include "server/backends/backend.h"
 
+#include <filesystem>
+
+#include "engine/formats/hugging_face/model_folder.h"
+
 namespace inlay {
 
+extern const Backend kFolderBackend;
 extern const Backend kGraphBackend;
 
 namespace {
 
-constexpr const Backend* kBackends[] = {&kGraphBackend};
+constexpr const Backend* kFileBackends[] = {&kGraphBackend};
+
+const Backend* BackendOfFile(const std::string& path) {
+  for (const Backend* backend : kFileBackends) {
+    if (backend->takes_file(path)) return backend;
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 bool IsModelFile(const std::string& path) {
-  return BackendOf(path).platform_of(path) != nullptr;
+  return BackendOfFile(path) != nullptr;
+}
+
+bool IsModelFolder(const std::string& path, const LoadSettings& settings) {
+  return IsModelFolder(path, settings.folder.onnx_variant);
 }
 
 const Backend& BackendOf(const std::string& path) {
-  for (const Backend* backend : kBackends) {
-    if (backend->platform_of(path) != nullptr) return *backend;
-  }
-  return kGraphBackend;
+  std::error_code error;
+  if (std::filesystem::is_directory(path, error)) return kFolderBackend;
+  const Backend* backend = BackendOfFile(path);
+  return backend != nullptr ? *backend : kGraphBackend;
 }
 
 }  // namespace inlay

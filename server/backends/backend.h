@@ -1,4 +1,4 @@
-// The kinds of model that the server can load. Each is one file in this folder,
+// The kinds of model that the server can load. Each has a file in this folder,
 // and one row of the table in backend.cc.
 #ifndef SERVER_BACKENDS_BACKEND_H_
 #define SERVER_BACKENDS_BACKEND_H_
@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "inlay/precision.h"
 #include "server/base/file_changes.h"
+#include "server/base/options.h"
 #include "server/base/runtime.h"
 #include "server/model/servable.h"
 
@@ -20,26 +20,39 @@ namespace inlay {
 struct ModelSource {
   const std::string& name;  // The model's, for the log.
   const std::string& path;
-  Precision precision;
-  Runtime& runtime;  // It outlives the servable.
+  const LoadSettings& settings;
+  std::string config_input;  // The first that its config lists; or empty.
+  Runtime& runtime;          // It outlives the servable.
   // Even on failure, this gets each other file that the model was read from or
   // lacked, as it was just before. A change to one reloads the model.
   FileStamps& other_files;
 };
 
+struct TextModel;
+
+// As the members of Model.
+struct Loaded {
+  const char* platform;
+  std::unique_ptr<Servable> servable;
+  std::unique_ptr<Servable> alternative;
+  std::shared_ptr<const TextModel> text;
+};
+
 struct Backend {
-  // What clients are told that the file's format is, judging by its name alone.
-  // Null if it is not this backend's.
-  const char* (*platform_of)(const std::string& path);
+  // Whether a file of this name is its to load. The one for folders has none.
+  bool (*takes_file)(const std::string& path);
   // What a config.pbtxt may give as its `platform` or its `backend`.
   absl::Span<const absl::string_view> config_names;
   // Called on the loader's thread, and may take long. An error's message begins
   // with the path. RESOURCE_EXHAUSTED has the load tried again later.
-  absl::StatusOr<std::unique_ptr<Servable>> (*load)(const ModelSource& source);
+  absl::StatusOr<Loaded> (*load)(const ModelSource& source);
 };
 
 // Whether some backend takes a file of this name.
 bool IsModelFile(const std::string& path);
+
+// Likewise for a folder, by the names of its files.
+bool IsModelFolder(const std::string& path, const LoadSettings& settings);
 
 // The first that takes it; or else the graph's, which refuses it and says what
 // it expected.

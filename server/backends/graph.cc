@@ -1,17 +1,14 @@
-// A model that is one graph, which the engine runs once for each request.
+#include "server/backends/graph.h"
+
 #include <cstddef>
-#include <cstdint>
-#include <memory>
 #include <utility>
-#include <vector>
 
 #include "engine/run/job.h"
 #include "engine/run/run_options.h"
-#include "engine/session.h"
-#include "server/backends/backend.h"
+#include "engine/tensor/buffer.h"
+#include "engine/tensor/status.h"
 #include "server/base/log.h"
 #include "server/base/runtime.h"
-#include "server/model/servable.h"
 
 namespace inlay {
 namespace {
@@ -19,71 +16,96 @@ namespace {
 // One invocation, in the engine's queue. Deletes itself when it ends.
 class GraphJob final : public Job {
  public:
-  explicit GraphJob(Invocation& call) : call_(call) {}
+  // `shown` counts the outputs before the hidden ones.
+  GraphJob(Invocation& call, const HiddenTensors& hidden, size_t shown)
+      : call_(call), hidden_(hidden), shown_(shown) {}
 
   const RunOptions& options() const { return options_; }
 
  private:
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
-    return call_.Begin();
+    INLAY_ASSIGN_OR_RETURN(const auto given, call_.Begin());
+    if (hidden_.inputs.empty()) return given;
+    inputs_ = hidden_.inputs;
+    inputs_.insert(inputs_.end(), given.begin(), given.end());
+    return inputs_;
+  }
+
+  bool IsHidden(size_t output) const {
+    return output >= shown_ && output < shown_ + hidden_.outputs;
+  }
+
+  void* Allocate(int output, size_t bytes) {
+    if (!IsHidden(output))
+      return call_.AllocateOutput(output, bytes).value_or(nullptr);
+    Buffer& buffer = unread_.emplace_back();
+    return buffer.Reserve(static_cast<int64_t>(bytes)).ok() ? buffer.data()
+                                                            : nullptr;
   }
 
   void End(absl::StatusOr<std::vector<Tensor>> outputs,
            int batch_size) override {
+    if (!outputs.ok()) {
+      outputs = NameMemoryFlag(outputs.status());
+    } else {
+      outputs->resize(outputs->size() - hidden_.outputs);
+    }
     Invocation& call = call_;
     delete this;
-    if (!outputs.ok()) outputs = NameMemoryFlag(outputs.status());
     call.End(std::move(outputs), batch_size);
   }
 
   Invocation& call_;
+  const HiddenTensors& hidden_;
+  const size_t shown_;
+  std::vector<NamedTensor> inputs_;
+  std::vector<Buffer> unread_;
   const RunOptions options_ = {
       .deadline = call_.deadline(),
       .stop = call_.stop(),
       .priority = call_.priority(),
       .is_small = call_.is_small(),
-      .wants_output = [this](int output) { return call_.wants_output(output); },
+      .wants_output =
+          [this](int output) {
+            return !IsHidden(output) && call_.wants_output(output);
+          },
       .allocate_output =
-          [this](int output, size_t bytes) {
-            return call_.AllocateOutput(output, bytes).value_or(nullptr);
-          }};
+          [this](int output, size_t bytes) { return Allocate(output, bytes); }};
 };
 
-class GraphServable final : public Servable {
- public:
-  explicit GraphServable(std::unique_ptr<Session> session)
-      : session_(std::move(session)),
-        signature_{.inputs = session_->inputs(),
-                   .outputs = session_->outputs(),
-                   .initial_state = session_->initial_state()} {}
+Signature ShownSignature(const Session& session, const HiddenTensors& hidden) {
+  Signature signature{.inputs = session.inputs(),
+                      .outputs = session.outputs(),
+                      .initial_state = session.initial_state()};
+  signature.inputs.resize(signature.inputs.size() - hidden.inputs.size());
+  signature.outputs.resize(signature.outputs.size() - hidden.outputs);
+  return signature;
+}
 
-  const Signature& signature() const override { return signature_; }
+class GraphServable final : public SessionServable {
+ public:
+  GraphServable(const std::shared_ptr<const Session>& session,
+                HiddenTensors hidden)
+      : SessionServable(session, ShownSignature(*session, hidden)),
+        hidden_(std::move(hidden)) {}
 
   void Submit(Invocation& call) const override {
-    auto* job = new GraphJob(call);
-    session_->Submit(*job, job->options());
+    auto* job = new GraphJob(call, hidden_, signature().outputs.size());
+    session().Submit(*job, job->options());
   }
 
-  int64_t weight_bytes() const override { return session_->weight_bytes(); }
-  CacheStats cache_stats() const override { return session_->cache_stats(); }
-  void SaveCaches() const override { session_->KeepShapes(); }
-
  private:
-  const std::unique_ptr<Session> session_;
-  const Signature signature_;
+  const HiddenTensors hidden_;
 };
 
-absl::StatusOr<std::unique_ptr<Servable>> LoadGraph(const ModelSource& source) {
-  if (Runtime::PrecisionFor(source.precision) != source.precision)
-    Log(LogLevel::kWarning, "bf16 needs AVX512-BF16, so a model runs in f32",
-        {{"model", source.name}});
-  auto session = Session::Load(source.path, source.runtime, source.precision,
-                               &source.other_files);
-  if (!session.ok()) return NameMemoryFlag(session.status());
-  if ((*session)->precompiled())
-    Log(LogLevel::kInfo, "found a model in the compile cache",
-        {{"model", source.name}});
-  return std::make_unique<GraphServable>(*std::move(session));
+bool IsGraphFile(const std::string& path) {
+  return Session::PlatformOf(path) != nullptr;
+}
+
+absl::StatusOr<Loaded> LoadGraph(const ModelSource& source) {
+  INLAY_ASSIGN_OR_RETURN(auto session, LoadSession(source, source.path));
+  return Loaded{.platform = Session::PlatformOf(source.path),
+                .servable = ServeTensors(std::move(session))};
 }
 
 constexpr absl::string_view kGraphConfigNames[] = {
@@ -92,7 +114,29 @@ constexpr absl::string_view kGraphConfigNames[] = {
 
 }  // namespace
 
-extern const Backend kGraphBackend = {.platform_of = Session::PlatformOf,
+absl::StatusOr<std::shared_ptr<const Session>> LoadSession(
+    const ModelSource& source, const std::string& path,
+    const FolderOptions& folder) {
+  const Precision precision = source.settings.precision;
+  if (Runtime::PrecisionFor(precision) != precision)
+    Log(LogLevel::kWarning, "bf16 needs AVX512-BF16, so a model runs in f32",
+        {{"model", source.name}});
+  FileStamps read;
+  auto session = Session::Load(path, source.runtime, precision, &read, folder);
+  source.other_files.merge(read);
+  if (!session.ok()) return NameMemoryFlag(session.status());
+  if ((*session)->precompiled())
+    Log(LogLevel::kInfo, "found a model in the compile cache",
+        {{"model", source.name}});
+  return *std::move(session);
+}
+
+std::unique_ptr<Servable> ServeTensors(std::shared_ptr<const Session> session,
+                                       HiddenTensors hidden) {
+  return std::make_unique<GraphServable>(std::move(session), std::move(hidden));
+}
+
+extern const Backend kGraphBackend = {.takes_file = IsGraphFile,
                                       .config_names = kGraphConfigNames,
                                       .load = LoadGraph};
 

@@ -19,11 +19,17 @@ enum class ModelControl : uint8_t {
   kExplicit,  // They follow the load and unload calls.
 };
 
+// How to load a model, unless its config has settings of its own.
+struct LoadSettings {
+  Precision precision = Precision::kFloat32;
+  FolderOptions folder;
+};
+
 struct ModelOptions {
-  // Each a model file, or a folder of them.
+  // Each a model's file or folder, a folder of those, or hf://OWNER/NAME.
   std::vector<std::string> paths = {"."};
   std::string name;  // If set, the path holds one model, which has this name.
-  Precision precision = Precision::kFloat32;  // Unless a config has its own.
+  LoadSettings settings;
   int versions = 1;  // How many of each model's newest to serve; 0 for all.
   ModelControl control = ModelControl::kNone;
   double poll_seconds = 5;

@@ -104,19 +104,30 @@ Names Refused(const ModelConfig& config,
   });
 }
 
-constexpr char kPrecisionKey[] = "precision";
-
-absl::StatusOr<std::optional<Precision>> PrecisionOf(
-    const ModelConfig& config) {
-  const auto found = config.parameters().find(kPrecisionKey);
-  if (found == config.parameters().end()) return std::nullopt;
-  const std::string& name = found->second.string_value();
-  for (const Precision precision :
-       {Precision::kFloat32, Precision::kBFloat16, Precision::kInt8}) {
-    if (absl::EqualsIgnoreCase(name, PrecisionName(precision)))
-      return precision;
+// Returns false if `key` is no setting of Inlay's.
+absl::StatusOr<bool> ApplyParameter(const std::string& key,
+                                    const std::string& value,
+                                    LoadSettings& settings) {
+  if (key == "precision") {
+    for (const Precision precision :
+         {Precision::kFloat32, Precision::kBFloat16, Precision::kInt8}) {
+      settings.precision = precision;
+      if (absl::EqualsIgnoreCase(value, PrecisionName(precision))) return true;
+    }
+    return Invalid("expected the precision f32, bf16 or int8, got ",
+                   Quote(value));
   }
-  return Invalid("expected the precision f32, bf16 or int8, got ", Quote(name));
+  if (key == "pooling") {
+    for (const auto& [name, pooling] : kPoolingNames) {
+      settings.folder.pooling = pooling;
+      if (absl::EqualsIgnoreCase(value, name)) return true;
+    }
+    return Invalid("expected the pooling cls, last, max or mean, got ",
+                   Quote(value));
+  }
+  if (key != "onnx_variant") return false;
+  settings.folder.onnx_variant = value;
+  return true;
 }
 
 LevelPolicy PolicyOf(const inference::ModelQueuePolicy& policy) {
@@ -181,7 +192,8 @@ VersionPolicy ReadVersionPolicy(const std::string& path) {
 
 absl::StatusOr<Config> Config::Read(
     const std::string& path, const std::string& model_name,
-    absl::Span<const absl::string_view> backend_names) {
+    absl::Span<const absl::string_view> backend_names,
+    const LoadSettings& flags) {
   INLAY_ASSIGN_OR_RETURN(ModelConfig message,
                          path.empty() ? ModelConfig() : Parse(path));
   if (const Names refused = Refused(message, backend_names); !refused.empty())
@@ -193,10 +205,20 @@ absl::StatusOr<Config> Config::Read(
   if (message.max_batch_size() < 0)
     return Invalid("max_batch_size is negative");
   Config config;
-  INLAY_ASSIGN_OR_RETURN(config.precision_, PrecisionOf(message));
+  config.settings_ = flags;
+  for (const auto& [key, value] : message.parameters()) {
+    INLAY_ASSIGN_OR_RETURN(
+        const bool applied,
+        ApplyParameter(key, value.string_value(), config.settings_));
+    config.skips_parameters_ |= !applied;
+  }
   config.message_ = std::make_shared<ModelConfig>(std::move(message));
   config.folder_ = std::filesystem::path(path).parent_path();
   return config;
+}
+
+std::string Config::first_input() const {
+  return message_->input().empty() ? "" : message_->input(0).name();
 }
 
 std::string Config::Skipped() const {
@@ -206,9 +228,7 @@ std::string Config::Skipped() const {
       Chosen({
           {config.instance_group_size() > 0, "instance_group"},
           {config.has_optimization(), "optimization"},
-          {config.parameters().size() >
-               config.parameters().count(kPrecisionKey),
-           "parameters"},
+          {skips_parameters_, "parameters"},
           {batching.preferred_batch_size_size() > 0, "preferred_batch_size"},
           {batching.max_queue_delay_microseconds() > 0,
            "max_queue_delay_microseconds"},
@@ -232,7 +252,18 @@ absl::Status Config::Apply(Model& model) const {
         model.sequence_rules,
         ReadSequenceRules(*config, model.servable->signature(), folder_));
   }
-  INLAY_RETURN_IF_ERROR(BindSignature(*config, folder_, model));
+  INLAY_ASSIGN_OR_RETURN(
+      model.signature,
+      BindSignature(*config, folder_, model.servable->signature(),
+                    model.sequence_rules));
+  if (model.sequence_rules)
+    model.alternative = nullptr;  // They are not for it.
+  if (model.alternative) {
+    ModelConfig none;
+    INLAY_ASSIGN_OR_RETURN(
+        model.alternative_signature,
+        BindSignature(none, folder_, model.alternative->signature(), {}));
+  }
   for (const inference::ModelWarmup& sample : config->model_warmup()) {
     const absl::Status warmed = WarmUp(sample, folder_, model);
     if (!warmed.ok())

@@ -3,13 +3,12 @@
 #define SERVER_CONFIG_CONFIG_H_
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "inlay/precision.h"
+#include "server/base/options.h"
 #include "server/config/version_policy.h"
 #include "server/model/model.h"
 
@@ -26,9 +25,13 @@ class Config {
   // give as its platform or its backend.
   static absl::StatusOr<Config> Read(
       const std::string& path, const std::string& model_name,
-      absl::Span<const absl::string_view> backend_names);
+      absl::Span<const absl::string_view> backend_names,
+      const LoadSettings& flags = {});
 
-  std::optional<Precision> precision() const { return precision_; }
+  // The flags, as its parameters have changed them.
+  const LoadSettings& settings() const { return settings_; }
+  // Empty if it lists none.
+  std::string first_input() const;
 
   // The settings that have no effect, with commas between them.
   std::string Skipped() const;
@@ -40,7 +43,8 @@ class Config {
  private:
   std::shared_ptr<const inference::ModelConfig> message_;
   std::string folder_;
-  std::optional<Precision> precision_;
+  LoadSettings settings_;
+  bool skips_parameters_ = false;
 };
 
 }  // namespace inlay

@@ -17,6 +17,7 @@ constexpr int64_t kMaxSampleBytes = 256 << 20;
 }  // namespace
 
 inference::DataType ConfigType(DataType type) {
+  if (type == DataType::kString) return inference::TYPE_STRING;
   inference::DataType code = inference::TYPE_INVALID;
   return inference::DataType_Parse(absl::StrCat("TYPE_", WireName(type)), &code)
              ? code
@@ -27,7 +28,8 @@ absl::Status CheckType(inference::DataType declared, const TensorSpec& spec) {
   if (declared == inference::TYPE_INVALID || declared == ConfigType(spec.type))
     return absl::OkStatus();
   return Invalid("it is declared as ", inference::DataType_Name(declared),
-                 ", but the model has TYPE_", WireName(spec.type));
+                 ", but the model has ",
+                 inference::DataType_Name(ConfigType(spec.type)));
 }
 
 absl::Status CheckShape(IntSpan declared, const TensorSpec& spec) {
@@ -64,23 +66,27 @@ absl::StatusOr<Tensor> SampleTensor(DataType type, const Shape& shape,
                                     const std::string& folder,
                                     const std::string& file) {
   INLAY_ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(type, shape));
-  if (bytes > kMaxSampleBytes)
-    return Invalid("shape ", ShapeString(shape), " is over the limit of ",
-                   kMaxSampleBytes, " bytes");
-  INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, shape));
-  std::fill_n(tensor.mutable_data<char>(), bytes, 0);
-  if (file.empty() || bytes == 0) return tensor;
+  const absl::Status too_large =
+      Invalid("shape ", ShapeString(shape), " is over the limit of ",
+              kMaxSampleBytes, " bytes");
+  if (bytes > kMaxSampleBytes) return too_large;
+  if (file.empty() || bytes == 0) {
+    INLAY_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate(type, shape));
+    std::fill_n(zeros.mutable_data<char>(), bytes, 0);
+    return zeros;
+  }
   INLAY_ASSIGN_OR_RETURN(const std::string path, PathWithin(folder, file));
-  const absl::StatusOr<std::string> data = ReadBytes(path, bytes);
+  const absl::StatusOr<std::string> data =
+      ReadBytes(path, type == DataType::kString ? kMaxSampleBytes : bytes);
   if (!data.ok()) return Annotate(data.status(), Quote(file));
-  const int64_t size = std::ssize(*data);
-  if (size != bytes && (shape.empty() || size != bytes / shape[0]))
-    return Invalid(Quote(file), " has ", size, " bytes, but shape ",
-                   ShapeString(shape), " needs ", bytes);
-  for (int64_t at = 0; at < bytes; at += size)
-    std::ranges::copy(*data, tensor.mutable_data<char>() + at);
-  INLAY_RETURN_IF_ERROR(CheckBools(tensor));
-  return tensor;
+  const auto whole = std::make_shared<std::string>(*data);
+  if (!shape.empty() && WrapRaw(type, IntSpan(shape).subspan(1), *data).ok()) {
+    if (std::ssize(*data) > kMaxSampleBytes / shape[0]) return too_large;
+    for (int64_t item = 1; item < shape[0]; ++item) *whole += *data;
+  }
+  absl::StatusOr<Tensor> read = WrapRaw(type, shape, *whole, whole);
+  if (!read.ok()) return Annotate(read.status(), Quote(file));
+  return read;
 }
 
 std::chrono::microseconds Microseconds(uint64_t count) {

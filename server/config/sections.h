@@ -13,10 +13,10 @@
 
 namespace inlay {
 
-// Sets `model.signature`, leaving out what its sequence rules supply, and
-// completes `config` to match.
-absl::Status BindSignature(inference::ModelConfig& config,
-                           const std::string& folder, Model& model);
+// Leaves out what the sequence rules supply, and completes `config` to match.
+absl::StatusOr<ClientSignature> BindSignature(
+    inference::ModelConfig& config, const std::string& folder,
+    const Signature& own, const std::optional<SequenceRules>& rules);
 
 absl::StatusOr<SequenceRules> ReadSequenceRules(
     const inference::ModelConfig& config, const Signature& own,

@@ -54,6 +54,9 @@ absl::Status Declare(const Entry& entry, bool batched, TensorSpec& spec,
     INLAY_ASSIGN_OR_RETURN(binding.reshape,
                            WithBatch(batch, entry.reshape().shape()));
     INLAY_RETURN_IF_ERROR(CheckReshape(shape, *binding.reshape));
+  } else if (spec.type == DataType::kString && shape == Shape{Dim::kAny, 1} &&
+             SizesOf(spec) == Shape{Dim::kAny}) {
+    binding.reshape = {Dim::kAny};  // Triton's habit for a batch of texts.
   }
   INLAY_RETURN_IF_ERROR(CheckShape(binding.reshape.value_or(shape), spec));
   binding.declared = true;
@@ -127,13 +130,13 @@ absl::Status CheckLabels(absl::Span<const std::string> labels,
 
 }  // namespace
 
-absl::Status BindSignature(inference::ModelConfig& config,
-                           const std::string& folder, Model& model) {
-  const Signature& own = model.servable->signature();
-  ClientSignature& signature = model.signature;
+absl::StatusOr<ClientSignature> BindSignature(
+    inference::ModelConfig& config, const std::string& folder,
+    const Signature& own, const std::optional<SequenceRules>& rules) {
+  ClientSignature signature;
   std::set<std::string> supplied;
   std::set<std::string> kept;
-  if (const auto& rules = model.sequence_rules) {
+  if (rules) {
     for (const auto& control : rules->controls) supplied.insert(control.name);
     for (const auto& state : rules->states) {
       supplied.insert(state.initial.name);
@@ -147,9 +150,9 @@ absl::Status BindSignature(inference::ModelConfig& config,
   }
 
   if (config.max_batch_size() > 0) {
-    signature.max_batch = model.sequence_rules ? 1 : config.max_batch_size();
-  } else if (config.input().empty() && config.output().empty() &&
-             !model.sequence_rules && AllHaveOpenFirstAxis(own.inputs) &&
+    signature.max_batch = rules ? 1 : config.max_batch_size();
+  } else if (config.input().empty() && config.output().empty() && !rules &&
+             AllHaveOpenFirstAxis(own.inputs) &&
              AllHaveOpenFirstAxis(own.outputs)) {
     config.set_max_batch_size(kReportedBatch);
     config.mutable_dynamic_batching();
@@ -165,16 +168,22 @@ absl::Status BindSignature(inference::ModelConfig& config,
   INLAY_ASSIGN_OR_RETURN(
       signature.outputs,
       Bind(*config.mutable_output(), own.outputs, "output", signature.batched));
+  for (int i = 0; i < config.input_size(); ++i) {
+    if (signature.inputs.bindings[i].index + own.optional_inputs >=
+        own.inputs.size())
+      config.mutable_input(i)->set_optional(true);
+  }
   for (int i = 0; i < config.output_size(); ++i) {
+    std::vector<std::string>& labels = signature.outputs.bindings[i].labels;
+    if (signature.outputs.bindings[i].index == 0) labels = own.labels;
     const std::string& file = config.output(i).label_filename();
     if (file.empty()) continue;
-    std::vector<std::string>& labels = signature.outputs.bindings[i].labels;
     INLAY_ASSIGN_OR_RETURN(labels, ReadLabels(folder, file));
     const absl::Status fit =
         CheckLabels(labels, signature.outputs.specs[i], signature.batched);
     if (!fit.ok()) return Annotate(fit, Quote(file));
   }
-  return absl::OkStatus();
+  return signature;
 }
 
 }  // namespace inlay

@@ -20,7 +20,9 @@ namespace inlay {
 namespace {
 
 // Floats are from 0 to 1, and the rest are 0 or 1, which suits ids and masks.
+// Strings stay empty.
 void Randomize(Tensor& tensor) {
+  if (tensor.type() == DataType::kString) return;
   std::minstd_rand engine;
   std::uniform_real_distribution<float> unit;
   VisitType(tensor.type(), [&]<typename T>(T) {

@@ -34,10 +34,23 @@ absl::StatusOr<uint64_t> Count(const std::string& name,
                  " to be a whole number, and not negative");
 }
 
+// Far more than a UUID, a URL or a name.
+constexpr size_t kMaxIdBytes = 1024;
+
+ParameterValue ValueOf(const inference::InferParameter& value) {
+  if (value.has_bool_param()) return value.bool_param();
+  if (value.has_int64_param()) return value.int64_param();
+  if (value.has_uint64_param())
+    return static_cast<int64_t>(
+        std::min<uint64_t>(value.uint64_param(), INT64_MAX));
+  if (value.has_string_param() && value.string_param().size() <= kMaxIdBytes)
+    return value.string_param();
+  return {};
+}
+
 absl::Status Decode(const std::string& name,
                     const inference::InferParameter& value,
                     RequestParameters& parameters) {
-  constexpr size_t kMaxIdBytes = 1024;  // Far more than a UUID or a URL.
   constexpr std::chrono::microseconds kForever = std::chrono::years(1);
   SequenceFlags& flags = parameters.sequence;
   if (name == "priority") {
@@ -62,6 +75,8 @@ absl::Status Decode(const std::string& name,
   } else if (name.starts_with("triton_") &&
              name != "triton_enable_empty_final_response") {
     return Invalid("the parameter ", Quote(name), " is reserved");
+  } else if (name.size() <= kMaxIdBytes) {
+    parameters.others.emplace_back(name, ValueOf(value));
   }
   return absl::OkStatus();
 }
@@ -73,26 +88,44 @@ int64_t CountValues(const Contents& contents) {
          contents.fp64_contents_size() + contents.bytes_contents_size();
 }
 
+// The input's shape, if the `count` values of `field` fill it, and it has no
+// others.
+absl::StatusOr<Shape> ShapeOfField(const Input& input, DataType type,
+                                   const char* field, int count) {
+  INLAY_RETURN_IF_ERROR(CheckedByteSize(type, input.shape()).status());
+  Shape shape(input.shape().begin(), input.shape().end());
+  if (const int64_t stray = CountValues(input.contents()) - count) {
+    return Invalid("expected ", WireName(type), " values in ", field, ", got ",
+                   stray, " in other fields");
+  }
+  if (count != ElementCount(shape)) {
+    return Invalid("expected ", ElementCount(shape), " values in ", field,
+                   " for shape ", ShapeString(shape), ", got ", count);
+  }
+  return shape;
+}
+
+absl::StatusOr<Tensor> FromBytesContents(const Input& input) {
+  const auto& values = input.contents().bytes_contents();
+  INLAY_ASSIGN_OR_RETURN(
+      Shape shape,
+      ShapeOfField(input, DataType::kString, "bytes_contents", values.size()));
+  return Tensor::OfStrings(std::move(shape), std::vector<absl::string_view>(
+                                                 values.begin(), values.end()));
+}
+
 // A tensor of T from `values`, the field of `input` that is called `field`.
 template <typename T, typename Wire>
 absl::StatusOr<Tensor> FromField(
     const Input& input, const char* field,
     const google::protobuf::RepeatedField<Wire>& values) {
   constexpr DataType kType = TypeOf<T>();
-  INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
-                         CheckedByteSize(kType, input.shape()));
-  Shape shape(input.shape().begin(), input.shape().end());
-  if (const int64_t stray = CountValues(input.contents()) - values.size()) {
-    return Invalid("expected ", WireName(kType), " values in ", field, ", got ",
-                   stray, " in other fields");
-  }
-  if (values.size() != ElementCount(shape)) {
-    return Invalid("expected ", ElementCount(shape), " values in ", field,
-                   " for shape ", ShapeString(shape), ", got ", values.size());
-  }
+  INLAY_ASSIGN_OR_RETURN(Shape shape,
+                         ShapeOfField(input, kType, field, values.size()));
   if constexpr (std::is_same_v<T, Wire>) {
     if (values.empty()) return Tensor::Allocate(kType, std::move(shape));
-    return Tensor::Wrap(kType, std::move(shape), values.data(), bytes);
+    return Tensor::Wrap(kType, std::move(shape), values.data(),
+                        values.size() * sizeof(T));
   } else {
     INLAY_ASSIGN_OR_RETURN(Tensor tensor,
                            Tensor::Allocate(kType, std::move(shape)));
@@ -108,6 +141,7 @@ absl::StatusOr<Tensor> FromField(
 }
 
 absl::StatusOr<Tensor> FromContents(const Input& input, DataType type) {
+  if (type == DataType::kString) return FromBytesContents(input);
   const Contents& from = input.contents();
   return VisitType(type, [&]<typename T>(T) -> absl::StatusOr<Tensor> {
     if constexpr (std::is_same_v<T, bool>) {
@@ -248,7 +282,7 @@ absl::StatusOr<inference::ModelInferResponse> ResponseWriter::Complete(
   for (const auto& [name, type, shape] : outputs) {
     auto& output = *response.add_outputs();
     output.set_name(std::string(name));
-    output.set_datatype(type ? WireName(*type) : "BYTES");
+    output.set_datatype(WireName(type));
     output.mutable_shape()->Add(shape.begin(), shape.end());
   }
   INLAY_RETURN_IF_ERROR(CheckMessageSize("reply", response.ByteSizeLong()));

@@ -26,7 +26,8 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
 absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(
     const inference::ModelInferRequest& request);
 
-// Those that Inlay does not know are ignored, unless their names are reserved.
+// Those that the service does not know are left to the servable, unless their
+// names are reserved.
 absl::StatusOr<RequestParameters> DecodeParameters(
     const inference::ModelInferRequest& request);
 

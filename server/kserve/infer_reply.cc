@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/base/text.h"
@@ -53,24 +54,19 @@ void AppendValues(const std::string& datatype, absl::string_view& raw,
                   size_t most, std::string& text) {
   const auto each = [&](const auto& append) {
     while (!raw.empty() && text.size() < most) {
-      raw.remove_prefix(append());
+      append();
       if (!raw.empty()) text += ',';
     }
   };
-  if (const std::optional<DataType> type = TypeFromWireName(datatype)) {
-    return VisitType(*type, [&]<typename T>(T value) {
-      each([&] {
-        std::memcpy(&value, raw.data(), sizeof(T));
-        AppendValue(value, text);
-        return sizeof(T);
-      });
+  const DataType type = TypeFromWireName(datatype).value_or(DataType::kString);
+  if (type == DataType::kString)
+    return each([&] { text += JsonString(TakeString(raw).value_or("")); });
+  VisitType(type, [&]<typename T>(T value) {
+    each([&] {
+      std::memcpy(&value, raw.data(), sizeof(T));
+      raw.remove_prefix(sizeof(T));
+      AppendValue(value, text);
     });
-  }
-  each([&] {
-    uint32_t length = 0;
-    std::memcpy(&length, raw.data(), sizeof(length));
-    text += JsonString(raw.substr(sizeof(length), length));
-    return sizeof(length) + length;
   });
 }
 

@@ -23,6 +23,10 @@ class MessageCall : public InferCall {
     return request_.model_version();
   }
   const std::string& id() const final { return request_.id(); }
+  absl::string_view first_input() const final {
+    if (request_.inputs().empty()) return "";
+    return request_.inputs(0).name();
+  }
   int64_t bytes() const final { return request_.SpaceUsedLong(); }
 
   absl::StatusOr<RequestParameters> Parameters() const final {

@@ -14,6 +14,7 @@
 #include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/base/text.h"
@@ -73,17 +74,25 @@ T Number(json::value value) {
   }
 }
 
-// The lists may be flat or nested.
+// The lists may be flat or nested. `count` goes up with each element.
 template <typename T>
-void AppendNumbers(json::value value, int depth, std::string& raw) {
-  if (!value.raw_json_token().starts_with('[')) {
-    const T number = Number<T>(value);
-    raw.append(reinterpret_cast<const char*>(&number), sizeof(T));
+void AppendElements(json::value value, int depth, std::string& raw,
+                    int64_t& count) {
+  if (value.raw_json_token().starts_with('[')) {
+    if (depth == kMaxRank)
+      throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
+    for (json::value item : value.get_array())
+      AppendElements<T>(item, depth + 1, raw, count);
     return;
   }
-  if (depth == kMaxRank) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
-  for (json::value item : value.get_array())
-    AppendNumbers<T>(item, depth + 1, raw);
+  if constexpr (std::is_same_v<T, std::string>) {
+    const std::string_view text = value.get_string();
+    AppendString({text.data(), text.size()}, raw);
+  } else {
+    const T number = Number<T>(value);
+    raw.append(reinterpret_cast<const char*>(&number), sizeof(T));
+  }
+  ++count;
 }
 
 // Where the first string that is not closed on its line, or holds a control
@@ -283,26 +292,31 @@ class Reader {
       return Invalid("it has both data and binary_data_size");
     const std::optional<DataType> type = TypeFromWireName(input.datatype());
     if (!type) return absl::OkStatus();  // The service says what it should be.
-    INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
-                           CheckedByteSize(*type, input.shape()));
+    INLAY_RETURN_IF_ERROR(CheckedByteSize(*type, input.shape()).status());
+    int64_t count = 0;
     object.reset().value();
     try {
       for (json::field field : object) {
         if (std::string_view(field.unescaped_key()) != "data") continue;
         if (field.value().is_null()) break;
-        VisitType(*type, [&]<typename T>(T) {
-          AppendNumbers<T>(field.value(), 0, raw);
-        });
+        const auto append = [&]<typename T>(const T&) {
+          AppendElements<T>(field.value(), 0, raw, count);
+        };
+        if (*type == DataType::kString) {
+          append(std::string());
+        } else {
+          VisitType(*type, append);
+        }
       }
     } catch (const simdjson::simdjson_error& error) {
       return Invalid("expected a value of ", input.datatype(), " at index ",
-                     raw.size() / SizeOf(*type), " of its data, at ",
-                     Position(error.error()), ": ", error.what());
+                     count, " of its data, at ", Position(error.error()), ": ",
+                     error.what());
     }
-    if (std::ssize(raw) == bytes) return absl::OkStatus();
-    return Invalid("expected ", bytes / SizeOf(*type), " values for shape ",
-                   ShapeString(input.shape()), ", got ",
-                   raw.size() / SizeOf(*type));
+    if (count == ElementCount(input.shape())) return absl::OkStatus();
+    return Invalid("expected ", ElementCount(input.shape()),
+                   " values for shape ", ShapeString(input.shape()), ", got ",
+                   count);
   }
 
   absl::Status TakeBinary(const Input& input, std::string& raw) {
@@ -351,8 +365,12 @@ absl::StatusOr<BinaryOutputs> ReadBareBody(
     return Invalid(
         "a body with no JSON needs a model with one input, of at most one open "
         "axis");
-  if (const auto open = std::ranges::find(shape, Dim::kAny);
-      open != shape.end()) {
+  if (specs[0].type == DataType::kString) {
+    // As in Triton, the body is one string, with no length before it.
+    std::ranges::replace(shape, Dim::kAny, 1);
+    AppendString(std::exchange(body, {}), body);
+  } else if (const auto open = std::ranges::find(shape, Dim::kAny);
+             open != shape.end()) {
     *open = 1;
     INLAY_ASSIGN_OR_RETURN(const int64_t each,
                            CheckedByteSize(specs[0].type, shape));

@@ -105,6 +105,14 @@ Answer PostUnload(Service& service, const Query& query) {
       .body = Json{{"name", ValidUtf8(query.model)}, {"unload", true}}.dump()};
 }
 
+// Its path is also OpenAI's for one model, so the router would blame the
+// method.
+void RefuseVersion1(Service&, HttpRequest, Respond respond) {
+  respond(
+      absl::NotFoundError("KServe's V1 protocol is not supported; inference is "
+                          "at /v2/models/NAME/infer"));
+}
+
 constexpr Route kRoutes[] = {
     {.method = "POST",
      .pattern = "/v2/models/NAME/infer",
@@ -162,6 +170,10 @@ constexpr Route kRoutes[] = {
      .pattern = "/v2/repository/models/NAME/unload",
      .handler = AtOnce<PostUnload>,
      .pool = &Service::loading_pool},
+    {.method = "POST",
+     .pattern = "/v1/models/NAME",
+     .handler = RefuseVersion1,
+     .body_limit = kInferBodyLimit},
 };
 
 }  // namespace

@@ -191,10 +191,17 @@ struct Metrics::Traffic {
     scrape.Buckets("batch_size",
                    "The size of the batch that each successful request was in.",
                    labels, batch);
+    scrape.Counter("input_tokens_total",
+                   "Tokens of text that the model has read.", labels, tokens);
+    scrape.Counter("truncated_texts_total",
+                   "Texts or pairs that were cut to the model's limit.", labels,
+                   truncated_texts);
   }
 
   std::array<std::atomic<int64_t>, kStatusCodes> statuses;
   std::array<std::atomic<int64_t>, kRefusals.size()> refusals;
+  std::atomic<int64_t> tokens;
+  std::atomic<int64_t> truncated_texts;
   Histogram queue = Durations();
   Histogram compute = Durations();
   Histogram total = Durations();
@@ -217,6 +224,12 @@ void Metrics::RecordFailure(const Model& model, const absl::Status& error,
                             RequestTimes::Time time) {
   model.statistics.AddFailure(error, time);
   RecordFailure(model.name, error.code());
+}
+
+void Metrics::RecordUsage(const Model& model, const Usage& usage) {
+  const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
+  traffic->tokens += usage.tokens;
+  traffic->truncated_texts += usage.truncated_texts;
 }
 
 void Metrics::RecordFailure(const std::string& model, absl::StatusCode code) {

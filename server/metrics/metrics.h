@@ -65,6 +65,8 @@ class Metrics {
   void RecordFailure(const Model& model, const absl::Status& error,
                      RequestTimes::Time time);
 
+  void RecordUsage(const Model& model, const Usage& usage);
+
   // `model` is empty if the request named none that is served.
   void RecordFailure(const std::string& model, absl::StatusCode code);
   void RecordRefusal(const std::string& model, Refusal reason);

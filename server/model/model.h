@@ -2,6 +2,8 @@
 #ifndef SERVER_MODEL_MODEL_H_
 #define SERVER_MODEL_MODEL_H_
 
+#include <algorithm>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,14 +20,41 @@ class ModelConfig;
 
 namespace inlay {
 
+struct TextModel;
+
 struct Model {
+  // One of the ways to call it.
+  struct Interface {
+    const Servable& servable;
+    const ClientSignature& signature;
+  };
+
+  // The alternative, if only that has such an input; or else the main one.
+  Interface InterfaceFor(absl::string_view input) const {
+    const auto has_input = [&](const ClientSignature& candidate) {
+      return std::ranges::count(candidate.inputs.specs, input,
+                                &TensorSpec::name) != 0;
+    };
+    if (alternative && has_input(alternative_signature) &&
+        !has_input(signature))
+      return {*alternative, alternative_signature};
+    return {*servable, signature};
+  }
+
   std::string name;
   std::string version;
   std::string platform;  // The protocol's word for the file format.
   std::unique_ptr<Servable> servable;
+  // A Hugging Face folder takes both text and tensors. The main servable is for
+  // whichever its metadata and its config describe, and this for the other.
+  std::unique_ptr<Servable> alternative;
+  std::shared_ptr<const TextModel> text;  // Null unless it is such a folder.
+  std::chrono::system_clock::time_point loaded =
+      std::chrono::system_clock::now();
 
   // From its config.pbtxt, or else from the servable.
   ClientSignature signature;
+  ClientSignature alternative_signature;
   QueuePolicy queue_policy;
   std::optional<SequenceRules> sequence_rules;
   // The same, as the protocol reports it.

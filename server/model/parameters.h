@@ -5,7 +5,9 @@
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 
@@ -22,10 +24,16 @@ struct SequenceFlags {
   bool end = false;
 };
 
+// Those that only a servable knows, by name. std::monostate stands for a value
+// of another kind.
+using ParameterValue = std::variant<std::monostate, bool, int64_t, std::string>;
+using ModelParameters = std::vector<std::pair<std::string, ParameterValue>>;
+
 struct RequestParameters {
   uint64_t priority = 0;  // 1 is the highest, and 0 the model's default.
   std::chrono::microseconds timeout{};  // For its time in the queue; or 0.
   SequenceFlags sequence;
+  ModelParameters others;
 };
 
 struct RequestedOutput {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
@@ -26,6 +27,16 @@ struct Signature {
   // What it carries from one request of a sequence to the next, as it is at the
   // start. Neither list above has these.
   std::vector<NamedTensor> initial_state;
+  // How many of the last inputs a request may leave out.
+  int optional_inputs = 0;
+  // The names of the first output's classes, if it knows them.
+  std::vector<std::string> labels;
+};
+
+// What a request gave a model that reads text.
+struct Usage {
+  int64_t tokens = 0;  // Special ones included, and after truncation.
+  int64_t truncated_texts = 0;
 };
 
 // One request, as its servable sees it. The servable calls Begin, then
@@ -84,6 +95,9 @@ class Invocation {
   // must not hold up. An error means that the reply will not arrive, as when
   // the client has gone or the call does not stream. It is to be passed to End.
   virtual void Emit(Outputs partial, Resume when_sent) = 0;
+
+  // Optional, before End.
+  virtual void NoteUsage(const Usage& /*usage*/) {}
 
   // Gives the last reply, or the error. It may destroy the invocation, and the
   // servable too. `batch_size` is the most requests that were computed together

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/tensor/status.h"
+#include "engine/tensor/strings.h"
 #include "engine/tensor/types.h"
 
 namespace inlay {
@@ -49,9 +50,7 @@ void AppendBest(absl::Span<const T> scores, int64_t count,
     std::string text = absl::StrCat(std::to_string(Number(scores[i])), ":", i);
     if (i < labels.size() && !labels[i].empty())
       absl::StrAppend(&text, ":", labels[i]);
-    const auto length = static_cast<uint32_t>(text.size());
-    bytes.append(reinterpret_cast<const char*>(&length), sizeof(length))
-        .append(text);
+    AppendString(text, bytes);
   }
 }
 
@@ -83,6 +82,8 @@ int64_t TopKBytes(const Tensor& scores, bool batched, int64_t count,
 absl::StatusOr<TopK> SelectTopK(const Tensor& scores, bool batched,
                                 int64_t count,
                                 absl::Span<const std::string> labels) {
+  if (scores.type() == DataType::kString)
+    return Invalid("an output of strings has no classification");
   batched &= !scores.shape().empty();
   const int64_t items = ItemsOf(scores, batched);
   const int64_t each =

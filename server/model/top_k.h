@@ -13,7 +13,7 @@ namespace inlay {
 
 struct TopK {
   Shape shape;
-  // Each element is a 32-bit length, and "score:index[:label]".
+  // Those of a tensor of strings, each "score:index[:label]".
   std::string bytes;
 };
 

@@ -54,11 +54,12 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
     return Invalid("--load-model needs --model-control-mode explicit");
   }
   if (options_.control == ModelControl::kNone && listing_.empty()) {
-    return absl::NotFoundError(absl::StrCat(
-        "the folder ", Quote(options_.paths.front()),
-        " has no .onnx, .mnn or .tflite files, and no NAME/VERSION/model.onnx; "
-        "name a model file, "
-        "or a folder that holds some"));
+    return absl::NotFoundError(
+        absl::StrCat("the folder ", Quote(options_.paths.front()),
+                     " has no .onnx, .mnn or .tflite files, no "
+                     "NAME/VERSION/model.onnx, and no "
+                     "config.json with its weights; name a model, "
+                     "or a folder that holds some"));
   }
   for (const std::string& name : options_.load) {
     if (name != "*" && !listing_.contains(name)) {
@@ -75,7 +76,7 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
 void Loader::Start() {
   const Lock lock(mutex_);
   for (const std::string& path : options_.paths) {
-    if (options_.name.empty() && LooksLikeOneModel(path)) {
+    if (options_.name.empty() && LooksLikeOneModel(path, options_)) {
       Log(LogLevel::kWarning,
           "this looks like one model's folder, but is served as a folder of "
           "models: serve its parent, or add --model-name",
@@ -181,7 +182,7 @@ void Loader::PollUntil(const std::stop_token& stop) {
 
 ModelVersions& Loader::Versions(const std::string& name) {
   return models_
-      .try_emplace(name, name, options_.precision, runtime_, repository_)
+      .try_emplace(name, name, options_.settings, runtime_, repository_)
       .first->second;
 }
 

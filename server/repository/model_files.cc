@@ -62,14 +62,33 @@ std::pair<uint64_t, uint64_t> IdentityOf(const fs::path& folder) {
   return {info.st_dev, info.st_ino};
 }
 
-ModelFile Describe(const fs::path& root, fs::path file) {
-  if (IsFolder(root / file)) file /= kFileName;
+// A snapshot in Hugging Face's cache, models--OWNER--NAME/snapshots/COMMIT,
+// goes by NAME.
+std::string NameOfFolder(const fs::path& folder) {
+  std::error_code ignored;
+  const fs::path path =
+      (fs::absolute(folder, ignored) / "").lexically_normal().parent_path();
+  const std::string repository = path.parent_path().parent_path().filename();
+  if (path.parent_path().filename() != "snapshots" ||
+      !repository.starts_with("models--"))
+    return ValidUtf8(path.filename().string());
+  return ValidUtf8(repository.substr(repository.rfind("--") + 2));
+}
+
+// `file` is within `root`. If it `is_folder`, of Hugging Face's, it may be
+// empty.
+ModelFile Describe(const fs::path& root, fs::path file,
+                   bool is_folder = false) {
+  if (!is_folder && IsFolder(root / file)) file /= kFileName;
   const fs::path path = root / file;
-  ModelFile found{.path = path,
-                  .shown = ValidUtf8(file.string()),
-                  .stamps = {{path, StampOf(path)}}};
+  // A folder's other files are known once it has been read.
+  const fs::path stamped = is_folder ? path / "config.json" : path;
+  ModelFile found{
+      .path = path,
+      .shown = file.empty() ? NameOfFolder(root) : ValidUtf8(file.string()),
+      .stamps = {{stamped, StampOf(stamped)}}};
   found.folders[root] = IdentityOf(root);
-  if (file.has_parent_path()) {
+  if (file.has_parent_path() || (is_folder && !file.empty())) {
     const fs::path model = root / *file.begin();
     found.folders[model] = IdentityOf(model);
   }
@@ -118,9 +137,33 @@ std::vector<fs::path> Candidates(std::vector<fs::path> names,
   return names;
 }
 
+bool IsVersionFolder(const fs::path& path) {
+  return VersionOf(path.filename()) && (IsFolder(path) || IsBrokenLink(path));
+}
+
+// Whether it is served as a Hugging Face folder, and not by one of its
+// `candidates`. Its own export does not count against that.
+bool IsServedWhole(const fs::path& folder,
+                   const std::vector<fs::path>& candidates,
+                   const LoadSettings& settings) {
+  const auto is_version = [&](const fs::path& entry) {
+    return IsVersionFolder(folder / entry);
+  };
+  const auto is_export = [&](const fs::path& name) {
+    return name == kFileName ||
+           name == OnnxFileName(settings.folder.onnx_variant);
+  };
+  return IsModelFolder(folder, settings) &&
+         std::ranges::all_of(candidates, is_export) &&
+         std::ranges::none_of(
+             VisibleEntries(folder).value_or(std::vector<fs::path>()),
+             is_version);
+}
+
 // Returns false if the model's folder cannot be read. `model` is empty if that
 // is `root` itself.
 bool AddVersions(const fs::path& root, const fs::path& model,
+                 const LoadSettings& settings, bool any_name,
                  ModelFiles& files) {
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
@@ -139,8 +182,9 @@ bool AddVersions(const fs::path& root, const fs::path& model,
       shared.stamps[root / model / data] = StampOf(root / model / data);
   }
   bool found = false;
-  const auto add = [&](const fs::path& path, int64_t version) {
-    ModelFile file = Describe(root, path);
+  const auto add = [&](const fs::path& path, int64_t version,
+                       bool is_folder = false) {
+    ModelFile file = Describe(root, path, is_folder);
     file.stamps.insert(shared.stamps.begin(), shared.stamps.end());
     file.config = shared.config;
     file.config_shown = shared.config_shown;
@@ -151,18 +195,26 @@ bool AddVersions(const fs::path& root, const fs::path& model,
   const std::string usual = shared.version_policy.file_name.empty()
                                 ? kFileName
                                 : shared.version_policy.file_name;
-  for (const fs::path& name :
-       Candidates(*entries, shared.version_policy, model.empty()))
-    add(model / name, 1);
+  // Returns whether it found any.
+  const auto add_contents = [&](const fs::path& folder, int64_t version,
+                                bool may_be_any) {
+    const std::vector<fs::path> names = Candidates(
+        VisibleEntries(root / folder).value_or(std::vector<fs::path>()),
+        shared.version_policy, may_be_any);
+    if (shared.version_policy.file_name.empty() &&
+        IsServedWhole(root / folder, names, settings)) {
+      add(folder, version, /*is_folder=*/true);
+      return true;
+    }
+    for (const fs::path& name : names) add(folder / name, version);
+    return !names.empty();
+  };
+  add_contents(model, 1, any_name);
   for (const fs::path& entry : *entries) {
-    const std::optional<int64_t> version = VersionOf(entry);
-    const fs::path folder = root / model / entry;
-    if (!version || !(IsFolder(folder) || IsBrokenLink(folder))) continue;
-    std::vector<fs::path> names =
-        Candidates(VisibleEntries(folder).value_or(std::vector<fs::path>()),
-                   shared.version_policy, true);
-    if (names.empty()) names.emplace_back(usual);
-    for (const fs::path& name : names) add(model / entry / name, *version);
+    if (!IsVersionFolder(root / model / entry)) continue;
+    const int64_t version = VersionOf(entry).value_or(0);
+    if (!add_contents(model / entry, version, /*may_be_any=*/true))
+      add(model / entry / usual, version);
   }
   // So that a version with no folder, or a config with no model, gets its
   // reason.
@@ -175,12 +227,15 @@ bool AddVersions(const fs::path& root, const fs::path& model,
   return true;
 }
 
-absl::Status AddModels(const std::string& path, const std::string& only_name,
+absl::Status AddModels(const std::string& path, const ModelOptions& options,
                        const Listing& before, const std::string* wanted,
                        Listing& models) {
+  const std::string& only_name = options.name;
+  const LoadSettings& settings = options.settings;
   if (absl::StrContains(path, "://"))
-    return Unsupported(
-        path, ": only local folders are supported; mount it or copy it first");
+    return Unsupported(path,
+                       ": only local folders and hf:// are supported; mount it "
+                       "or copy it first");
   const fs::path root = path;
   std::error_code error;
   const fs::file_status status = fs::status(root, error);
@@ -195,16 +250,30 @@ absl::Status AddModels(const std::string& path, const std::string& only_name,
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
   if (!only_name.empty()) {
     ModelFiles& files = models[ValidUtf8(only_name)];
-    if (AddVersions(root, "", files) && !files.empty()) return absl::OkStatus();
+    if (AddVersions(root, "", settings, /*any_name=*/true, files) &&
+        !files.empty())
+      return absl::OkStatus();
   }
+  // Other models' files may lie in a Hugging Face folder, but not their
+  // folders.
+  const bool is_whole = IsServedWhole(root, {}, settings);
+  if (is_whole)
+    AddVersions(root, "", settings, /*any_name=*/false,
+                models[NameOfFolder(root)]);
   for (const fs::path& entry : entries) {
+    if (is_whole && (IsStandard(entry) ||
+                     entry == OnnxFileName(settings.folder.onnx_variant) ||
+                     IsFolder(root / entry)))
+      continue;
     if (wanted != nullptr && !ValidUtf8(entry.native()).starts_with(*wanted))
       continue;
     if (IsModel(entry) && !IsFolder(root / entry)) {
       Add(Describe(root, entry), 1, models[ValidUtf8(entry.stem().string())]);
     } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {
       const std::string name = ValidUtf8(entry.string());
-      if (AddVersions(root, entry, models[name]) || !before.contains(name))
+      if (AddVersions(root, entry, settings, /*any_name=*/false,
+                      models[name]) ||
+          !before.contains(name))
         continue;
       models[name] = Restamped(before.at(name));
     }
@@ -246,8 +315,7 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const std::string* wanted) {
   Listing models;
   for (const std::string& path : options.paths)
-    INLAY_RETURN_IF_ERROR(
-        AddModels(path, options.name, before, wanted, models));
+    INLAY_RETURN_IF_ERROR(AddModels(path, options, before, wanted, models));
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });
   for (const auto& [name, earlier] : before) {
     if (wanted != nullptr && name != *wanted) continue;
@@ -260,12 +328,14 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
   return models;
 }
 
-bool LooksLikeOneModel(const std::string& path) {
-  return std::ranges::any_of(
-      VisibleEntries(path).value_or(std::vector<fs::path>()),
-      [&](const fs::path& entry) {
-        return IsConfig(entry) || (VersionOf(entry) && IsFolder(path / entry));
-      });
+bool LooksLikeOneModel(const std::string& path, const ModelOptions& options) {
+  return !IsServedWhole(path, {}, options.settings) &&
+         std::ranges::any_of(
+             VisibleEntries(path).value_or(std::vector<fs::path>()),
+             [&](const fs::path& entry) {
+               return IsConfig(entry) ||
+                      (VersionOf(entry) && IsFolder(path / entry));
+             });
 }
 
 }  // namespace inlay

@@ -24,7 +24,7 @@ struct ModelFile {
   // Of all that it has stamps for.
   std::set<std::string> Paths() const;
 
-  std::string path;
+  std::string path;   // Of a file, or of a Hugging Face folder.
   std::string shown;  // The path within the folder, which clients may see.
   std::string rival;  // Likewise, of another file for this version; or empty.
   FileStamps stamps;  // Its own, its config's, and those that the config names.
@@ -51,6 +51,7 @@ using Listing = std::map<std::string, ModelFiles>;
 //   NAME/model.onnx           version 1
 //   NAME/VERSION/model.onnx   or a folder of that name, with such a file in it
 //
+// The path itself, NAME or VERSION may also be a Hugging Face folder.
 // Any format's extension may stand for .onnx, and in a version's folder with no
 // model.onnx, any name. A version's folder counts even if its file is missing.
 // Hidden entries are skipped, and links are followed. If `options` has a name,
@@ -65,8 +66,9 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const Listing& before,
                                    const std::string* wanted = nullptr);
 
-// Whether it is a folder that holds a config, or a version's folder.
-bool LooksLikeOneModel(const std::string& path);
+// Whether it holds a config or a version's folder, yet is taken for a folder of
+// models.
+bool LooksLikeOneModel(const std::string& path, const ModelOptions& options);
 
 }  // namespace inlay
 

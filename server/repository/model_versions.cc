@@ -161,17 +161,17 @@ absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(int64_t number,
                                                           FileStamps& read) {
   const Backend& backend = BackendOf(file.path);
   const absl::StatusOr<Config> config =
-      Config::Read(file.config, name_, backend.config_names);
+      Config::Read(file.config, name_, backend.config_names, settings_);
   if (!config.ok()) return Annotate(config.status(), file.config_shown);
-  auto servable =
-      backend.load({.name = name_,
-                    .path = file.path,
-                    .precision = config->precision().value_or(precision_),
-                    .runtime = runtime_,
-                    .other_files = read});
-  if (!servable.ok()) {
+  auto loaded = backend.load({.name = name_,
+                              .path = file.path,
+                              .settings = config->settings(),
+                              .config_input = config->first_input(),
+                              .runtime = runtime_,
+                              .other_files = read});
+  if (!loaded.ok()) {
     // Clients see the reason, and where the folder is is not their business.
-    const absl::Status& error = servable.status();
+    const absl::Status& error = loaded.status();
     return absl::Status(
         error.code(),
         file.shown + ValidUtf8(absl::StripPrefix(error.message(), file.path)));
@@ -179,8 +179,10 @@ absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(int64_t number,
   const std::shared_ptr<Model> model(
       new Model{.name = name_,
                 .version = absl::StrCat(number),
-                .platform = backend.platform_of(file.path),
-                .servable = *std::move(servable)},
+                .platform = loaded->platform,
+                .servable = std::move(loaded->servable),
+                .alternative = std::move(loaded->alternative),
+                .text = std::move(loaded->text)},
       DeleteModel);
   if (const absl::Status applied = config->Apply(*model); !applied.ok())
     return Annotate(applied,

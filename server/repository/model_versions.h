@@ -19,10 +19,10 @@ namespace inlay {
 class ModelVersions {
  public:
   // `runtime` and `repository` must outlive this.
-  ModelVersions(std::string name, Precision precision, Runtime& runtime,
+  ModelVersions(std::string name, LoadSettings settings, Runtime& runtime,
                 Repository& repository)
       : name_(std::move(name)),
-        precision_(precision),
+        settings_(std::move(settings)),
         runtime_(runtime),
         repository_(repository) {}
 
@@ -74,7 +74,7 @@ class ModelVersions {
   void Publish() { repository_.Publish(name_, status_); }
 
   const std::string name_;
-  const Precision precision_;
+  const LoadSettings settings_;
   Runtime& runtime_;
   Repository& repository_;
   ModelStatus status_;

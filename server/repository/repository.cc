@@ -62,6 +62,19 @@ absl::StatusOr<ModelHandle> Repository::Find(const std::string& name,
                    "; it has ", List(Served(found->second))));
 }
 
+std::vector<ModelHandle> Repository::Newest() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<ModelHandle> newest;
+  for (const auto& [name, model] : models_) {
+    for (const auto& [number, version] : model.versions) {
+      if (!version.model) continue;
+      newest.push_back(version.model);
+      break;
+    }
+  }
+  return newest;
+}
+
 std::vector<std::string> Repository::VersionsOf(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = models_.find(name);

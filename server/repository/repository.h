@@ -52,6 +52,9 @@ class Repository {
   absl::StatusOr<ModelHandle> Find(const std::string& name,
                                    const std::string& version) const;
 
+  // The newest served version of each model, in order of name.
+  std::vector<ModelHandle> Newest() const;
+
   // Those that are served, oldest first.
   std::vector<std::string> VersionsOf(const std::string& name) const;
 

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -25,7 +24,7 @@ namespace inlay {
 // Describes what has been written to AllocateOutput's memory.
 struct ReplyOutput {
   absl::string_view name;
-  std::optional<DataType> type;  // None for the protocol's BYTES.
+  DataType type;
   Shape shape;
 };
 
@@ -52,6 +51,8 @@ class InferCall {
   virtual const std::string& model_version() const = 0;
   virtual const std::string& id() const = 0;
   virtual std::chrono::steady_clock::time_point deadline() const = 0;
+  // Its name, which chooses between a model's two servables.
+  virtual absl::string_view first_input() const { return ""; }
 
   virtual const std::shared_ptr<ClientAccount>& client() const = 0;
   // Its place among replies that are sent in order.
@@ -86,6 +87,9 @@ class InferCall {
 
   // Null unless it can send more than one reply.
   virtual ReplyStream* stream() { return nullptr; }
+
+  // Told before Succeed, by a model that reads text.
+  virtual void NoteUsage(const Usage& /*usage*/) {}
 
   // `outputs` are in the reply's order.
   virtual void Succeed(const Model& model,

@@ -9,9 +9,9 @@
 
 namespace inlay {
 
-Reply::Reply(const Model& model, InferCall& call)
+Reply::Reply(Model::Interface model, InferCall& call)
     : signature_(model.signature),
-      result_count_(model.servable->signature().outputs.size()),
+      result_count_(model.servable.signature().outputs.size()),
       call_(call),
       lease_(call.client(), TransferBudget::Use::kReply, call.turn()) {}
 
@@ -131,7 +131,8 @@ absl::Status Reply::Finish() {
           const TopK best,
           SelectTopK(tensor, signature_.batched, choice.top_k, binding.labels));
       INLAY_RETURN_IF_ERROR(CopyIn(best.bytes));
-      outputs_.push_back({.name = name, .shape = best.shape});
+      outputs_.push_back(
+          {.name = name, .type = DataType::kString, .shape = best.shape});
       continue;
     }
     if (!choice.in_place)

@@ -17,8 +17,8 @@ namespace inlay {
 // Its memory is leased before it is allocated. Its methods are called in order.
 class Reply {
  public:
-  // Both must outlive this.
-  Reply(const Model& model, InferCall& call);
+  // The model and the call must outlive this.
+  Reply(Model::Interface model, InferCall& call);
 
   // Reads which outputs are wanted.
   absl::Status Select();

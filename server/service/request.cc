@@ -69,7 +69,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
 
   void Run(Sequences::State state) override {
     inputs_ = std::move(state);
-    model_->servable->Submit(*this);
+    interface_.servable.Submit(*this);
   }
 
   void Abandon(const absl::Status& error) override {
@@ -104,9 +104,10 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     begun_ = true;
     permit_.Begin();
     INLAY_RETURN_IF_ERROR(reply_.Select());
-    INLAY_ASSIGN_OR_RETURN(std::vector<NamedTensor> sent,
-                           call_.DecodeInputs(model_->signature.inputs.specs));
-    INLAY_ASSIGN_OR_RETURN(items_, model_->signature.ToModel(sent));
+    INLAY_ASSIGN_OR_RETURN(
+        std::vector<NamedTensor> sent,
+        call_.DecodeInputs(interface_.signature.inputs.specs));
+    INLAY_ASSIGN_OR_RETURN(items_, interface_.signature.ToModel(sent));
     std::ranges::move(inputs_, std::back_inserter(sent));
     inputs_ = std::move(sent);
     if (model_->sequence_rules)
@@ -140,6 +141,11 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     if (!error_.ok()) return ResumeWithError();
     if (reply_.CanFinishNow()) return SendPartial(absl::OkStatus());
     FinishLater(&AdmittedRequest::SendPartial);
+  }
+
+  void NoteUsage(const Usage& usage) override {
+    context_.metrics.RecordUsage(*model_, usage);
+    call_.NoteUsage(usage);
   }
 
   void End(absl::StatusOr<Outputs> last, int batch_size) override {
@@ -204,7 +210,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     error_ = absl::OkStatus();
     reply_.AwaitRoom([this](bool granted) {
       if (!granted) return Answer(CancelledWithoutRoom());
-      model_->servable->Submit(*this);
+      interface_.servable.Submit(*this);
     });
   }
 
@@ -280,13 +286,14 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   InferCall& call_;
   const RequestContext& context_;
   const ModelHandle model_;
+  const Model::Interface interface_ = model_->InterfaceFor(call_.first_input());
   const RequestParameters parameters_;
   const QueueLevel level_;
   const int64_t bytes_;
   Admission::Permit permit_;
   TransferBudget::Lease held_{call_.client(), TransferBudget::Use::kRequest,
                               TransferBudget::kNoTurn};
-  Reply reply_{*model_, call_};
+  Reply reply_{interface_, call_};
 
   const Clock::time_point arrival_ = Clock::now();
   Clock::time_point lap_ = arrival_;

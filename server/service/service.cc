@@ -35,6 +35,7 @@ QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
 Service::Service(const ServerOptions& options)
     : credentials_(options.tls, options.token_file),
       strict_readiness_(options.models.strict_readiness),
+      queue_requests_(options.requests.queue_requests),
       policies_(options.policies),
       runtime_(WithLog(options.runtime)),
       max_message_bytes_(options.requests.max_message_bytes.value_or(std::min(

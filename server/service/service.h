@@ -45,6 +45,7 @@ class Service {
   BackgroundPool& background() { return background_; }
   BackgroundPool& loading_pool() { return loading_pool_; }
 
+  int64_t queue_requests() const { return queue_requests_; }
   int64_t transfer_limit() const { return transfers_.limit(); }
   std::shared_ptr<ClientAccount> NewClient(
       const std::shared_ptr<ClientAccount>& connection = nullptr) {
@@ -104,6 +105,7 @@ class Service {
   LiveCredentials credentials_;
   std::atomic<bool> live_ = true;
   const bool strict_readiness_;
+  const int64_t queue_requests_;
   const Policies policies_;
   Runtime runtime_;
   Repository repository_;

@@ -212,6 +212,18 @@ TEST_F(ClientTest, RefusesARequestTooLargeToSend) {
       client.Infer("digits", {{"image", huge}}).status()));
 }
 
+TEST(StringTensorTest, KeepsAnyBytesAndChecksTheirCount) {
+  const std::vector<absl::string_view> values = {"", {"a\0\xFF", 3}};
+  const Tensor tensor = Tensor::OfStrings({2}, values).value();
+  EXPECT_EQ(tensor.Reshaped({2, 1}).strings(), values);
+  EXPECT_EQ(absl::string_view(tensor.data<char>(), tensor.byte_size()),
+            absl::string_view("\0\0\0\0\3\0\0\0a\0\xFF", 11));
+  EXPECT_FALSE(Tensor::OfStrings({1}, values).ok());
+  EXPECT_FALSE(Tensor::OfStrings({3}, values).ok());
+  EXPECT_EQ(Tensor::Allocate(DataType::kString, {2})->strings(),
+            std::vector<absl::string_view>(2));
+}
+
 TEST_F(ClientTest, NamesAServerThatHasGone) {
   server.reset();
   const absl::Status status = client.IsServerReady().status();

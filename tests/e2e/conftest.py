@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-pytest.register_assert_rewrite("harness", "nets")
+pytest.register_assert_rewrite("harness", "nets", "text_models")
 
 import harness  # noqa: E402
 import nets  # noqa: E402

@@ -4,6 +4,7 @@ Fills FOLDER/seeds with the fuzzers' first inputs, and FOLDER/models with the mo
 that their requests name.
 """
 
+import base64
 import gzip
 import hashlib
 import json
@@ -15,7 +16,10 @@ from pathlib import Path
 import harness
 import numpy as np
 import pytest
+import safetensors.numpy
 import test_sequences
+import test_tokenizers
+import text_models
 from differential.generate import OPERATORS, generate
 from harness import floats, json_request, raw_request
 
@@ -35,6 +39,77 @@ def files():
                 yield target, path.read_bytes()
     for seed in range(2 * len(OPERATORS)):
         yield "onnx", generate(seed)[0].SerializeToString()
+
+
+def folders():
+    """With every size shrunk, so that they are mostly header."""
+    sizes = {16: 2, 24: 3, 48: 6, 200: 9, len(text_models.WORDS): 7}
+    for name, case in text_models.recorded()["random"].items():
+        config = case["files"]["config.json"]
+        config = {
+            k: sizes.get(v, v) if type(v) is int else v for k, v in config.items()
+        }
+        config |= {"num_attention_heads": 1, "n_heads": 1}
+        dtype = np.float16 if "classifier" in name else np.float32
+        weights = {
+            key: np.ones([sizes.get(n, n) for n in shape], dtype)
+            for key, shape in case["tensors"]["model.safetensors"].items()
+        }
+        if "relative_attention_num_buckets" in config:
+            key = next(key for key in weights if "relative_attention" in key)
+            weights[key] = np.ones((32, 1), dtype)
+        content = json.dumps(config).encode() + b"\0" + safetensors.numpy.save(weights)
+        yield "safetensors", content
+
+
+def tokenizers():
+    # A map of one key, "A", at the offsets of its root and of that byte.
+    units = np.zeros(256, np.uint32)
+    units[ord("A")], units[ord("A") ^ 1] = 1 << 10 | 1 << 8 | ord("A"), 1 << 31
+    table = np.uint32(units.nbytes).tobytes() + units.tobytes() + "é\0".encode()
+    mapped = {
+        "type": "Precompiled",
+        "precompiled_charsmap": base64.b64encode(table).decode(),
+    }
+    files = [json.loads(make().to_str()) for make in test_tokenizers.MADE.values()]
+    small = json.loads(text_models.small_tokenizer().to_str())
+    for i, file in enumerate([*files, small, small | {"normalizer": mapped}]):
+        model = file["model"]
+        if model["type"] == "Unigram":
+            model["vocab"] = model["vocab"][:150]
+        elif model["type"] == "BPE":
+            model["merges"] = model["merges"][:20]
+            prefix = len(model["continuing_subword_prefix"] or "")
+            words = {w for a, b in model["merges"] for w in (a, b, a + b[prefix:])}
+            words |= {"<unk>", "<0x0A>", *"Hlo"}
+            model["vocab"] = {word: n for n, word in enumerate(sorted(words))}
+        text = test_tokenizers.random_texts(100)[i]
+        yield "tokenizer", f"{json.dumps(file, ensure_ascii=False)}\0A{text}".encode()
+
+
+def text_requests():
+    texts = ["Où?", "b"]
+    for path, body in [
+        (
+            "v1/embeddings",
+            {"input": texts, "dimensions": 2, "encoding_format": "base64"},
+        ),
+        ("embed", {"inputs": "a", "truncate": False, "truncation_direction": "Left"}),
+        ("", {"inputs": {"source_sentence": "a", "sentences": texts}}),
+        ("predict", {"inputs": [texts], "raw_scores": True}),
+        ("rerank", {"query": "a", "texts": texts, "return_text": True}),
+        ("v2/rerank", {"query": "a", "documents": [{"text": "b"}], "top_n": 1}),
+        ("tokenize", {"model": "embedder", "inputs": texts}),
+        ("models/reranker/decode", {"ids": [[1, 20, 100], []]}),
+        (
+            "v2/models/embedder/infer",
+            json_request({"text": text_models.strings(texts)}),
+        ),
+    ]:
+        yield "http", f"POST\n/{path}\n\n\n{json.dumps(body)}".encode()
+    request = raw_request("reranker", "text", text_models.strings(texts))
+    request.raw_input_contents[0] = b"\1\0\0\0a\0\0\0\0"
+    yield "grpc", request.SerializeToString()
 
 
 def damage():
@@ -100,12 +175,21 @@ def over_http(model, name, array, parameters):
 
 
 def main(folder):
-    for target, content in [*files(), *damage(), *requests()]:
+    for target, content in [
+        *files(),
+        *folders(),
+        *tokenizers(),
+        *damage(),
+        *requests(),
+        *text_requests(),
+    ]:
         if len(content) <= MAX_BYTES:
             name = hashlib.sha1(content).hexdigest()
             harness.lay_out(folder / "seeds" / target, {name: content})
     models = test_sequences.joiner(folder / "models", idle=10**6)
     shutil.copy(harness.DEMO / "digits.onnx", models)
+    text_models.small_model(models / "embedder")
+    text_models.small_model(models / "reranker", "bert-reranker")
     for dtype in harness.NUMPY_TYPES:
         harness.save_echo(models / f"echo_{dtype}.onnx", dtype)
 

@@ -1,17 +1,14 @@
 """What `cmake --install` and CPack make, and the examples."""
 
-import json
-import os
 import re
 import sys
-from pathlib import Path
 
 import harness
-import numpy as np
 import pytest
 from harness import BUILD, ROOT, lay_out, run, save_model, serve
 from onnx.helper import make_node
 from PIL import Image
+from text_models import download
 
 EXAMPLES = ROOT / "examples"
 
@@ -88,61 +85,16 @@ def test_the_package_depends_on_its_libraries(tmp_path):
     )
 
 
-def search(tmp_path, model, tokenizer, lines, query):
-    (tmp_path / "lines").write_text("\n".join(lines))
-    with serve(model, "--model-name=minilm") as server:
-        return run(
-            sys.executable,
-            EXAMPLES / "search/search.py",
-            tokenizer,
-            tmp_path / "lines",
-            query,
-            "--server",
-            server.address,
-        ).stdout.splitlines()
-
-
 def test_search(tmp_path):
-    """With a model that gives each word a direction of its own."""
-    words = {word: i for i, word in enumerate("abcd")}
-    tokenizer = {
-        "version": "1.0",
-        "added_tokens": [],
-        "pre_tokenizer": {"type": "Whitespace"},
-        "model": {"type": "WordLevel", "vocab": words, "unk_token": "d"},
-    }
-    lay_out(tmp_path, {"tokenizer.json": json.dumps(tokenizer)})
-    model = save_model(
-        tmp_path / "m.onnx",
-        [make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
-        dict.fromkeys(
-            ["input_ids", "attention_mask", "token_type_ids"], ("int64", [1, "n"])
-        ),
-        {"last_hidden_state": ("f", [1, "n", 4])},
-        {"table": np.eye(4, dtype="f")},
-    )
-    found = search(
-        tmp_path,
-        model,
-        tmp_path / "tokenizer.json",
-        ["a", "b c", "", "c", "|--|", "c"],
-        "c",
-    )
-    assert found == ["1.00  c", "0.71  b c", "0.00  a"]
-
-
-@pytest.mark.pretrained
-def test_search_with_minilm(tmp_path):
-    folder = Path(os.environ["INLAY_MODELS"])
-    lines = ["The bank raised its rate.", "A man plays the guitar.", "It may snow."]
-    found = search(
-        tmp_path,
-        folder / "minilm_pretrained.onnx",
-        folder / "minilm_tokenizer.json",
-        lines,
-        "live music",
-    )
-    assert found[0].endswith("guitar.")
+    lines = ["The bank raised its rate.", "", "A man plays the guitar.", "|--|", "Snow"]
+    (tmp_path / "lines").write_text("\n".join(lines * 2))
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    download(model, "config.json")
+    with serve(f"hf://{model}") as server:
+        command = [EXAMPLES / "search/search.py", tmp_path / "lines", "live music"]
+        found = run(sys.executable, *command, "--server", server.http_address).stdout
+    ranked = [line.split("  ")[1] for line in found.splitlines()]
+    assert (ranked[0], sorted(ranked)) == (lines[2], sorted(lines[::2]))
 
 
 def test_image_classification(tmp_path):

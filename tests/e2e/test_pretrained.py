@@ -49,7 +49,7 @@ def served(request, folder):
 def tokenize(folder, sentences, length=None):
     """Pads to `length`, or to the longest sentence."""
     # The file's own settings pad every sentence to 128 tokens.
-    tokenizer = Tokenizer.from_file(str(folder / "minilm_tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(str(folder / "minilm_tokenizer.json"))
     encodings = [tokenizer.encode(sentence) for sentence in sentences]
     length = length or max(sum(each.attention_mask) for each in encodings)
     fields = {

@@ -14,6 +14,8 @@ endfunction()
 foreach(format onnx mnn tflite)
   add_fuzzer(${format} model_fuzzer.cc INLAY_MODEL_FILE="model.${format}")
 endforeach()
+add_fuzzer(safetensors model_fuzzer.cc INLAY_MODEL_FOLDER=1)
+add_fuzzer(tokenizer tokenizer_fuzzer.cc)
 add_fuzzer(cache cache_fuzzer.cc
   INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 add_fuzzer(npy npy_fuzzer.cc)

@@ -11,8 +11,8 @@
 #include <nlohmann/json.hpp>
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "server/apis.h"
 #include "server/http/router.h"
-#include "server/kserve/api.h"
 #include "server/kserve/request_reader.h"
 #include "tests/fuzz/service.h"
 
@@ -22,7 +22,8 @@ void Fuzz(absl::string_view input) {
   std::vector<std::string> parts =
       absl::StrSplit(input, absl::MaxSplits('\n', 4));
   parts.resize(5);
-  Router router(FuzzedService(), kserve::Routes(), parts[0], parts[1]);
+  static const std::vector<Route> kRoutes = AllRoutes();
+  Router router(FuzzedService(), kRoutes, parts[0], parts[1]);
   HttpRequest request{.client = FuzzedService().NewClient()};
   request.headers.Add("Content-Encoding", parts[2]);
   request.headers.Add(kserve::kJsonLengthHeader, parts[3]);

@@ -1,11 +1,13 @@
-// The input is a model's file. It is read, and then planned and run for two
-// sets of shapes.
+// The input is a model's file; or for a folder, its config.json, a zero byte
+// and its model.safetensors. It is read, and then planned and run for two sets
+// of shapes.
 #include <algorithm>
 #include <chrono>
 #include <optional>
 #include <type_traits>
 #include <vector>
 
+#include "absl/strings/str_split.h"
 #include "engine/session.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/types.h"
@@ -34,16 +36,30 @@ std::optional<Tensor> MakeInput(const TensorSpec& spec, int64_t open) {
   return tensor;
 }
 
+// Returns the model's path.
+const char* Save(absl::string_view input) {
+#ifdef INLAY_MODEL_FOLDER
+  const std::pair<absl::string_view, absl::string_view> files =
+      absl::StrSplit(input, absl::MaxSplits('\0', 1));
+  Replace("config.json", files.first);
+  Replace("model.safetensors", files.second);
+  return ".";
+#else
+  Replace(INLAY_MODEL_FILE, input);
+  return INLAY_MODEL_FILE;
+#endif
+}
+
 }  // namespace
 
 void Fuzz(absl::string_view input) {
   static Runtime runtime({.threads = 1, .memory_limit = kMemoryLimit});
-  Replace(INLAY_MODEL_FILE, input);
   // The size chooses, so that the input stays a plain file.
   constexpr Precision kPrecisions[] = {Precision::kFloat32, Precision::kFloat32,
                                        Precision::kBFloat16, Precision::kInt8};
-  const auto session = Session::Load(INLAY_MODEL_FILE, runtime,
-                                     kPrecisions[input.size() / 4 % 4]);
+  const auto session = Session::Load(
+      Save(input), runtime, kPrecisions[input.size() / 4 % 4], nullptr,
+      {.pooling = Pooling::kMean, .adds_text_output = true});
   if (!session.ok()) return RequireClear(session.status());
   for (const int64_t open : {2, 5}) {
     std::vector<NamedTensor> inputs;

@@ -1,0 +1,53 @@
+#include "engine/formats/hugging_face/architectures.h"
+
+#include <utility>
+
+#include "engine/tensor/quote.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+// XLM-RoBERTa and CamemBERT differ from RoBERTa only in their tokenisers.
+constexpr std::pair<const char*, const Architecture*> kArchitectures[] = {
+    {"bert", &kBert},
+    {"camembert", &kRoberta},
+    {"distilbert", &kDistilBert},
+    {"modernbert", &kModernBert},
+    {"mpnet", &kMpNet},
+    {"roberta", &kRoberta},
+    {"xlm-roberta", &kRoberta}};
+
+}  // namespace
+
+const Architecture* ArchitectureOf(const JsonValue& config) {
+  for (const auto& [type, architecture] : kArchitectures) {
+    if (config["model_type"].String("") == type) return architecture;
+  }
+  return nullptr;
+}
+
+absl::Status CheckBuildable(const JsonValue& config) {
+  const Architecture* architecture = ArchitectureOf(config);
+  if (architecture == nullptr) {
+    return Unsupported("the model_type ",
+                       Quote(config["model_type"].String("")),
+                       " is not built in");
+  }
+  if (config["auto_map"]["AutoModel"].exists() ||
+      config["auto_map"]["AutoModelForSequenceClassification"].exists())
+    return Unsupported("the model has code of its own, which is never run");
+  if (config["quantization_config"].exists())
+    return Unsupported("a quantization_config is not supported");
+  if (config["is_decoder"].Bool(false))
+    return Unsupported("is_decoder is not supported");
+  const absl::string_view positions =
+      config["position_embedding_type"].String("absolute");
+  if (positions != "absolute" && architecture != &kModernBert) {
+    return Unsupported("the position_embedding_type ", Quote(positions),
+                       " is not supported");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace inlay

@@ -1,0 +1,55 @@
+// The architectures whose graphs are built from their safetensors. Each is one
+// file in this folder, and one row of the table in architectures.cc.
+#ifndef ENGINE_FORMATS_HUGGING_FACE_ARCHITECTURES_H_
+#define ENGINE_FORMATS_HUGGING_FACE_ARCHITECTURES_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "engine/formats/hugging_face/encoder.h"
+
+namespace inlay {
+
+struct Architecture {
+  // Before the encoder's weights' names, in a model that has a head.
+  const char* prefix;
+  Encoder::Keys keys;
+  // Gives a vector for each token: [batch, tokens, hidden].
+  ValueId (*encode)(Encoder& encoder);
+  // From those to [batch, labels], as its ForSequenceClassification does.
+  ValueId (*classify)(Encoder& encoder, ValueId states, int64_t labels);
+  // How many of max_position_embeddings no token can have. Null if none.
+  int64_t (*reserved_positions)(const JsonValue& config) = nullptr;
+};
+
+// By the model_type in config.json. Null if there is none.
+const Architecture* ArchitectureOf(const JsonValue& config);
+
+// OK if it has one, and asks for nothing that the graph would lack.
+absl::Status CheckBuildable(const JsonValue& config);
+
+inline constexpr BertLayer kBertLayer = {
+    .query = "attention.self.query",
+    .key = "attention.self.key",
+    .value = "attention.self.value",
+    .attention_output = "attention.output.dense",
+    .attention_norm = "attention.output.LayerNorm",
+    .intermediate = "intermediate.dense",
+    .output = "output.dense",
+    .output_norm = "output.LayerNorm"};
+
+// What others take from BERT and RoBERTa.
+inline constexpr double kBertEpsilon = 1e-12;
+ValueId EncodeAsBert(Encoder& encoder, ValueId positions);
+ValueId ClassifyAsRoberta(Encoder& encoder, ValueId states, int64_t labels);
+
+extern const Architecture kBert;
+extern const Architecture kDistilBert;
+extern const Architecture kModernBert;
+extern const Architecture kMpNet;
+extern const Architecture kRoberta;
+
+}  // namespace inlay
+
+#endif  // ENGINE_FORMATS_HUGGING_FACE_ARCHITECTURES_H_

@@ -1,0 +1,135 @@
+// Builds the graph of a transformer encoder from named weights. Each
+// architecture's file says how its own are named and joined.
+#ifndef ENGINE_FORMATS_HUGGING_FACE_ENCODER_H_
+#define ENGINE_FORMATS_HUGGING_FACE_ENCODER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/formats/hugging_face/safetensors.h"
+#include "engine/graph/expansion.h"
+#include "engine/json/json.h"
+
+namespace inlay {
+
+// Writes layers into a graph. After an error it goes on, but with values that
+// mean nothing, so only the last step need check.
+class LayerWriter {
+ public:
+  // A weight's name may have `prefix` before it, such as "bert.". All the
+  // references must outlive this.
+  LayerWriter(Graph& graph, const Safetensors* weights, std::string prefix = "")
+      : parts_(graph, place_), weights_(weights), prefix_(std::move(prefix)) {}
+
+  const absl::Status& status() const { return status_; }
+  Expansion& parts() { return parts_; }
+
+  ValueId Add(std::string op, std::vector<ValueId> inputs,
+              Attributes attributes = {}) {
+    return parts_.Add(std::move(op), std::move(inputs), std::move(attributes));
+  }
+  ValueId Float(float number);
+  ValueId Cast(ValueId x, DataType type);  // To float32 or int64.
+
+  // 0, 1, 2... as long as axis 1 of `x`, in int64.
+  ValueId Positions(ValueId x);
+
+  // These read the tensors `name`.weight and `name`.bias. The nodes from there
+  // on go by that name.
+  ValueId Weight(const std::string& name, IntSpan shape);
+  ValueId Linear(const std::string& name, ValueId x, int64_t inputs,
+                 int64_t outputs, bool has_bias = true);
+  ValueId LayerNorm(const std::string& name, ValueId x, int64_t size,
+                    double epsilon, bool has_bias = true);
+
+  // Of a Weight.
+  int64_t RowsOf(ValueId weight);
+
+  // By its name in transformers, or its class in PyTorch.
+  ValueId Activate(const JsonValue& name, absl::string_view usual, ValueId x);
+
+ private:
+  ValueId Read(const std::string& name, IntSpan shape);
+
+  Node place_;
+  Expansion parts_;
+  const Safetensors* const weights_;  // Null if no layer has any.
+  const std::string prefix_;
+  absl::Status status_;
+};
+
+// The names and sizes of one of BERT's layers, which have their norms last.
+struct BertLayer {
+  // Within the layer's own name.
+  const char* query;
+  const char* key;
+  const char* value;
+  const char* attention_output;
+  const char* attention_norm;
+  const char* intermediate;
+  const char* output;
+  const char* output_norm;
+};
+
+// Its graph has the inputs and the output of an ONNX export: input_ids and
+// attention_mask, perhaps token_type_ids; and last_hidden_state or logits.
+class Encoder : public LayerWriter {
+ public:
+  // The keys of config.json that give these.
+  struct Keys {
+    const char* hidden = "hidden_size";
+    const char* heads = "num_attention_heads";
+    const char* layers = "num_hidden_layers";
+    const char* intermediate = "intermediate_size";
+    const char* activation = "hidden_act";
+  };
+
+  Encoder(Graph& graph, const Safetensors& weights, const std::string& prefix,
+          JsonValue config, const Keys& keys);
+
+  const JsonValue& config() const { return config_; }
+  int64_t hidden() const { return hidden_; }
+  int64_t heads() const { return heads_; }
+  int64_t layers() const { return layers_; }
+  int64_t intermediate() const { return intermediate_; }
+  ValueId ids() const { return ids_; }
+  // Whether each token is a real one, as [batch, tokens].
+  ValueId is_real() const { return is_real_; }
+
+  // The rows of the table `name`, [batch, tokens, hidden].
+  ValueId Embed(const std::string& name, ValueId indices);
+  // Likewise by token_type_ids, which is an input only if the table has
+  // several.
+  ValueId EmbedTypes(const std::string& name);
+  // RoBERTa's positions start after the padding's id, and skip any padding.
+  ValueId PositionsAfterPadding(int64_t padding_id);
+
+  ValueId Activate(ValueId x);
+  using LayerWriter::Activate;
+
+  // All the layers, which are called `stem` and a number. `bias`, if there is
+  // one, is added to the scores of each, [batch, heads, tokens, tokens].
+  ValueId BertLayers(const std::string& stem, const BertLayer& names,
+                     double epsilon, ValueId x, ValueId bias = kNoValue);
+
+  ValueId FirstToken(ValueId states);
+
+ private:
+  ValueId AddTokenInput(const char* name);
+  ValueId SelfAttention(const std::string& layer, const BertLayer& names,
+                        ValueId x, absl::Span<const ValueId> biases);
+
+  const JsonValue config_;
+  const char* const activation_key_;
+  const int64_t hidden_;
+  const int64_t heads_;
+  const int64_t layers_;
+  const int64_t intermediate_;
+  const ValueId ids_;
+  const ValueId is_real_;
+};
+
+}  // namespace inlay
+
+#endif  // ENGINE_FORMATS_HUGGING_FACE_ENCODER_H_

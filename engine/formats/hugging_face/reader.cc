@@ -1,0 +1,65 @@
+#include "engine/formats/hugging_face/reader.h"
+
+#include "engine/formats/hugging_face/architectures.h"
+#include "engine/formats/hugging_face/model_folder.h"
+#include "engine/formats/hugging_face/text_output.h"
+#include "engine/tensor/status.h"
+
+namespace inlay {
+namespace {
+
+absl::StatusOr<Graph> BuildGraph(const ModelFolder& folder, FolderFiles& files,
+                                 MemoryBudget::Charge& charge) {
+  INLAY_ASSIGN_OR_RETURN(
+      const Safetensors weights,
+      Safetensors::Open(files, folder.safetensors_files, charge));
+  const JsonValue config = folder.config.root();
+  const Architecture& architecture = *ArchitectureOf(config);
+  Graph graph;
+  Encoder encoder(graph, weights, architecture.prefix, config,
+                  architecture.keys);
+  INLAY_RETURN_IF_ERROR(config.status());
+  const ValueId states = architecture.encode(encoder);
+  const Dim batch = {.name = "batch"};
+  if (folder.has_classifier) {
+    const int64_t labels = std::ssize(folder.text.labels);
+    graph.outputs.push_back(
+        {{"logits", DataType::kFloat32, std::vector<Dim>{batch, {labels}}},
+         architecture.classify(encoder, states, labels)});
+  } else {
+    graph.outputs.push_back(
+        {{"last_hidden_state", DataType::kFloat32,
+          std::vector<Dim>{batch, {.name = "tokens"}, {encoder.hidden()}}},
+         states});
+  }
+  INLAY_RETURN_IF_ERROR(config.status());
+  INLAY_RETURN_IF_ERROR(encoder.status());
+  return graph;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ReadFolder(
+    const std::string& path, const FolderOptions& options, MemoryBudget& memory,
+    FileStamps& stamps,
+    absl::FunctionRef<absl::StatusOr<Graph>(const std::string& path)>
+        read_file) {
+  FolderFiles files(path, stamps);
+  INLAY_ASSIGN_OR_RETURN(const ModelFolder folder,
+                         ReadModelFolder(files, options));
+  MemoryBudget::Charge charge(memory, MemoryBudget::Use::kWeights);
+  absl::StatusOr<Graph> graph;
+  if (folder.onnx_file.empty()) {
+    graph = BuildGraph(folder, files, charge);
+  } else {
+    INLAY_ASSIGN_OR_RETURN(const std::string file,
+                           files.PathOf(folder.onnx_file));
+    graph = read_file(file);
+    if (!graph.ok()) return Annotate(graph.status(), folder.onnx_file);
+  }
+  if (graph.ok() && options.adds_text_output)
+    INLAY_RETURN_IF_ERROR(AddTextOutput(folder, files, charge, *graph));
+  return graph;
+}
+
+}  // namespace inlay

@@ -1,0 +1,26 @@
+// What TEI's routes do.
+#ifndef SERVER_TEI_HANDLERS_H_
+#define SERVER_TEI_HANDLERS_H_
+
+#include <string>
+
+#include "server/text_api/text_call.h"
+
+namespace inlay::tei {
+
+// Those that run a model.
+TextQuery ReadEmbed(const JsonValue& body);
+TextQuery ReadPredict(const JsonValue& body);
+TextQuery ReadRerank(const JsonValue& body);
+TextQuery ReadSimilarity(const JsonValue& body);
+// Whichever of those the body and the model call for.
+TextQuery ReadAny(Service& service, const JsonValue& body,
+                  const std::string& model);
+
+// Those that need only its tokeniser.
+void Tokenize(Service& service, HttpRequest request, Respond respond);
+void Decode(Service& service, HttpRequest request, Respond respond);
+
+}  // namespace inlay::tei
+
+#endif  // SERVER_TEI_HANDLERS_H_

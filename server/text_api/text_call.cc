@@ -1,0 +1,185 @@
+#include "server/text_api/text_call.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "engine/tensor/quote.h"
+#include "engine/tensor/status.h"
+#include "server/text_api/body.h"
+
+namespace inlay {
+namespace {
+
+int64_t TotalBytes(absl::Span<const std::string> texts) {
+  int64_t bytes = 0;
+  for (const std::string& text : texts) bytes += std::ssize(text);
+  return bytes;
+}
+
+// Deletes itself when it is answered.
+class TextCall final : public InferCall {
+ public:
+  TextCall(ReadQuery read, Service& service, HttpRequest http, Respond respond)
+      : read_(read),
+        service_(service),
+        http_(std::move(http)),
+        respond_(std::move(respond)) {}
+
+  void Start() {
+    ParseBody(service_, http_, /*work_bytes=*/0,
+              [this](absl::StatusOr<JsonDocument> body) {
+                const absl::Status status =
+                    body.ok() ? Read(*body) : body.status();
+                body = JsonDocument();
+                http_.body.Clear();
+                if (!status.ok()) return service_.Reject(*this, status);
+                service_.Infer(*this);
+              });
+  }
+
+ private:
+  absl::Status Read(const JsonDocument& body) {
+    model_name_ = NamedModel(http_, body.root());
+    query_ = read_(service_, body.root(), model_name_);
+    const absl::StatusOr<ModelHandle> model =
+        ChooseModel(service_, model_name_, query_.task);
+    if (model.ok()) model_name_ = (*model)->name;
+    INLAY_RETURN_IF_ERROR(body.status());
+    INLAY_RETURN_IF_ERROR(model.status());
+    const bool has_pairs =
+        query_.task == TextTask::kRerank || !query_.pairs.empty();
+    count_ = std::ssize(has_pairs ? query_.pairs : query_.texts);
+    text_bytes_ =
+        TotalBytes(query_.texts) * (query_.texts.size() == 1 ? count_ : 1) +
+        TotalBytes(query_.pairs);
+    return CheckTextLimits(count_, text_bytes_);
+  }
+
+  const std::string& model_name() const override { return model_name_; }
+  const std::string& model_version() const override { return nothing_; }
+  const std::string& id() const override { return nothing_; }
+  std::chrono::steady_clock::time_point deadline() const override {
+    return std::chrono::steady_clock::time_point::max();
+  }
+  absl::string_view first_input() const override { return kTextInput; }
+  const std::shared_ptr<ClientAccount>& client() const override {
+    return http_.client;
+  }
+  // The texts are held twice once they are decoded.
+  int64_t bytes() const override {
+    return 2 * (text_bytes_ + count_ * int64_t{sizeof(std::string)});
+  }
+  std::stop_token stop() const override { return http_.stop; }
+  absl::StatusOr<RequestParameters> Parameters() const override {
+    return RequestParameters{.others = query_.parameters};
+  }
+  SequenceId sequence_id() const override { return {}; }
+  absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
+      const override {
+    return std::vector<RequestedOutput>();
+  }
+
+  absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
+      absl::Span<const TensorSpec> specs) const override {
+    std::vector<NamedTensor> tensors;
+    for (const TensorSpec& spec : specs) {
+      const std::vector<std::string>& texts =
+          spec.name == kTextInput ? query_.texts : query_.pairs;
+      if (texts.empty()) continue;
+      std::vector<absl::string_view> views(texts.begin(), texts.end());
+      views.resize(count_, texts[0]);
+      // A config may have given it a second axis.
+      Shape shape(std::max<size_t>(SizesOf(spec).size(), 1), 1);
+      shape[0] = count_;
+      INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::OfStrings(shape, views));
+      tensors.push_back({spec.name, std::move(tensor)});
+    }
+    return tensors;
+  }
+
+  absl::StatusOr<void*> AllocateOutput(size_t /*position*/,
+                                       size_t bytes) override {
+    const auto width = static_cast<int64_t>(bytes / sizeof(float)) / count_;
+    INLAY_ASSIGN_OR_RETURN(
+        values_, Tensor::Allocate(DataType::kFloat32, {count_, width}));
+    return values_.mutable_data();
+  }
+  void FreeOutputs() override { values_ = {}; }
+  void NoteUsage(const Usage& usage) override { tokens_ = usage.tokens; }
+
+  void Succeed(const Model& model, absl::Span<const ReplyOutput> /*outputs*/,
+               ReplyHold hold) override {
+    const std::unique_ptr<TextCall> self(this);
+    respond_(
+        WriteList(query_.write({model, std::move(values_), tokens_}, query_),
+                  std::move(hold)));
+  }
+
+  void Fail(const absl::Status& status) override {
+    std::unique_ptr<TextCall>(this)->respond_(status);
+  }
+
+  const ReadQuery read_;
+  Service& service_;
+  HttpRequest http_;
+  Respond respond_;
+  const std::string nothing_;
+  std::string model_name_;
+  TextQuery query_;
+  int64_t count_ = 0;
+  int64_t text_bytes_ = 0;  // With each repeat of a single text.
+  Tensor values_;
+  int64_t tokens_ = 0;
+};
+
+}  // namespace
+
+void TextQuery::TakeFlag(const JsonValue& body, const char* name) {
+  if (body[name].exists()) parameters.emplace_back(name, body[name].Bool());
+}
+
+void TextQuery::TakeCount(const JsonValue& body, const char* name) {
+  if (body[name].exists())
+    parameters.emplace_back(name, body[name].Int(1, INT64_MAX));
+}
+
+void TextQuery::TakeName(const JsonValue& body, const char* name) {
+  constexpr size_t kMaxBytes =
+      1024;  // A longer one is as wrong when it is cut.
+  if (body[name].exists())
+    parameters.emplace_back(name, Abridge(body[name].String(), kMaxBytes));
+}
+
+std::string NamedModel(const HttpRequest& request, const JsonValue& body) {
+  const std::string in_path = request.PathValue("NAME");
+  return in_path.empty() ? std::string(body["model"].String("")) : in_path;
+}
+
+void AnswerQuery(ReadQuery read, Service& service, HttpRequest request,
+                 Respond respond) {
+  (new TextCall(read, service, std::move(request), std::move(respond)))
+      ->Start();
+}
+
+ListReply WriteRanking(const RankingForm& form, const TextResult& result,
+                       TextQuery& query) {
+  std::vector<size_t> order = Ranking(result.values.values<float>());
+  std::vector<std::string> texts;
+  if (form.text_key != nullptr) texts = std::move(query.pairs);
+  ListReply reply{.count = std::min(order.size(), form.most),
+                  .held_bytes = TotalBytes(texts)};
+  reply.append = [form, scores = result.values, order = std::move(order),
+                  texts = std::move(texts)](size_t place, std::string& text) {
+    const size_t index = order[place];
+    absl::StrAppend(&text, R"({"index":)", index, ",\"", form.score_key, "\":");
+    AppendNumber(scores.data<float>()[index], text);
+    if (form.text_key != nullptr)
+      absl::StrAppend(&text, ",", form.text_key, JsonString(texts[index]),
+                      form.text_end);
+    text += '}';
+  };
+  return reply;
+}
+
+}  // namespace inlay
