@@ -92,7 +92,7 @@ def binary(size):
         (tensor(data=[1, 1e39]), {}, "FP32 at index 1"),
         (tensor(data=[1, 256], datatype="UINT8"), {}, "UINT8 at index 1"),
         (tensor(data=[1.5, 2], datatype="INT32"), {}, "INT32 at index 0"),
-        (tensor(datatype="BYTES"), {}, "expected datatype FP32"),
+        (tensor(data=["1", "2"], datatype="BYTES"), {}, "expected datatype FP32"),
         (tensor(shape=[-2]), {}, "negative"),
         (tensor(shape=["2"]), {}, '"shape" of input 0'),
         (tensor(shape=[2**40] * 99), {}, "axes"),
