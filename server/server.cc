@@ -106,7 +106,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   ServerOptions local = options;
   for (std::string& path : local.models.paths) {
     INLAY_ASSIGN_OR_RETURN(
-        path, hub::LocalPath(path, options.models.settings.folder));
+        const std::string found,
+        hub::LocalPath(path, options.models.settings.folder));
+    if (found != path) local.models.snapshots.push_back(path = found);
   }
   auto state = std::make_unique<State>(local);
   Service& service = state->service;

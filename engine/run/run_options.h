@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct RunOptions {
 
   // Of one model's submitted jobs, the lowest goes first.
   uint64_t priority = UINT64_MAX;
+  // Likewise, of those with one priority. A job with none goes after all that
+  // came before it.
+  std::optional<double> turn;
 
   // Whether the job's Begin takes only microseconds, and little memory. Submit
   // may then run it on its caller's thread, if its plan is known to be as

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <stop_token>
 #include <utility>
@@ -23,6 +24,9 @@ constexpr int64_t kSmallShare = 64;
 
 // The weight of the latest run in a run queue's typical time is one over this.
 constexpr int kAveragedRuns = 8;
+
+constexpr std::pair kLastRank = {UINT64_MAX,
+                                 std::numeric_limits<double>::max()};
 
 // Records and returns whether a plan is tiny, after a run of it.
 bool JudgeTiny(const Plan& plan, std::chrono::nanoseconds taken,
@@ -58,6 +62,8 @@ struct Scheduler::Task {
   const RunOptions& options;
   const Clock::time_point submitted = Clock::now();
 
+  Rank rank;
+
   // Guarded by the lock. Set while it waits, for its turn or for memory.
   Tasks* list = nullptr;
   Tasks::iterator place;
@@ -87,6 +93,7 @@ struct Scheduler::RunQueue {
   Planner& planner;
   Tasks waiting;
   std::list<Batch> aside;
+  double last_turn = 0;      // The highest so far.
   Clock::duration served{};  // The workers' time that it has had.
   // From Begin to End, lately. An estimate, so it is used without the lock.
   std::atomic<Clock::duration> typical_time{};
@@ -116,12 +123,12 @@ void Scheduler::Submit(const std::shared_ptr<RunQueue>& run_queue, Job& job,
     lock.unlock();
     return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
   }
+  task.rank = {options.priority, options.turn.value_or(run_queue->last_turn)};
+  run_queue->last_turn = std::max(run_queue->last_turn, task.rank.second);
   if (MayRunInline(task)) return RunInline(std::move(tasks), lock);
   const auto ahead =
       std::find_if(run_queue->waiting.rbegin(), run_queue->waiting.rend(),
-                   [&](const Task& other) {
-                     return other.options.priority <= options.priority;
-                   });
+                   [&](const Task& other) { return other.rank <= task.rank; });
   Enqueue(tasks, tasks.begin(), run_queue->waiting, ahead.base());
   Wake(run_queue);
 }
@@ -267,30 +274,30 @@ std::shared_ptr<Scheduler::RunQueue> Scheduler::LeastServed() {
 
 // A run that is no longer wanted is the most urgent, since advancing it frees
 // its memory.
-uint64_t Scheduler::PriorityOf(const Batch& batch) {
-  uint64_t priority = UINT64_MAX;
+Scheduler::Rank Scheduler::RankOf(const Batch& batch) {
+  Rank rank = kLastRank;
   for (const Task& task : batch.tasks) {
     const bool unwanted = task.run && !task.run->CheckWanted().ok();
-    priority = std::min(priority, unwanted ? 0 : task.options.priority);
+    rank = std::min(rank, unwanted ? Rank() : task.rank);
   }
-  return priority;
+  return rank;
 }
 
-uint64_t Scheduler::NextPriority(const RunQueue& run_queue) const {
+Scheduler::Rank Scheduler::NextRank(const RunQueue& run_queue) const {
   const Task* next = NextToBegin(run_queue);
-  uint64_t priority = next != nullptr ? next->options.priority : UINT64_MAX;
+  Rank rank = next != nullptr ? next->rank : kLastRank;
   for (const Batch& batch : run_queue.aside)
-    priority = std::min(priority, PriorityOf(batch));
-  return priority;
+    rank = std::min(rank, RankOf(batch));
+  return rank;
 }
 
 // Of equally urgent work, that which has begun goes first.
 void Scheduler::TakeNext(Batch& batch) {
   RunQueue& run_queue = *batch.run_queue;
-  const auto aside = std::ranges::min_element(run_queue.aside, {}, PriorityOf);
+  const auto aside = std::ranges::min_element(run_queue.aside, {}, RankOf);
   const Task* next = NextToBegin(run_queue);
   if (aside != run_queue.aside.end() &&
-      (next == nullptr || PriorityOf(*aside) <= next->options.priority)) {
+      (next == nullptr || RankOf(*aside) <= next->rank)) {
     batch = std::move(*aside);
     run_queue.aside.erase(aside);
   } else {
@@ -502,7 +509,7 @@ bool Scheduler::ShouldGiveWay(Batch& batch) {
   const std::shared_ptr<RunQueue> least_served = LeastServed();
   if (!least_served || least_served->served >= run_queue.served) {
     virtual_time_ = std::max(virtual_time_, run_queue.served);
-    batch.gives_way = NextPriority(run_queue) < PriorityOf(batch);
+    batch.gives_way = NextRank(run_queue) < RankOf(batch);
   } else {
     batch.gives_way = true;
   }

@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "engine/run/job.h"
@@ -18,7 +19,7 @@ namespace inlay {
 // commands. Threads that are not workers help with the others' commands, so a
 // lone job has every core, and under load each batch has one.
 //
-// Each model has a *run queue*, in order of priority and then of arrival. Run
+// Each model has a *run queue*, in order of priority, turn and arrival. Run
 // queues with work get equal shares of the workers' time. Between commands, and
 // within long ones, a worker sets its batch aside if another run queue has had
 // less, or if its own has more urgent work.
@@ -50,6 +51,9 @@ class Scheduler {
   using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
 
+  // A priority and a turn. The lowest is the most urgent.
+  using Rank = std::pair<uint64_t, double>;
+
   struct Task;
   // Tasks move from list to list by splicing, so they never move in memory.
   using Tasks = std::list<Task>;
@@ -67,8 +71,8 @@ class Scheduler {
   void BeginWaiting(const Task& waiting, Tasks& to);
   bool HasWork(const RunQueue& run_queue) const;
   std::shared_ptr<RunQueue> LeastServed();
-  static uint64_t PriorityOf(const Batch& batch);
-  uint64_t NextPriority(const RunQueue& run_queue) const;
+  static Rank RankOf(const Batch& batch);
+  Rank NextRank(const RunQueue& run_queue) const;
   void TakeNext(Batch& batch);
   bool MayRunInline(const Task& task) const;
   void RunInline(Tasks tasks, Lock& lock);  // Releases it for a time.

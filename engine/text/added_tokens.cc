@@ -19,8 +19,10 @@ AddedToken AddedToken::Read(const JsonValue& token) {
 
 absl::StatusOr<AddedTokens> AddedTokens::Of(std::vector<AddedToken> tokens,
                                             const Vocabulary& vocabulary,
-                                            const Normalizer& normalizer) {
+                                            const Normalizer& normalizer,
+                                            bool splits_special) {
   AddedTokens result;
+  result.splits_special_ = splits_special;
   absl::flat_hash_map<std::string, TokenId> new_ids;
   for (AddedToken& token : tokens) {
     if (token.content.empty()) continue;
@@ -81,6 +83,7 @@ absl::Status AddedTokens::Split(
     }
     const AddedToken& token = tokens_.at(match->value);
     size_t begin = std::exchange(at, at + match->size);
+    if (token.special && splits_special_) continue;
     if (token.single_word && TouchesWord(text, begin, at)) continue;
     if (token.lstrip)
       begin = done + EndOfNonSpace(text.substr(done, begin - done));

@@ -33,10 +33,12 @@ struct AddedToken {
 class AddedTokens {
  public:
   // As in the tokenizers package, those that `vocabulary` lacks get the ids
-  // after its own, in order.
+  // after its own, in order. If it `splits_special` ones, they are ordinary
+  // text.
   static absl::StatusOr<AddedTokens> Of(std::vector<AddedToken> tokens,
                                         const Vocabulary& vocabulary,
-                                        const Normalizer& normalizer);
+                                        const Normalizer& normalizer,
+                                        bool splits_special);
 
   // Null if it is none of these. The content is as it is looked for.
   const AddedToken* Find(TokenId id) const;
@@ -50,6 +52,7 @@ class AddedTokens {
   bool TouchesWord(absl::string_view text, size_t begin, size_t end) const;
 
   absl::flat_hash_map<TokenId, AddedToken> tokens_;
+  bool splits_special_ = false;
   Trie raw_;
   Trie normalized_;
   Regex word_character_;

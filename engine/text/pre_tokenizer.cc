@@ -178,6 +178,8 @@ PreTokenizer PreTokenizer::Read(const JsonValue& step,
                               ? config["add_prefix_space"].Bool(adds_space)
                               : adds_space,
                           part["use_regex"].Bool(true));
+    } else if (type == "Metaspace") {
+      result.AddMetaspace(part, config["add_prefix_space"].Bool(true));
     } else {
       result.Add(part);
     }
@@ -198,8 +200,6 @@ void PreTokenizer::Add(const JsonValue& part) {
   const absl::string_view type = part["type"].String();
   if (type == "BertPreTokenizer") {
     AddBert();
-  } else if (type == "Metaspace") {
-    AddMetaspace(part);
   } else if (type == "WhitespaceSplit") {
     parts_.push_back(AtCharacters(IsWhitespace, Behavior::kRemoved));
   } else if (type == "Whitespace") {
@@ -242,9 +242,10 @@ void PreTokenizer::AddByteLevel(bool adds_space, bool splits) {
   parts_.emplace_back(SpellAsBytes);
 }
 
-void PreTokenizer::AddMetaspace(const JsonValue& part) {
+void PreTokenizer::AddMetaspace(const JsonValue& part, bool may_prepend) {
   const char32_t marker = ReadCharacter(part["replacement"]);
-  const PrependScheme scheme = ReadPrependScheme(part);
+  const PrependScheme scheme =
+      may_prepend ? ReadPrependScheme(part) : PrependScheme::kNever;
   parts_.emplace_back([=](Piece text, OnWord on_word) {
     AlignedText marked;
     marked.Reserve(2 * text.size());

@@ -23,7 +23,7 @@ class PreTokenizer {
   using Part = std::function<absl::Status(Piece text, OnWord on_word)>;
 
   // An error is left in its document. `config` is tokenizer_config.json, whose
-  // add_prefix_space outranks ByteLevel's own, as it does in transformers.
+  // add_prefix_space outranks the parts' own, as it does in transformers.
   static PreTokenizer Read(const JsonValue& step, const JsonValue& config);
   static PreTokenizer ForBert();
 
@@ -35,7 +35,7 @@ class PreTokenizer {
   void Add(const JsonValue& part);
   void AddBert();
   void AddByteLevel(bool adds_space, bool splits);
-  void AddMetaspace(const JsonValue& part);
+  void AddMetaspace(const JsonValue& part, bool may_prepend);
   absl::Status SplitFrom(size_t part, Piece text, OnWord on_word) const;
 
   std::vector<Part> parts_;  // Each cuts what the one before it gives.

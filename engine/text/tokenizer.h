@@ -67,7 +67,8 @@ class Tokenizer {
   // Fails for a text that is not UTF-8, or is too long.
   static absl::Status Check(absl::string_view text);
 
-  // A special token that is typed in a text becomes that token.
+  // A special token that is typed in a text becomes that token, unless the
+  // config has split_special_tokens.
   absl::StatusOr<Encoding> Encode(absl::string_view text,
                                   std::optional<absl::string_view> second,
                                   const EncodeOptions& options) const;

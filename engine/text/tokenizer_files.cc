@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -50,7 +51,7 @@ AddedToken SpecialToken(const JsonValue& token, absl::string_view usual = "") {
   return added;
 }
 
-// Those that were added to a vocab.txt, in order of their ids.
+// Those that transformers' own files add, in order of their ids.
 std::vector<AddedToken> LaterTokens(const JsonValue& config,
                                     const JsonValue& added_ids) {
   std::map<int64_t, AddedToken> by_id;
@@ -90,11 +91,17 @@ absl::StatusOr<Tokenizer> Tokenizer::FromJson(const JsonValue& file,
   std::vector<AddedToken> tokens;
   for (const JsonValue& token : file["added_tokens"].Items())
     tokens.push_back(AddedToken::Read(token));
+  absl::flat_hash_set<std::string> known;
+  for (const AddedToken& token : tokens) known.insert(token.content);
+  for (AddedToken& token : LaterTokens(config, JsonDocument().root())) {
+    if (known.insert(token.content).second) tokens.push_back(std::move(token));
+  }
+  const bool splits_special = config["split_special_tokens"].Bool(false);
   INLAY_RETURN_IF_ERROR(file.status());
   INLAY_RETURN_IF_ERROR(config.status());
   steps->model = *std::move(model);
   auto added = AddedTokens::Of(std::move(tokens), steps->model->vocabulary(),
-                               steps->normalizer);
+                               steps->normalizer, splits_special);
   file["added_tokens"].Fail(added.status());
   INLAY_RETURN_IF_ERROR(file.status());
   steps->added_tokens = *std::move(added);
@@ -119,6 +126,7 @@ absl::StatusOr<Tokenizer> Tokenizer::FromWordList(absl::string_view lines,
                                     .pre_tokenizer = PreTokenizer::ForBert(),
                                     .decoder = Decoder::ForBert()});
   if (lowers_case) steps->normalizer.LowercaseFirst();
+  const bool splits_special = config["split_special_tokens"].Bool(false);
   INLAY_RETURN_IF_ERROR(config.status());
   INLAY_RETURN_IF_ERROR(added_ids.status());
 
@@ -129,9 +137,9 @@ absl::StatusOr<Tokenizer> Tokenizer::FromWordList(absl::string_view lines,
     INLAY_ASSIGN_OR_RETURN(const TokenId separator_id,
                            words.Require(separator.content));
     steps->post_processor = PostProcessor::ForBert(first_id, separator_id);
-    INLAY_ASSIGN_OR_RETURN(
-        steps->added_tokens,
-        AddedTokens::Of(std::move(tokens), words, steps->normalizer));
+    INLAY_ASSIGN_OR_RETURN(steps->added_tokens,
+                           AddedTokens::Of(std::move(tokens), words,
+                                           steps->normalizer, splits_special));
     INLAY_ASSIGN_OR_RETURN(steps->model,
                            MakeWordPiece(std::move(words), unknown.content));
     return absl::OkStatus();

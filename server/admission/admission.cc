@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kHeldPerFree = 8;
 
 // A request that had the queue to itself can overfill it. Every model may hold
-// this share of it regardless.
+// this share of it besides.
 constexpr int64_t kAssuredShare = 64;
 
 }  // namespace
@@ -26,7 +26,10 @@ Admission::Permit& Admission::Permit::operator=(Permit&& other) noexcept {
 }
 
 void Admission::Permit::Begin() {
-  Become({.permits = 1, .unanswered = 1, .bytes = share_.bytes});
+  Become({.permits = 1,
+          .unanswered = 1,
+          .bytes = share_.bytes,
+          .lone_bytes = share_.lone_bytes});
 }
 
 void Admission::Permit::Leave(int64_t reply_bytes) {
@@ -52,7 +55,8 @@ Admission::~Admission() {
 absl::StatusOr<Admission::Permit> Admission::Admit(const Model& model,
                                                    const QueueLevel& level,
                                                    QueueLoad& client,
-                                                   int64_t bytes) {
+                                                   int64_t bytes,
+                                                   bool awaited) {
   Permit permit;
   permit.level_ = {&model, level.priority};
   const std::lock_guard lock(mutex_);
@@ -61,13 +65,27 @@ absl::StatusOr<Admission::Permit> Admission::Admit(const Model& model,
   if (is_busy)
     INLAY_RETURN_IF_ERROR(
         CheckLevel(found->second, permit.level_, level.max_waiting));
-  if (closed_) return absl::UnavailableError("the server is stopping");
+  if (closed_ && !awaited)
+    return absl::UnavailableError("the server is stopping");
   INLAY_RETURN_IF_ERROR(
       CheckRoom(is_busy ? found->second.load : QueueLoad(), client, bytes));
   permit.admission_ = this;
   permit.model_ = loads_.try_emplace(found, model.name);
   permit.share_ = {.permits = 1, .unanswered = 1, .waiting = 1, .bytes = bytes};
+  if (total_.unanswered == 0 && !Fits({}, client, bytes))
+    permit.share_.lone_bytes = bytes;
   permit.client_ = &client;
+  Count(permit, permit.share_, 1);
+  return permit;
+}
+
+Admission::Permit Admission::Await() {
+  Permit permit;
+  const std::lock_guard lock(mutex_);
+  if (closed_) return permit;
+  permit.admission_ = this;
+  permit.model_ = loads_.try_emplace("").first;
+  permit.share_ = {.permits = 1};
   Count(permit, permit.share_, 1);
   return permit;
 }
@@ -123,15 +141,19 @@ absl::Status Admission::CheckRoom(const QueueLoad& model,
         absl::StrCat("the queue is full: the model has ", model.unanswered,
                      " requests already (--queue-requests)"));
   }
-  const bool alone = total_.unanswered == 0;
-  const int64_t free = limits_.bytes - total_.bytes - bytes;
-  if (alone || model.bytes + bytes <= limits_.bytes / kAssuredShare ||
-      (model.bytes + client.bytes + bytes) / kHeldPerFree <= free) {
+  if (total_.unanswered == 0 || Fits(model, client, bytes))
     return absl::OkStatus();
-  }
   return absl::ResourceExhaustedError(absl::StrCat(
       "the queue is full: it holds ", total_.bytes, " bytes of ", limits_.bytes,
       ", and the request has ", bytes, " (--queue-size)"));
+}
+
+bool Admission::Fits(const QueueLoad& model, const QueueLoad& client,
+                     int64_t bytes) const {
+  const int64_t free = limits_.bytes - total_.bytes - bytes;
+  return model.bytes - model.lone_bytes + bytes <=
+             limits_.bytes / kAssuredShare ||
+         (model.bytes + client.bytes + bytes) / kHeldPerFree <= free;
 }
 
 void Admission::Count(const Permit& permit, const QueueLoad& share, int sign) {
@@ -142,6 +164,7 @@ void Admission::Count(const Permit& permit, const QueueLoad& share, int sign) {
     load->unanswered += sign * share.unanswered;
     load->waiting += sign * share.waiting;
     load->bytes += sign * share.bytes;
+    load->lone_bytes += sign * share.lone_bytes;
     load->reply_bytes += sign * share.reply_bytes;
   }
   if (share.waiting > 0) {

@@ -28,6 +28,7 @@ struct QueueLoad {
   int64_t unanswered = 0;  // Of those, waiting or running.
   int64_t waiting = 0;
   int64_t bytes = 0;
+  int64_t lone_bytes = 0;   // Of those, a request's that only fitted alone.
   int64_t reply_bytes = 0;  // Only reported: the transfer budget bounds them.
 };
 
@@ -51,6 +52,8 @@ class Admission {
     Permit(Permit&& other) noexcept { *this = std::move(other); }
     Permit& operator=(Permit&& other) noexcept;
     ~Permit() { Release(); }
+
+    bool empty() const { return admission_ == nullptr; }
 
     // It no longer waits, but runs.
     void Begin();
@@ -78,11 +81,16 @@ class Admission {
   ~Admission();
 
   // Fails with RESOURCE_EXHAUSTED if the queue or the request's level is full,
-  // and with UNAVAILABLE after Close. A request of any size may have the queue
-  // to itself. `model` must last while the permit waits. `client` must last
-  // until it leaves, and the lock guards it.
+  // and with UNAVAILABLE after Close, unless it was `awaited`. A request of any
+  // size may have the queue to itself. `model` must last while the permit
+  // waits. `client` must last until it leaves, and the lock guards it.
   absl::StatusOr<Permit> Admit(const Model& model, const QueueLevel& level,
-                               QueueLoad& client, int64_t bytes);
+                               QueueLoad& client, int64_t bytes,
+                               bool awaited = false);
+
+  // A permit that only makes Close wait, for a request that has come whole but
+  // is still being parsed. It is empty after Close.
+  Permit Await();
 
   // Admits no more, and waits up to `timeout` for the permits that are out.
   // Returns how many remain.
@@ -101,6 +109,8 @@ class Admission {
                                  int64_t most);
   absl::Status CheckRoom(const QueueLoad& model, const QueueLoad& client,
                          int64_t bytes) const;
+  bool Fits(const QueueLoad& model, const QueueLoad& client,
+            int64_t bytes) const;
   void Count(const Permit& permit, const QueueLoad& share, int sign);
 
   const QueueLimits limits_;

@@ -50,6 +50,14 @@ absl::StatusOr<text::Tokenizer> ReadTokenizer(const ModelFolder& folder,
   INLAY_RETURN_IF_ERROR(CheckIsWordPiece(folder));
   INLAY_ASSIGN_OR_RETURN(const std::string lines,
                          files.Read(folder.tokenizer_file));
+  // A line that is lost or added shifts every later id. Some models have spare
+  // rows.
+  const int64_t rows = folder.config["vocab_size"].Int(1, INT32_MAX, 0);
+  const int64_t words =
+      std::ranges::count(absl::StripTrailingAsciiWhitespace(lines), '\n') + 1;
+  if (rows > 0 && (words > rows || words < rows / 2))
+    return Invalid("vocab.txt has ", words,
+                   " lines, but config.json has a vocab_size of ", rows);
   INLAY_ASSIGN_OR_RETURN(
       const JsonDocument added,
       files.ReadJson(folder.subfolder + "added_tokens.json"));
@@ -100,10 +108,7 @@ absl::StatusOr<Parts> LoadWithText(const ModelSource& source) {
   }
   parts.session = *std::move(session);
   if (parts.session->outputs().back().name != kTextOutput) {
-    parts.text.problem = Invalid(
-        "its folder does not say how to pool its tokens into one embedding; "
-        "start the server with --pooling mean, cls, max or last, as the "
-        "model's card says");
+    parts.text.problem = Invalid(folder.lacks_pooling);
     return parts;
   }
   parts.hidden.outputs = 1;
@@ -125,8 +130,8 @@ absl::StatusOr<Parts> LoadWithText(const ModelSource& source) {
   return parts;
 }
 
-// An export that lies in the folder itself is a model in its own right,
-// whatever is wrong with the files beside it.
+// An export is a model in its own right, whatever is wrong with the files
+// beside it.
 absl::StatusOr<Parts> LoadExportAlone(const ModelSource& source,
                                       const std::string& file,
                                       const absl::Status& problem) {
@@ -141,15 +146,23 @@ absl::StatusOr<Parts> LoadExportAlone(const ModelSource& source,
 }
 
 absl::StatusOr<Loaded> LoadFolder(const ModelSource& source) {
-  const std::string own_export =
-      std::filesystem::path(source.path) /
-      OnnxFileName(source.settings.folder.onnx_variant);
-  const bool has_own_export = StampOf(own_export) != FileStamp();
+  const std::filesystem::path root = source.path;
+  const auto has = [&](const std::string& name) {
+    std::error_code error;
+    return std::filesystem::is_regular_file(root / name, error);
+  };
+  const std::string name = OnnxFileName(source.settings.folder.onnx_variant);
+  const bool has_own_export = has(name);
   absl::StatusOr<Parts> parts = LoadWithText(source);
   if (!parts.ok()) {
-    if (!has_own_export || absl::IsResourceExhausted(parts.status()))
+    const bool has_only_export =
+        has("onnx/" + name) && !has("model.safetensors");
+    if (!(has_own_export || has_only_export) ||
+        absl::IsResourceExhausted(parts.status()))
       return Annotate(parts.status(), source.path);
-    parts = LoadExportAlone(source, own_export, parts.status());
+    parts = LoadExportAlone(source,
+                            has_own_export ? root / name : root / "onnx" / name,
+                            parts.status());
     if (!parts.ok()) return parts.status();
   }
   const absl::Status problem = parts->text.problem;

@@ -12,14 +12,14 @@
 #include "engine/tensor/status.h"
 #include "server/backends/graph.h"
 #include "server/backends/text_options.h"
+#include "server/backends/turns.h"
 #include "server/base/names.h"
 
 namespace inlay {
 namespace {
 
-// A request has only this many jobs in the queue for each thread, so that
-// another's need not wait for all of its texts. They fill a batch of short
-// ones.
+// A request has only this many jobs in the queue for each thread. They fill a
+// batch of short texts.
 constexpr int kJobsPerThread = 8;
 
 // The element of an input of the graph for the token at `place`.
@@ -91,8 +91,12 @@ absl::StatusOr<std::vector<absl::string_view>> TextsOf(const Tensor& tensor) {
 class TextRequest {
  public:
   TextRequest(Invocation& call, const Session& session, const TextModel& model,
-              size_t most_jobs)
-      : call_(call), session_(session), model_(model), most_jobs_(most_jobs) {}
+              Turns& turns, size_t most_jobs)
+      : call_(call),
+        session_(session),
+        model_(model),
+        turns_(turns),
+        most_jobs_(most_jobs) {}
 
   void Start() { Submit(jobs_.emplace_back(*this, 0)); }
 
@@ -103,8 +107,7 @@ class TextRequest {
 
     absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
       if (!request.is_read_) INLAY_RETURN_IF_ERROR(request.Read());
-      const absl::Status encoded = request.Encode(*this);
-      if (!encoded.ok()) return Annotate(encoded, absl::StrCat("text ", index));
+      INLAY_RETURN_IF_ERROR(request.Encode(*this));
       return inputs;
     }
     void End(absl::StatusOr<std::vector<Tensor>> outputs,
@@ -195,9 +198,8 @@ class TextRequest {
     if (result.size() != model_.width ||
         !std::ranges::all_of(values,
                              [](float x) { return std::isfinite(x); })) {
-      return absl::InternalError(absl::StrCat("text ", index,
-                                              ": the result is not ",
-                                              model_.width, " finite numbers"));
+      return absl::InternalError(
+          absl::StrCat("the result is not ", model_.width, " finite numbers"));
     }
     const size_t width = options_.width;
     options_.Finish(values,
@@ -207,8 +209,14 @@ class TextRequest {
 
   void Ended(TextJob& job, absl::StatusOr<std::vector<Tensor>>& outputs,
              int batch_size) {
-    const absl::Status status = outputs.ok() ? Store(job.index, outputs->back())
-                                             : NameMemoryFlag(outputs.status());
+    absl::Status status = outputs.ok() ? Store(job.index, outputs->back())
+                                       : NameMemoryFlag(outputs.status());
+    if (status.ok()) {
+      turns_.Advance(work_ / static_cast<double>(texts_.size()));
+    } else if (is_read_ &&
+               (absl::IsInvalidArgument(status) || absl::IsInternal(status))) {
+      status = Annotate(status, absl::StrCat("text ", job.index));
+    }
     outputs = std::vector<Tensor>();  // The session may not outlive the call.
     std::unique_lock lock(mutex_);
     status_.Update(status);
@@ -234,6 +242,7 @@ class TextRequest {
       call.NoteUsage(usage_);
     } else {
       outputs = status_;
+      turns_.Withdraw(turn_);
     }
     delete this;
     call.End(std::move(outputs), batch_size);
@@ -242,11 +251,15 @@ class TextRequest {
   Invocation& call_;
   const Session& session_;
   const TextModel& model_;
+  Turns& turns_;
   const size_t most_jobs_;
+  const double work_ = static_cast<double>(call_.bytes());
+  const double turn_ = turns_.Take(work_);
   const RunOptions run_options_ = {
       .deadline = call_.deadline(),
       .stop = call_.stop(),
       .priority = call_.priority(),
+      .turn = turn_,
       .wants_output = [last = std::ssize(session_.outputs()) - 1](int output) {
         return output == last;
       }};
@@ -293,12 +306,13 @@ class TextServable final : public SessionServable {
 
   void Submit(Invocation& call) const override {
     if (!model_->problem.ok()) return call.End(model_->problem, 1);
-    (new TextRequest(call, session(), *model_, most_jobs_))->Start();
+    (new TextRequest(call, session(), *model_, turns_, most_jobs_))->Start();
   }
 
  private:
   const std::shared_ptr<const TextModel> model_;
   const int most_jobs_;
+  mutable Turns turns_;
 };
 
 }  // namespace

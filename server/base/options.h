@@ -28,6 +28,9 @@ struct LoadSettings {
 struct ModelOptions {
   // Each a model's file or folder, a folder of those, or hf://OWNER/NAME.
   std::vector<std::string> paths = {"."};
+  // Those of them that are downloads, and so are one Hugging Face folder,
+  // whatever other programs have put there.
+  std::vector<std::string> snapshots;
   std::string name;  // If set, the path holds one model, which has this name.
   LoadSettings settings;
   int versions = 1;  // How many of each model's newest to serve; 0 for all.

@@ -166,6 +166,9 @@ VersionPolicy ReadVersionPolicy(const std::string& path) {
   const absl::StatusOr<ModelConfig> config = Parse(path);
   if (!config.ok()) return {.newest = 0};
   VersionPolicy policy{.file_name = config->default_model_filename()};
+  if (const auto variant = config->parameters().find("onnx_variant");
+      variant != config->parameters().end())
+    policy.onnx_variant = variant->second.string_value();
   const inference::ModelVersionPolicy& given = config->version_policy();
   if (given.has_latest())
     policy.newest =
@@ -256,8 +259,10 @@ absl::Status Config::Apply(Model& model) const {
       model.signature,
       BindSignature(*config, folder_, model.servable->signature(),
                     model.sequence_rules));
-  if (model.sequence_rules)
-    model.alternative = nullptr;  // They are not for it.
+  if (model.sequence_rules) {  // They are not for text.
+    model.alternative = nullptr;
+    model.text = nullptr;
+  }
   if (model.alternative) {
     ModelConfig none;
     INLAY_ASSIGN_OR_RETURN(

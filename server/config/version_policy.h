@@ -13,7 +13,8 @@ namespace inlay {
 struct VersionPolicy {
   bool operator==(const VersionPolicy&) const = default;
 
-  std::string file_name;      // In each version's folder; or empty.
+  std::string file_name;  // In each version's folder; or empty.
+  std::optional<std::string> onnx_variant;  // In place of the flag's.
   std::optional<int> newest;  // How many versions to serve; 0 for all.
   std::optional<std::set<int64_t>> only;
   std::set<std::string> data_files;  // Labels and tensors, within the folder.

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -76,7 +77,7 @@ class CachedModel {
   absl::StatusOr<std::string> Find() {
     const std::string cached = CachedCommit();
     if (settings_.offline) {
-      if (!cached.empty()) return SnapshotOf(cached);
+      if (!cached.empty()) return UseCached(cached);
       return absl::NotFoundError(
           absl::StrCat("HF_HUB_OFFLINE is set, and it is not in ",
                        settings_.cache.string()));
@@ -97,12 +98,41 @@ class CachedModel {
       return status;
     Log(LogLevel::kWarning, "starting from the cache, without the hub",
         {{"model", name_}, {"reason", status.message()}});
-    return SnapshotOf(cached);
+    return UseCached(cached);
   }
 
  private:
   std::string SnapshotOf(const std::string& commit) const {
     return folder_ / "snapshots" / commit;
+  }
+
+  fs::path NotesOf(const std::string& commit) const {
+    return folder_ / ".no_exist" / commit;
+  }
+
+  // Another program may have fetched only some of the files. With no settings
+  // a model still loads, but gives other answers.
+  absl::StatusOr<std::string> UseCached(const std::string& commit) const {
+    const fs::path snapshot = SnapshotOf(commit);
+    std::error_code error;
+    std::vector<std::string> unknown;
+    const bool has_modules = fs::exists(snapshot / "modules.json", error);
+    for (const char* file : {"modules.json", "sentence_bert_config.json",
+                             "config_sentence_transformers.json"}) {
+      if (!fs::exists(snapshot / file, error) &&
+          !fs::exists(NotesOf(commit) / file, error))
+        unknown.emplace_back(file);
+      if (!has_modules) break;
+    }
+    if (unknown.empty()) return snapshot;
+    const std::string files = absl::StrJoin(unknown, ", ");
+    // A download of the whole repository leaves no notes.
+    if (has_modules && fs::exists(NotesOf(commit), error))
+      return absl::NotFoundError("the cache lacks " + files +
+                                 "; start once with the hub in reach");
+    Log(LogLevel::kWarning, "the cache lacks settings that the hub may have",
+        {{"model", name_}, {"files", files}});
+    return snapshot;
   }
 
   // Empty if there is none.
@@ -153,22 +183,28 @@ class CachedModel {
   }
 
   absl::Status Download(const std::string& commit) {
-    return Read(commit, [&](const std::string& file) {
+    const absl::Status read = Read(commit, [&](const std::string& file) {
       const absl::Status status = Fetch(commit, file);
       return status.ok() ? status : Annotate(status, file);
     });
+    INLAY_RETURN_IF_ERROR(read);
+    // Only now, lest a hub that is wrong for a moment be believed for ever.
+    for (const std::string& file : absent_)
+      WriteSmallFile(NotesOf(commit) / file, "")
+          .IgnoreError();  // It only saves asking again.
+    return absl::OkStatus();
   }
 
   absl::Status Fetch(const std::string& commit, const std::string& file) {
     const fs::path link = fs::path(SnapshotOf(commit)) / file;
-    const fs::path absence = folder_ / ".no_exist" / commit / file;
     std::error_code error;
-    if (fs::exists(link, error) || fs::exists(absence, error))
+    if (fs::exists(link, error) || fs::exists(NotesOf(commit) / file, error) ||
+        absent_.contains(file))
       return absl::OkStatus();
     const std::string url = UrlOf(commit, file);
     const auto found = transfers_.Describe(url);
     if (absl::IsNotFound(found.status())) {
-      WriteSmallFile(absence, "").IgnoreError();  // It only saves asking again.
+      absent_.insert(file);
       return absl::OkStatus();
     }
     INLAY_RETURN_IF_ERROR(found.status());
@@ -199,6 +235,7 @@ class CachedModel {
   const std::string revision_;
   const fs::path folder_;
   Transfers transfers_;
+  std::set<std::string> absent_;
   bool has_added_ = false;
 };
 

@@ -147,6 +147,7 @@ class InferenceCall final : public Call {
 
     void ParseLong(const absl::StatusOr<int64_t>& cost) {
       if (!cost.ok()) return SubmitSoon(cost.status());
+      awaited = service().Await();
       ParseInBackground(
           message_, *cost, stop(), service().background(),
           [this](bool granted) {

@@ -55,6 +55,7 @@ class HttpCall final : public MessageCall {
     const int64_t cost =
         *json == 0 ? 0 : *json * kMemoryPerJsonByte + size - *json;
     if (cost <= kBriefParseBytes) return Read(*json);
+    awaited = service_.Await();
     ParseInBackground(http_.body, cost, stop(), service_.background(),
                       [this, json](bool granted) {
                         if (granted) return Read(*json);

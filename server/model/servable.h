@@ -61,6 +61,8 @@ class Invocation {
   virtual std::stop_token stop() const = 0;
   // Whether the client can take more than one reply.
   virtual bool streams() const = 0;
+  // The size of its message, by which to guess its work before Begin.
+  virtual int64_t bytes() const { return 0; }
   // Whether Begin takes only microseconds. If the answer does too, the servable
   // may give it within Submit.
   virtual bool is_small() const { return false; }

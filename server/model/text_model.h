@@ -15,7 +15,7 @@ namespace inlay {
 struct TextModel {
   // Why it cannot embed or score, though it serves its tensors.
   absl::Status problem;
-  std::optional<text::Tokenizer> tokenizer;  // It has one if there is none.
+  std::optional<text::Tokenizer> tokenizer;  // Set whenever `problem` is OK.
   TextSettings settings;
   int64_t width = 0;    // Of an embedding, or the number of labels.
   std::string pooling;  // A name to show.

@@ -150,8 +150,9 @@ bool IsServedWhole(const fs::path& folder,
     return IsVersionFolder(folder / entry);
   };
   const auto is_export = [&](const fs::path& name) {
-    return name == kFileName ||
-           name == OnnxFileName(settings.folder.onnx_variant);
+    return (name == kFileName ||
+            name == OnnxFileName(settings.folder.onnx_variant)) &&
+           !IsFolder(folder / name);
   };
   return IsModelFolder(folder, settings) &&
          std::ranges::all_of(candidates, is_export) &&
@@ -160,11 +161,21 @@ bool IsServedWhole(const fs::path& folder,
              is_version);
 }
 
+// Whether an entry of a Hugging Face folder is its export or a checkpoint, and
+// so no other model.
+bool IsPartOfFolder(const fs::path& path, const LoadSettings& settings) {
+  const fs::path name = path.filename();
+  if (!IsFolder(path))
+    return IsStandard(name) ||
+           name == OnnxFileName(settings.folder.onnx_variant);
+  return name == "onnx" || (IsModelFolder(path, settings) &&
+                            StampOf(path / kFileName) == FileStamp());
+}
+
 // Returns false if the model's folder cannot be read. `model` is empty if that
 // is `root` itself.
 bool AddVersions(const fs::path& root, const fs::path& model,
-                 const LoadSettings& settings, bool any_name,
-                 ModelFiles& files) {
+                 LoadSettings settings, bool any_name, ModelFiles& files) {
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
   ModelFile shared;
@@ -178,6 +189,8 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     // Before it is read, so that a change meanwhile is seen.
     shared.stamps[shared.config] = StampOf(shared.config);
     shared.version_policy = ReadVersionPolicy(shared.config);
+    settings.folder.onnx_variant = shared.version_policy.onnx_variant.value_or(
+        settings.folder.onnx_variant);
     for (const std::string& data : shared.version_policy.data_files)
       shared.stamps[root / model / data] = StampOf(root / model / data);
   }
@@ -247,6 +260,12 @@ absl::Status AddModels(const std::string& path, const ModelOptions& options,
     return absl::OkStatus();
   }
 
+  if (std::ranges::count(options.snapshots, path) != 0) {
+    Add(Describe(root, "", /*is_folder=*/true), 1,
+        models[only_name.empty() ? NameOfFolder(root) : ValidUtf8(only_name)]);
+    return absl::OkStatus();
+  }
+
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
   if (!only_name.empty()) {
     ModelFiles& files = models[ValidUtf8(only_name)];
@@ -254,17 +273,13 @@ absl::Status AddModels(const std::string& path, const ModelOptions& options,
         !files.empty())
       return absl::OkStatus();
   }
-  // Other models' files may lie in a Hugging Face folder, but not their
-  // folders.
+  // Other models may lie in a Hugging Face folder.
   const bool is_whole = IsServedWhole(root, {}, settings);
   if (is_whole)
     AddVersions(root, "", settings, /*any_name=*/false,
                 models[NameOfFolder(root)]);
   for (const fs::path& entry : entries) {
-    if (is_whole && (IsStandard(entry) ||
-                     entry == OnnxFileName(settings.folder.onnx_variant) ||
-                     IsFolder(root / entry)))
-      continue;
+    if (is_whole && IsPartOfFolder(root / entry, settings)) continue;
     if (wanted != nullptr && !ValidUtf8(entry.native()).starts_with(*wanted))
       continue;
     if (IsModel(entry) && !IsFolder(root / entry)) {

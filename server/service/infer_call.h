@@ -51,6 +51,8 @@ class InferCall {
   virtual const std::string& model_version() const = 0;
   virtual const std::string& id() const = 0;
   virtual std::chrono::steady_clock::time_point deadline() const = 0;
+  // If the API has found the model already, and relies on that very one.
+  virtual ModelHandle TakeModel() { return nullptr; }
   // Its name, which chooses between a model's two servables.
   virtual absl::string_view first_input() const { return ""; }
 
@@ -96,6 +98,10 @@ class InferCall {
                        absl::Span<const ReplyOutput> outputs,
                        ReplyHold hold) = 0;
   virtual void Fail(const absl::Status& status) = 0;
+
+  // From Service::Await. With one, it is admitted even if the server is
+  // stopping.
+  Admission::Permit awaited;
 };
 
 }  // namespace inlay

@@ -84,6 +84,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   Clock::time_point deadline() const override { return call_.deadline(); }
   std::stop_token stop() const override { return call_.stop(); }
   bool streams() const override { return call_.stream() != nullptr; }
+  int64_t bytes() const override { return bytes_; }
   // One that has waited is submitted by a thread with other work to do.
   bool is_small() const override {
     constexpr int64_t kSmallBytes = 16 << 10;

@@ -146,9 +146,12 @@ void Service::Reject(InferCall& call, const absl::Status& error) {
 }
 
 absl::Status Service::Admit(InferCall& call) {
-  INLAY_ASSIGN_OR_RETURN(
-      ModelHandle model,
-      repository_.Find(call.model_name(), call.model_version()));
+  const Admission::Permit awaited = std::move(call.awaited);
+  ModelHandle model = call.TakeModel();
+  if (!model) {
+    INLAY_ASSIGN_OR_RETURN(
+        model, repository_.Find(call.model_name(), call.model_version()));
+  }
   INLAY_ASSIGN_OR_RETURN(RequestParameters parameters, call.Parameters());
   const SequenceFlags& flags = parameters.sequence;
   if (model->sequence_rules && model->sequence_rules->needs_id &&
@@ -164,8 +167,8 @@ absl::Status Service::Admit(InferCall& call) {
   const QueueLevel level = model->queue_policy.LevelOf(
       parameters, policies_.request_may_set_timeout);
   const int64_t bytes = call.bytes();
-  absl::StatusOr<Admission::Permit> permit =
-      admission_.Admit(*model, level, call.client()->queued(), bytes);
+  absl::StatusOr<Admission::Permit> permit = admission_.Admit(
+      *model, level, call.client()->queued(), bytes, !awaited.empty());
   if (permit.ok()) {
     SubmitRequest(call,
                   {.model = std::move(model),

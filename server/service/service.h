@@ -90,6 +90,9 @@ class Service {
   // Counts one that was not read at all.
   void CountUnread(const absl::Status& error);
 
+  // Makes Drain wait for a request that is to be parsed in the background.
+  Admission::Permit Await() { return admission_.Await(); }
+
   // Refuses new requests with UNAVAILABLE from now on, and waits up to
   // `timeout` for those in progress. Returns how many remain.
   int64_t Drain(std::chrono::duration<double> timeout) {

@@ -17,14 +17,15 @@ ListReply WriteVectors(const TextResult& result, TextQuery& /*query*/) {
           }};
 }
 
-// Of each text but the first, with the first.
+// Of each text but the last, with the last.
 ListReply WriteCosines(const TextResult& result, TextQuery& /*query*/) {
   return {.count = result.rows() - 1,
           .append = [values = result.values](size_t index, std::string& text) {
-            const absl::Span<const float> source = RowOf(values, 0);
+            const absl::Span<const float> source =
+                RowOf(values, values.shape()[0] - 1);
             AppendNumber(static_cast<float>(std::inner_product(
                              source.begin(), source.end(),
-                             RowOf(values, index + 1).begin(), 0.0)),
+                             RowOf(values, index).begin(), 0.0)),
                          text);
           }};
 }
@@ -36,7 +37,7 @@ struct PredictionForm {
 
 ListReply WritePredictions(PredictionForm form, const TextResult& result) {
   // An alias would keep the model's memory for as long as a client is slow.
-  std::vector<std::string> labels = result.model.text->settings.labels;
+  std::vector<std::string> labels = LabelsOf(result.model);
   ListReply reply{.head = form.is_batch ? "[" : "",
                   .count = result.rows(),
                   .tail = form.is_batch ? "]" : ""};
@@ -97,8 +98,18 @@ TextQuery ReadHubClassification(const JsonValue& body) {
   const JsonValue function = parameters["function_to_apply"];
   if (function.String("none") != "none")
     function.Expected("\"none\", or nothing for the model's own");
-  query.parameters.emplace_back(kRawScores, function.exists());
+  if (function.exists()) query.parameters.emplace_back(kRawScores, true);
   return query;
+}
+
+// TEI has them in the body itself on some routes, and huggingface_hub in
+// "parameters".
+void TakeEmbedding(const JsonValue& body, TextQuery& query) {
+  for (const JsonValue& place : {body, body["parameters"]}) {
+    query.TakeCount(place, kDimensions);
+    query.TakeName(place, kPromptName);
+    query.TakeTruncation(place);
+  }
 }
 
 }  // namespace
@@ -108,15 +119,13 @@ TextQuery ReadEmbed(const JsonValue& body) {
                   .texts = ReadTexts(body["inputs"]),
                   .parameters = {{kNormalize, body[kNormalize].Bool(true)}},
                   .write = WriteVectors};
-  query.TakeCount(body, kDimensions);
-  query.TakeName(body, kPromptName);
-  query.TakeTruncation(body);
+  TakeEmbedding(body, query);
   return query;
 }
 
 TextQuery ReadPredict(const JsonValue& body) {
   TextQuery query = ReadSequences(body, {});
-  query.parameters.emplace_back(kRawScores, body[kRawScores].Bool(false));
+  query.TakeFlag(body, kRawScores);
   return query;
 }
 
@@ -140,10 +149,8 @@ TextQuery ReadSimilarity(const JsonValue& body) {
                   .texts = ReadTexts(body["inputs"]["sentences"]),
                   .parameters = {{kNormalize, true}},
                   .write = WriteCosines};
-  query.texts.emplace(query.texts.begin(),
-                      body["inputs"]["source_sentence"].String());
-  query.TakeName(body["parameters"], kPromptName);
-  query.TakeTruncation(body["parameters"]);
+  query.texts.emplace_back(body["inputs"]["source_sentence"].String());
+  TakeEmbedding(body, query);
   return query;
 }
 

@@ -27,13 +27,15 @@ void GetHealth(Service& service, HttpRequest /*request*/, Respond respond) {
   respond(HttpReply{.body = "{}"});
 }
 
-nlohmann::json TypeOf(const TextModel& model) {
+nlohmann::json TypeOf(const Model& served) {
+  const TextModel& model = *served.text;
   if (!model.settings.scores)
     return {{"embedding", {{"pooling", model.pooling}}}};
+  const std::vector<std::string>& names = LabelsOf(served);
   nlohmann::json labels;
-  for (size_t i = 0; i < model.settings.labels.size(); ++i) {
-    labels["id2label"][absl::StrCat(i)] = model.settings.labels[i];
-    labels["label2id"][model.settings.labels[i]] = i;
+  for (size_t i = 0; i < names.size(); ++i) {
+    labels["id2label"][absl::StrCat(i)] = names[i];
+    labels["label2id"][names[i]] = i;
   }
   return {{model.width == 1 ? "reranker" : "classifier", labels}};
 }
@@ -49,7 +51,7 @@ void GetInfo(Service& service, HttpRequest request, Respond respond) {
       {"model_sha", nullptr},
       {"model_dtype", "float32"},  // Of its results.
       {"served_model_name", (*model)->name},
-      {"model_type", TypeOf(text)},
+      {"model_type", TypeOf(**model)},
       {"max_concurrent_requests", service.queue_requests()},
       {"max_input_length", text.settings.max_tokens},
       {"max_batch_tokens", kMaxTexts * text.settings.max_tokens},

@@ -26,30 +26,34 @@ void WithTokenizer(TokenWork work, Service& service, HttpRequest http,
       kWorkPerByte;
   auto request = std::make_unique<HttpRequest>(std::move(http));
   HttpRequest& kept = *request;
-  ParseBody(
-      service, kept, work_bytes,
-      [work, &service, request = std::move(request),
-       respond = std::move(respond)](const absl::StatusOr<JsonDocument>& body) {
-        const auto answer = [&]() -> absl::StatusOr<HttpReply> {
-          INLAY_RETURN_IF_ERROR(body.status());
-          INLAY_ASSIGN_OR_RETURN(
-              const ModelHandle model,
-              ChooseModel(service, NamedModel(*request, body->root()),
-                          TextTask::kTokenize));
-          INLAY_ASSIGN_OR_RETURN(ListReply list,
-                                 work(*model->text, body->root()));
-          INLAY_RETURN_IF_ERROR(body->status());
-          request->body.Clear();
-          TransferBudget::Lease lease(request->client,
-                                      TransferBudget::Use::kReply);
-          if (!lease.TryResize(list.held_bytes)) return service.RefuseForRoom();
-          list.held_bytes = 0;
-          return WriteList(std::move(list), {.lease = std::move(lease)});
-        };
-        absl::StatusOr<HttpReply> reply = answer();
-        request->body.Clear();
-        respond(std::move(reply));
-      });
+  ParseBody(service, kept, work_bytes,
+            [work, &service, request = std::move(request),
+             awaited = service.Await(), respond = std::move(respond)](
+                const absl::StatusOr<JsonDocument>& body) mutable {
+              const auto answer = [&]() -> absl::StatusOr<HttpReply> {
+                if (awaited.empty())
+                  return absl::UnavailableError("the server is stopping");
+                INLAY_RETURN_IF_ERROR(body.status());
+                INLAY_ASSIGN_OR_RETURN(
+                    const ModelHandle model,
+                    ChooseModel(service, NamedModel(*request, body->root()),
+                                TextTask::kTokenize));
+                INLAY_ASSIGN_OR_RETURN(ListReply list,
+                                       work(*model->text, body->root()));
+                INLAY_RETURN_IF_ERROR(body->status());
+                request->body.Clear();
+                TransferBudget::Lease lease(request->client,
+                                            TransferBudget::Use::kReply);
+                if (!lease.TryResize(list.held_bytes))
+                  return service.RefuseForRoom();
+                list.held_bytes = 0;
+                return WriteList(std::move(list), {.permit = std::move(awaited),
+                                                   .lease = std::move(lease)});
+              };
+              absl::StatusOr<HttpReply> reply = answer();
+              request->body.Clear();
+              respond(std::move(reply));
+            });
 }
 
 absl::Status CheckTotal(size_t items, size_t bytes) {

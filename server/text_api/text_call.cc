@@ -27,6 +27,7 @@ class TextCall final : public InferCall {
         respond_(std::move(respond)) {}
 
   void Start() {
+    awaited = service_.Await();
     ParseBody(service_, http_, /*work_bytes=*/0,
               [this](absl::StatusOr<JsonDocument> body) {
                 const absl::Status status =
@@ -47,6 +48,11 @@ class TextCall final : public InferCall {
     if (model.ok()) model_name_ = (*model)->name;
     INLAY_RETURN_IF_ERROR(body.status());
     INLAY_RETURN_IF_ERROR(model.status());
+    model_ = *model;
+    // Unless the request has said. TEI would squash a regression's numbers too.
+    if (query_.task == TextTask::kClassify)
+      query_.parameters.emplace_back(kRawScores,
+                                     model_->text->settings.is_regression);
     const bool has_pairs =
         query_.task == TextTask::kRerank || !query_.pairs.empty();
     count_ = std::ssize(has_pairs ? query_.pairs : query_.texts);
@@ -62,6 +68,7 @@ class TextCall final : public InferCall {
   std::chrono::steady_clock::time_point deadline() const override {
     return std::chrono::steady_clock::time_point::max();
   }
+  ModelHandle TakeModel() override { return std::move(model_); }
   absl::string_view first_input() const override { return kTextInput; }
   const std::shared_ptr<ClientAccount>& client() const override {
     return http_.client;
@@ -126,6 +133,7 @@ class TextCall final : public InferCall {
   Respond respond_;
   const std::string nothing_;
   std::string model_name_;
+  ModelHandle model_;  // Until it is admitted.
   TextQuery query_;
   int64_t count_ = 0;
   int64_t text_bytes_ = 0;  // With each repeat of a single text.

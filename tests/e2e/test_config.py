@@ -157,7 +157,11 @@ def test_classes_of_an_unbatched_output_put_nan_last_and_ties_in_order(server):
         ("labels.txt", "absent.txt", '"absent.txt": No such file'),
         ("labels.txt", "../other/labels.txt", "within the model's folder"),
         ("labels.txt", r"\xff.txt", "not UTF-8"),
-        ("random_data: true", 'input_data_file: "short"', "512 bytes for float32 [2,64], got 3"),
+        (
+            "random_data: true",
+            'input_data_file: "short"',
+            "512 bytes for float32 [2,64], got 3",
+        ),
         ("batch_size: 2", "batch_size: 9", "at most 8"),
         (
             "{ latest: { num_versions: 2 } }",

@@ -202,6 +202,18 @@ def test_it_starts_from_the_cache_without_the_hub(hub):
     assert "answered 503" in hub.check_serves()
 
 
+def test_a_cache_that_lacks_some_settings_is_not_used(hub):
+    hub.check_serves()
+    (hub.cached / "snapshots" / hub.refs["main"] / "sentence_bert_config.json").unlink()
+    assert "lacks sentence_bert_config.json" in hub.error(HF_HUB_OFFLINE="1")
+
+
+def test_other_files_in_a_snapshot_are_no_models(hub):
+    hub.check_serves()
+    (hub.cached / "snapshots" / hub.refs["main"] / "model.tflite").write_text("other")
+    hub.check_serves()
+
+
 def test_a_new_commit_that_fails_leaves_the_old_one(hub):
     hub.check_serves()
     lay_out(hub.folder, {WEIGHTS: "other weights"})

@@ -253,6 +253,9 @@ def test_the_flag_supplies_or_overrides_the_pooling(pooling, tmp_path):
 def test_the_pooling_is_never_guessed(tmp_path):
     (small_model(tmp_path / "m") / "modules.json").unlink()
     with serve(tmp_path) as server:
+        assert "has lost modules.json" in refusal(embed, server, "m")[1]
+    shutil.rmtree(tmp_path / "m/1_Pooling")
+    with serve(tmp_path) as server:
         assert input_names(server, "m") == BERT_INPUTS
         inputs = tokens_of(small_tokenizer(), TEXTS, BERT_INPUTS)
         states = server.infer("m", inputs)["last_hidden_state"]
@@ -305,11 +308,15 @@ def test_exports_and_their_variants(tmp_path):
     export(export(tmp_path / "tuned"), "onnx/model_small.onnx", -TABLE)
     setting = 'parameters { key: "%s" value { string_value: "%s" } }'
     config = setting % ("onnx_variant", "small") + setting % ("pooling", "mean")
-    lay_out(tmp_path, {"tuned/config.pbtxt": config})
+    export(tmp_path / "only_variant/1", "model_small.onnx", -TABLE)
+    lay_out(
+        tmp_path, {"tuned/config.pbtxt": config, "only_variant/config.pbtxt": config}
+    )
     with serve(tmp_path, "--pooling=mean") as server:
         for model in ("top", "sub", "versioned"):
             assert_agrees(embed(server, model), means_of_table())
-        assert_agrees(embed(server, "tuned"), means_of_table(-TABLE))
+        for model in ("tuned", "only_variant"):
+            assert_agrees(embed(server, model), means_of_table(-TABLE))
         assert input_names(server, "sub") == ["text"]
     error = error_of("serve", tmp_path / "sub", "--onnx-variant=q4", *FREE_PORTS)
     assert 'no "model_q4.onnx"' in error
@@ -321,6 +328,9 @@ def test_an_export_keeps_its_own_tensors(tmp_path):
     for name in names:
         export(tmp_path / name, more_inputs=["past"] * (name == "decoder"))
     small_model(tmp_path / "with_safetensors")
+    names += ["in_subfolder", "folder_of_that_name"]
+    export(tmp_path / "in_subfolder", "onnx/model.onnx", more_inputs=["past"])
+    export(tmp_path / "folder_of_that_name/1", "model.onnx/model.onnx")
     lay_out(
         tmp_path, {"bad_tokenizer/tokenizer.json": "{", "bad_config/config.json": "["}
     )
@@ -345,8 +355,9 @@ def test_names(tmp_path):
     folder = small_model(tmp_path / "mine")
     small_model(folder / "checkpoint-500")
     shutil.copy(DEMO / "digits.onnx", folder)
+    lay_out(folder, {"nested/1/model.onnx": (DEMO / "digits.onnx").read_bytes()})
     with serve(".", cwd=folder) as server:
-        assert list(server.index()) == [("digits", 1), ("mine", 1)]
+        assert list(server.index()) == [("digits", 1), ("mine", 1), ("nested", 1)]
     (folder / "digits.onnx").unlink()
     with serve(f"{folder}/", "--model-name=other") as server:
         assert list(server.index()) == [("other", 1)]
@@ -421,6 +432,18 @@ def written(name, content):
     return lambda folder: lay_out(folder, {name: text})
 
 
+def sentence_config(**settings):
+    return written("sentence_bert_config.json", settings)
+
+
+def word_list(words):
+    def damage(folder):
+        (folder / "tokenizer.json").unlink()
+        lay_out(folder, {"vocab.txt": "\n".join(words), "tokenizer_config.json": "{}"})
+
+    return damage
+
+
 def one_module(path, kind):
     return written("modules.json", [{"path": path, "type": kind}])
 
@@ -445,6 +468,19 @@ def one_module(path, kind):
         (written("config.json", "{}".encode("utf-16")), "config.json: it is UTF-16"),
         (written("config.json", "[" * 10**6), "nested over 64 levels"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "no tokenizer.json"),
+        (sentence_config(query_length=8), "query_length: it is not supported"),
+        (
+            sentence_config(processing_kwargs={"text": {"add_special_tokens": False}}),
+            "add_special_tokens: it is not supported",
+        ),
+        (
+            sentence_config(
+                modality_config={"text": {"method_output_name": "pooler_output"}}
+            ),
+            "expected last_hidden_state or logits",
+        ),
+        (word_list(["", *WORDS]), "lines, but config.json has a vocab_size of"),
+        (word_list(list(WORDS)[:9]), "vocab.txt has 9 lines"),
         (one_module("", "own.Module"), 'the module "own.Module" is not supported'),
         (one_module("..", "sentence_transformers.Transformer"), "not a file within"),
     ],
@@ -454,3 +490,35 @@ def test_a_bad_folder_is_refused_with_its_cause(damage, message, tmp_path):
     error = error_of("serve", tmp_path / "m", *FREE_PORTS)
     assert message in error
     assert str(tmp_path) not in error
+
+
+def test_the_tokenisers_config_changes_its_special_tokens(tmp_path):
+    split, added = small_tokenizer(), small_tokenizer()
+    split.encode_special_tokens = True
+    word = next(word for word in WORDS if word.startswith("##"))
+    added.add_special_tokens([word])
+    settings = {
+        "split": {"split_special_tokens": True},
+        "added": {"additional_special_tokens": [word]},
+    }
+    for name, setting in settings.items():
+        edit_json(small_model(tmp_path / name) / "tokenizer_config.json", **setting)
+    text = f"a [SEP] {word}"
+    with serve(tmp_path) as server:
+        for name, tokenizer in (("split", split), ("added", added)):
+            tokens = post(server, "/tokenize", {"inputs": text, "model": name})[0]
+            ids = [token["id"] for token in tokens]
+            assert (
+                ids == tokenizer.encode(text).ids != small_tokenizer().encode(text).ids
+            )
+
+
+def test_a_regression_is_not_squashed(tmp_path):
+    folder = small_model(tmp_path / "m", "bert-classifier")
+    edit_json(folder / "config.json", problem_type="regression")
+    with serve(folder) as server:
+        scores = [each["score"] for each in post(server, "/predict", {"inputs": "a"})]
+        assert_agrees(
+            scores,
+            np.sort(server.infer("m", {"text": strings(["a"])})["scores"][0])[::-1],
+        )

@@ -1,5 +1,6 @@
 """The ways to call a text model: stock clients, parameters, limits and errors."""
 
+import http.client
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -355,6 +356,45 @@ def test_a_large_request_lets_others_pass_and_stops_when_its_client_goes(tmp_pat
             )
             assert count("OK") == 1
         wait_until(lambda: count("CANCELLED") == 1)
+
+
+def test_a_short_text_passes_long_requests_which_end_in_order(tmp_path):
+    folder = small_model(tmp_path / "m", "modernbert")
+    edit_json(folder / "config.json", max_position_embeddings=8192)
+    edit_json(folder / "tokenizer_config.json", model_max_length=8000)
+    ended = []
+    with serve(folder, "--threads=1") as server, ThreadPoolExecutor(3) as pool:
+
+        def call(name, texts):
+            post(server, "/embed", {"inputs": texts})
+            ended.append(name)
+
+        misses = 'inlay_plan_cache_misses_total{model="m",version="1"}'
+        pool.submit(call, "first", ["a " * 8000] * 8)
+        wait_until(lambda: server.metrics()[misses] > 1)
+        second = pool.submit(call, "second", ["a " * 8000] * 9)
+        call("short", ["a"] * 40)
+        second.result()
+    assert ended == ["short", "first", "second"]
+
+
+def test_similarity_takes_parameters_in_either_place(served):
+    inputs = {"source_sentence": "a", "sentences": ["b", "c " * 999]}
+    for more in ({"truncate": False}, {"parameters": {"truncate": False}}):
+        status, reply = served.http("/similarity", {"inputs": inputs} | more)[:2]
+        assert status == 400
+        assert "text 1: it has more than" in reply["error"]
+
+
+def test_a_reply_of_tokens_outlasts_a_stop(tmp_path):
+    body = json.dumps({"inputs": "a " * 500_000})
+    with serve(small_model(tmp_path / "m")) as server, server.connect() as client:
+        head = f"POST /tokenize HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
+        client.sendall((head + body).encode())
+        reply = http.client.HTTPResponse(client)
+        reply.begin()
+        server.process.terminate()
+        assert len(json.load(reply)[0]) == 500_002
 
 
 def test_many_clients_while_the_model_is_reloaded(tmp_path):

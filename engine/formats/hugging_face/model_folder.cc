@@ -106,11 +106,12 @@ absl::Status FindTokenizer(FolderFiles& files, ModelFolder& folder) {
   const JsonDocument& config = folder.tokenizer_config;
   folder.text.truncates_left = config["truncation_side"].String("") == "left";
   folder.text.gives_token_types =
-      !config["model_input_names"].exists() ||
-      std::ranges::any_of(config["model_input_names"].Items(),
-                          [](const JsonValue& name) {
-                            return name.String() == "token_type_ids";
-                          });
+      !config["model_input_names"].exists()
+          ? config["tokenizer_class"].String("") != "TokenizersBackend"
+          : std::ranges::any_of(config["model_input_names"].Items(),
+                                [](const JsonValue& name) {
+                                  return name.String() == "token_type_ids";
+                                });
   return config.status();
 }
 
@@ -159,6 +160,7 @@ void SetLabels(const JsonValue& config, JsonValue activation,
   };
   text.labels_exclude_each_other =
       problem != "multi_label_classification" && !is(".Sigmoid");
+  text.is_regression = problem == "regression" && !activation.exists();
   text.gives_logits =
       activation.exists() ? is(".Identity") : problem == "regression";
   if (activation.exists() && !is(".Identity") && !is(".Sigmoid") &&
@@ -166,11 +168,33 @@ void SetLabels(const JsonValue& config, JsonValue activation,
     activation.Expected("Identity, Sigmoid or Softmax");
 }
 
-bool NamesClassifier(const JsonValue& config) {
-  return std::ranges::any_of(
-      config["architectures"].Items(), [](const JsonValue& name) {
-        return absl::EndsWith(name.String(), "ForSequenceClassification");
-      });
+bool HasHead(const JsonValue& config, absl::string_view head) {
+  return std::ranges::any_of(config["architectures"].Items(),
+                             [&](const JsonValue& name) {
+                               return absl::EndsWith(name.String(), head);
+                             });
+}
+
+absl::StatusOr<std::string> WhyNoPooling(FolderFiles& files,
+                                         const ModelFolder& folder) {
+  for (const char* head : {"ForTokenClassification", "ForQuestionAnswering"}) {
+    if (HasHead(folder.config.root(), head))
+      return absl::StrCat(
+          "a model ", head,
+          " answers for each token, which the text routes do not; "
+          "its ONNX export gives those answers as tensors");
+  }
+  INLAY_ASSIGN_OR_RETURN(const bool has_modules, files.Has("modules.json"));
+  INLAY_ASSIGN_OR_RETURN(const bool has_pooling,
+                         files.Has("1_Pooling/config.json"));
+  if (has_pooling && !has_modules)
+    return "its folder has 1_Pooling, but has lost modules.json, which lists "
+           "the steps; copy the whole folder";
+  return absl::StrCat(
+      "its folder does not say how to pool its tokens into one embedding",
+      has_modules && !has_pooling ? ", as it has no 1_Pooling/config.json" : "",
+      "; start the server with --pooling mean, cls, max or last, as the "
+      "model's card says");
 }
 
 }  // namespace
@@ -184,12 +208,16 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
   INLAY_RETURN_IF_ERROR(files.PathOf(config_file).status());
   INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson(config_file));
   folder.has_classifier =
-      folder.poolings.empty() && NamesClassifier(folder.config.root());
+      folder.poolings.empty() &&
+      HasHead(folder.config.root(), "ForSequenceClassification");
   folder.text.scores |= folder.has_classifier;
   if (folder.text.scores) {
     SetLabels(folder.config.root(), settings["activation_fn"], folder.text);
   } else if (options.pooling) {
     folder.poolings = {*options.pooling};
+  }
+  if (folder.poolings.empty() && !folder.text.scores) {
+    INLAY_ASSIGN_OR_RETURN(folder.lacks_pooling, WhyNoPooling(files, folder));
   }
   INLAY_RETURN_IF_ERROR(FindTokenizer(files, folder));
   SetMaxTokens(folder);
@@ -208,7 +236,10 @@ bool IsModelFolder(const std::string& path, const std::string& onnx_variant) {
           std::filesystem::path(path) / name, error));
     });
   };
-  if (!has_any({"config.json", "modules.json"})) return false;
+  if (!has_any({"config.json"}))
+    return has_any({"modules.json"}) &&
+           has_any({"0_Transformer", "0_BERT", "1_Pooling",
+                    "config_sentence_transformers.json"});
   return has_any({"modules.json", kSafetensorsFile, kShardIndexFile,
                   "pytorch_model.bin", "pytorch_model.bin.index.json"}) ||
          (has_any({"tokenizer.json", "vocab.txt"}) &&

@@ -39,6 +39,7 @@ struct ModelFolder {
   // make it of the tokens' vectors:
   bool has_classifier = false;
   std::vector<Pooling> poolings;  // Joined end to end. Empty if unknown.
+  std::string lacks_pooling;      // Why, if it is.
   bool pools_prompt = true;
   std::vector<Module> modules;
   std::optional<int64_t> kept_dimensions;

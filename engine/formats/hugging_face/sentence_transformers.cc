@@ -74,6 +74,27 @@ absl::Status ReadTransformerModule(FolderFiles& files, ModelFolder& folder) {
   for (const auto& [modality, method] : config["modality_config"].Members()) {
     // Its texts go through a chat template.
     if (modality == "message") method.Fail(Unsupported("it is not supported"));
+    const JsonValue output = method["method_output_name"];
+    if (modality == "text" && output.exists() &&
+        (!output.is_string() || (output.String() != "last_hidden_state" &&
+                                 output.String() != "logits")))
+      output.Expected("last_hidden_state or logits");
+  }
+  for (const char* key :
+       {"query_length", "document_length", "query_expansion"}) {
+    if (config[key].exists())
+      config[key].Fail(Unsupported("it is not supported"));
+  }
+  for (const char* group : {"common", "text"}) {
+    for (const auto& [key, value] :
+         config["processing_kwargs"][group].Members()) {
+      if (key == "max_length") {
+        folder.text.max_tokens = value.Int(1, INT32_MAX - 1);
+      } else if (key != "padding" && key != "truncation" &&
+                 key != "pad_to_multiple_of") {
+        value.Fail(Unsupported("it is not supported"));
+      }
+    }
   }
   return config.status();
 }
@@ -131,7 +152,10 @@ absl::Status ReadModules(FolderFiles& files, ModelFolder& folder) {
       folder.modules.push_back({ModuleKind::kNormalize});
     } else if (i < 2 || !is(".Dropout")) {
       modules[i].Fail(Unsupported("the module ", Quote(type),
-                                  " is not supported in this place"));
+                                  " is not supported",
+                                  i == 0   ? "; the first must be a Transformer"
+                                  : i == 1 ? "; the second must be a Pooling"
+                                           : ""));
     }
     INLAY_RETURN_IF_ERROR(status);
   }

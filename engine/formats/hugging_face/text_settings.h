@@ -27,6 +27,7 @@ struct TextSettings {
 
   std::vector<std::string> labels;
   bool labels_exclude_each_other = false;  // So softmax, and not sigmoid.
+  bool is_regression = false;
   bool gives_logits = false;  // Whether its own library applies neither.
 };
 

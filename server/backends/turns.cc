@@ -1,0 +1,29 @@
+#include "server/backends/turns.h"
+
+namespace inlay {
+
+double Turns::Take(double work) {
+  const std::lock_guard lock(mutex_);
+  return *turns_.insert(now_ + work);
+}
+
+void Turns::Advance(double work) {
+  const std::lock_guard lock(mutex_);
+  while (!turns_.empty()) {
+    const auto sharers = static_cast<double>(turns_.size());
+    const double to_next = (*turns_.begin() - now_) * sharers;
+    if (work < to_next) {
+      now_ += work / sharers;
+      return;
+    }
+    work -= to_next;
+    now_ = turns_.extract(turns_.begin()).value();
+  }
+}
+
+void Turns::Withdraw(double turn) {
+  const std::lock_guard lock(mutex_);
+  turns_.extract(turn);
+}
+
+}  // namespace inlay
