@@ -1,13 +1,14 @@
 """Models that only move data, at a chosen size."""
 
 import math
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from timing import Arrays
+from timing import Arrays, worker
 
 CHANNELS = 64
 
@@ -107,3 +108,13 @@ def movement_graphs(size_bytes: int) -> dict[str, Graph]:
         x = g.add("Concat", rest, g.add("Slice", x, [0], [4], [axis]), axis=axis)
     g.shuffle(x, [h // 8, 8, w // 8, 8, c], [0, 2, 1, 3, 4], [-1, 64, c])
     return graphs
+
+
+def call_overhead_ms() -> float:
+    """ONNX Runtime's time for a model that does nothing: mostly Python's share."""
+    graph = Graph()
+    graph.add("Identity", graph.input(1))
+    with tempfile.TemporaryDirectory() as folder:
+        graph.save(model := Path(folder, "graph.onnx"))
+        with worker("ONNX Runtime", model, [graph.inputs], 1) as theirs:
+            return theirs.time(0.1)

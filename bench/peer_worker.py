@@ -5,6 +5,7 @@ usage: peer_worker.py ENGINE MODEL FOLDER THREADS VARIANT
 It imports only the engine that it runs, since its memory is measured too.
 """
 
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -128,6 +129,44 @@ class LiteRt:
         return run
 
 
+class Xgboost:
+    def __init__(self) -> None:
+        import xgboost
+
+        self.module = xgboost
+
+    def load(self, model: str, threads: int, variant: str) -> None:
+        self.booster = self.module.Booster({"nthread": threads}, model_file=model)
+
+    def prepare(self, inputs: Arrays) -> Callable[[], list[Any]]:
+        return lambda: [self.booster.inplace_predict(inputs["input"])]
+
+
+class LightGbm:
+    def __init__(self) -> None:
+        import lightgbm
+
+        self.module = lightgbm
+
+    def load(self, model: str, threads: int, variant: str) -> None:
+        self.booster, self.threads = self.module.Booster(model_file=model), threads
+
+    def prepare(self, inputs: Arrays) -> Callable[[], list[Any]]:
+        return lambda: [self.booster.predict(inputs["input"], num_threads=self.threads)]
+
+
+class ScikitLearn:
+    """It takes a pickle that trees.py has written."""
+
+    def load(self, model: str, threads: int, variant: str) -> None:
+        self.model = pickle.loads(Path(model).read_bytes())
+        self.model.n_jobs = threads
+
+    def prepare(self, inputs: Arrays) -> Callable[[], list[Any]]:
+        predict = getattr(self.model, "predict_proba", self.model.predict)
+        return lambda: [predict(inputs["input"])]
+
+
 def main() -> None:
     name, model, folder, threads, variant = sys.argv[1:]
     engines: dict[str, Any] = {
@@ -135,6 +174,9 @@ def main() -> None:
         "OpenVINO": OpenVino,
         "MNN": Mnn,
         "LiteRT": LiteRt,
+        "XGBoost": Xgboost,
+        "LightGBM": LightGbm,
+        "scikit-learn": ScikitLearn,
     }
     engine = engines[name]()
     start = time.perf_counter()

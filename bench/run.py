@@ -18,23 +18,14 @@ import peers
 import precision
 import serving
 from embedding import embedding
-from movement_graphs import Graph, movement_graphs
+from movement_graphs import call_overhead_ms, movement_graphs
 from report import Settings, cpu, row, shape_flags, table
 from scaling import scaling
 from small import small
-from timing import BUILD, against_onnxruntime, build, output_of, worker
+from timing import BUILD, against_onnxruntime, build, output_of
+from trees import trees
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
-
-
-def call_overhead_ms() -> float:
-    """ONNX Runtime's time for a model that does nothing: mostly Python's share."""
-    graph = Graph()
-    graph.add("Identity", graph.input(1))
-    with tempfile.TemporaryDirectory() as folder:
-        graph.save(model := Path(folder, "graph.onnx"))
-        with worker("ONNX Runtime", model, [graph.inputs], 1) as theirs:
-            return theirs.time(0.1)
 
 
 def movement(settings: Settings) -> None:
@@ -127,6 +118,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         scaling,
         *serving.SUITES,
         embedding,
+        trees,
         *isolation.SUITES,
     )
 }

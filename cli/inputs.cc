@@ -38,6 +38,11 @@ absl::Status AtInput(const absl::Status& status, const TensorSpec& spec) {
   return Annotate(status, absl::StrCat("input ", Quote(spec.name)));
 }
 
+// The metadata cannot say so, but a text model does without it.
+bool IsOptional(const TensorSpec& spec) {
+  return spec.type == DataType::kString && spec.name == "text_pair";
+}
+
 // Sorts "NAME=VALUE" arguments by input.
 absl::StatusOr<PerInput<std::string>> Assign(
     absl::Span<const TensorSpec> specs, absl::Span<const std::string> arguments,
@@ -58,6 +63,13 @@ absl::StatusOr<PerInput<std::string>> Assign(
   return values;
 }
 
+// A table's column of strings is [N, 1].
+Tensor AsColumn(const Tensor& strings, const TensorSpec& spec) {
+  return spec.dims && spec.dims->size() == 2
+             ? strings.Reshaped({strings.size(), 1})
+             : strings;
+}
+
 absl::StatusOr<Tensor> ReadLines(const std::string& path) {
   constexpr size_t kMaxBytes = size_t{1}
                                << 30;  // The most that a server takes.
@@ -72,7 +84,10 @@ absl::StatusOr<Tensor> ReadLines(const std::string& path) {
 }
 
 absl::StatusOr<Tensor> ReadAs(const std::string& path, const TensorSpec& spec) {
-  if (spec.type == DataType::kString) return ReadLines(path);
+  if (spec.type == DataType::kString) {
+    INLAY_ASSIGN_OR_RETURN(const Tensor lines, ReadLines(path));
+    return AsColumn(lines, spec);
+  }
   INLAY_ASSIGN_OR_RETURN(const Tensor saved, ReadNpy(path));
   absl::StatusOr<Tensor> tensor = Convert(saved, spec.type);
   if (!tensor.ok()) return Annotate(tensor.status(), path);
@@ -127,6 +142,7 @@ absl::StatusOr<Tensor> Generate(DataType type, const Shape& shape,
                      FormatBytes(bytes), ", more than the machine's memory"));
   }
   INLAY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, shape));
+  if (type == DataType::kString) return tensor;  // They are empty.
   std::uniform_real_distribution<float> uniform(-1, 1);
   VisitType(type, [&]<typename T>(T) {
     std::generate_n(tensor.mutable_data<T>(), tensor.size(), [&] {
@@ -163,15 +179,10 @@ class InputMaker {
     }
     Inputs inputs;
     for (const Source& source : sources_) {
-      if (source.spec.type == DataType::kString && !source.file) continue;
+      if (IsOptional(source.spec) && !source.file && !source.pattern) continue;
       absl::StatusOr<Tensor> tensor = MakeOne(source, draw, sizes);
       INLAY_RETURN_IF_ERROR(AtInput(tensor.status(), source.spec));
       inputs.push_back({source.spec.name, *std::move(tensor)});
-    }
-    if (inputs.empty() && !sources_.empty()) {
-      return Invalid("missing input ", Quote(sources_[0].spec.name),
-                     ", of strings; give a file of them, a line for each, as "
-                     "--input NAME=FILE");
     }
     return inputs;
   }
@@ -247,7 +258,7 @@ absl::StatusOr<Inputs> ReadInputs(absl::Span<const TensorSpec> specs,
   INLAY_ASSIGN_OR_RETURN(const auto paths, Assign(specs, files, kInputUsage));
   std::string missing;
   for (size_t i = 0; i < specs.size(); ++i) {
-    if (paths[i] || specs[i].type == DataType::kString) continue;
+    if (paths[i] || IsOptional(specs[i])) continue;
     absl::StrAppend(&missing, missing.empty() ? "" : ", ", Quote(specs[i].name),
                     " (", TypeName(specs[i].type), " ", DimsString(specs[i]),
                     ")");

@@ -11,7 +11,8 @@ absl::StatusOr<std::unique_ptr<Session>> LoadLocal(const LocalFlags& flags,
     PrintNote("bf16 needs AVX512-BF16, so this runs in f32");
   INLAY_ASSIGN_OR_RETURN(const std::string path,
                          hub::LocalPath(flags.file, flags.folder));
-  return Session::Load(path, runtime, flags.precision, nullptr, flags.folder);
+  return Session::Load(path, runtime, flags.precision, nullptr,
+                       {.folder = flags.folder});
 }
 
 }  // namespace inlay::cli

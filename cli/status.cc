@@ -31,6 +31,15 @@ absl::Status ShowModel(const Client& client, const std::string& name) {
     table.Add({"output", spec.name, TypeName(spec.type), DimsString(spec)});
   }
   std::cout << table.ToString();
+  for (const TensorSpec& spec : model.outputs) {
+    constexpr size_t kMostShown = 20;
+    if (spec.labels.empty()) continue;
+    std::cout << "The columns of " << Quote(spec.name) << " are";
+    for (const std::string& label :
+         absl::MakeSpan(spec.labels).subspan(0, kMostShown))
+      std::cout << ' ' << Quote(label);
+    std::cout << (spec.labels.size() > kMostShown ? " ...\n" : "\n");
+  }
   if (ready) return absl::OkStatus();
   return absl::UnavailableError(
       absl::StrCat("model ", Quote(name), " is not ready"));

@@ -29,7 +29,10 @@ absl::StatusOr<std::vector<TensorSpec>> DecodeSpecs(
                            DecodeType(tensor.name(), tensor.datatype()));
     std::vector<Dim> dims;
     for (const int64_t size : tensor.shape()) dims.push_back({.size = size});
-    specs.push_back({tensor.name(), type, std::move(dims)});
+    specs.push_back({tensor.name(),
+                     type,
+                     std::move(dims),
+                     {tensor.labels().begin(), tensor.labels().end()}});
   }
   return specs;
 }

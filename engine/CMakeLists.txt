@@ -1,11 +1,12 @@
 add_library(inlay_tensor
   tensor/buffer.cc
   tensor/data_type.cc
+  tensor/dictionary.cc
   tensor/quote.cc
   tensor/shape.cc
   tensor/tensor.cc)
 target_link_libraries(inlay_tensor PUBLIC
-  absl::inlined_vector absl::span absl::status absl::statusor absl::strings)
+  absl::flat_hash_map absl::inlined_vector absl::span absl::status absl::statusor absl::strings)
 target_compile_features(inlay_tensor PUBLIC cxx_std_20)
 target_include_directories(inlay_tensor PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
@@ -31,8 +32,10 @@ add_library(inlay_kernels
   kernels/conv/int8_depthwise.cc
   kernels/conv/winograd.cc
   kernels/copy.cc
+  kernels/distances.cc
   kernels/elementwise.cc
   kernels/elementwise_plain.cc
+  kernels/forest.cc
   kernels/fourier.cc
   kernels/gather.cc
   kernels/gemm/bf16.cc
@@ -75,6 +78,7 @@ add_library(inlay_engine
   exec/window.cc
   exec/winograd.cc
   graph/expansion.cc
+  graph/forest_node.cc
   graph/graph.cc
   graph/type_codes.cc
   json/json.cc
@@ -118,6 +122,7 @@ add_library(inlay_engine
   rewrite/prune.cc
   rewrite/rewrite.cc
   rewrite/slices.cc
+  rewrite/strings.cc
   run/batching.cc
   run/flow.cc
   run/run.cc
@@ -133,6 +138,10 @@ add_library(inlay_engine
   system/machine.cc
   system/memory_budget.cc
   system/thread_pool.cc
+  trees/key_tests.cc
+  trees/keys.cc
+  trees/layout.cc
+  trees/predict.cc
   weights/packing.cc
   weights/weight_store.cc
   engine.cc
@@ -150,7 +159,9 @@ find_package(nlohmann_json REQUIRED)
 target_link_libraries(inlay_engine
   PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-  PRIVATE protobuf::libprotobuf)
+  PRIVATE absl::str_format protobuf::libprotobuf re2 utf8proc)
+# Its loops over a block of rows are written for the compiler to vectorise.
+set_source_files_properties(trees/keys.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(INLAY_THREAD_SANITIZER)
   target_sources(inlay_engine PRIVATE system/threads_std.cc)

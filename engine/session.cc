@@ -186,14 +186,14 @@ Session::~Session() {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Load(
     const std::string& path, Runtime& runtime, Precision precision,
-    FileStamps* weights, const FolderOptions& folder) {
+    FileStamps* weights, const ReadOptions& options) {
   FileStamps unwanted;
   FileStamps& read = weights != nullptr ? *weights : unwanted;
   auto session =
       runtime.state_->store
           ? ThroughCache(path, runtime, Runtime::PrecisionFor(precision), read,
-                         folder)
-          : FromFile(path, runtime, precision, read, folder);
+                         options)
+          : FromFile(path, runtime, precision, read, options);
   std::error_code error;
   read.erase(path);
   read.erase(std::filesystem::absolute(path, error));
@@ -203,22 +203,22 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(
     const std::string& path, Runtime& runtime, Precision precision,
-    FileStamps& files, const FolderOptions& folder) {
+    FileStamps& files, const ReadOptions& options) {
   INLAY_ASSIGN_OR_RETURN(
       Graph graph,
-      ReadModel(path, runtime.state_->resources.memory, files, folder));
+      ReadModel(path, runtime.state_->resources.memory, files, options));
   return FromGraph(std::move(graph), runtime, precision);
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
     const std::string& path, Runtime& runtime, Precision precision,
-    FileStamps& files, const FolderOptions& folder) {
+    FileStamps& files, const ReadOptions& options) {
   const CompileCache& store = *runtime.state_->store;
   std::error_code error;
   const std::string absolute = std::filesystem::absolute(path, error);
   const Format* format = FormatOf(path);
   const std::string reading =
-      absl::StrCat(format != nullptr ? format->extension : "", folder.Key());
+      absl::StrCat(format != nullptr ? format->extension : "", options.Key());
   const auto with_precision = [&](const std::optional<std::string>& content) {
     return content ? std::optional(Hash({*content, PrecisionName(precision)}))
                    : std::nullopt;
@@ -232,7 +232,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::ThroughCache(
     // Only reading a model shows which files hold its weights.
     INLAY_ASSIGN_OR_RETURN(
         Graph graph,
-        ReadModel(absolute, runtime.state_->resources.memory, files, folder));
+        ReadModel(absolute, runtime.state_->resources.memory, files, options));
     key = with_precision(store.KeyOfContent(absolute, reading, files));
     if (key && key != known) compiled = store.Find(*key);
     if (!compiled) {

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/formats/file_stamp.h"
-#include "engine/formats/hugging_face/folder_options.h"
+#include "engine/formats/read_options.h"
 #include "engine/plan/report.h"
 #include "engine/run/job.h"
 #include "engine/run/run_options.h"
@@ -80,7 +80,7 @@ class Runtime {
 // A loaded model. Any number of threads may call it at once.
 class Session {
  public:
-  // `path` is a model's file, or a Hugging Face folder, which `folder` is for.
+  // `path` is a model's file, or a Hugging Face folder.
   //
   // Fails with NOT_FOUND for a missing file, INVALID_ARGUMENT for a damaged
   // one, RESOURCE_EXHAUSTED for one that passes the memory limit, and
@@ -92,10 +92,10 @@ class Session {
   static absl::StatusOr<std::unique_ptr<Session>> Load(
       const std::string& path, Runtime& runtime,
       Precision precision = Precision::kFloat32, FileStamps* weights = nullptr,
-      const FolderOptions& folder = {});
+      const ReadOptions& options = {});
   static absl::StatusOr<std::unique_ptr<Session>> FromGraph(
       Graph graph, Runtime& runtime, Precision precision = Precision::kFloat32);
-  // The protocol's name for a file's format, by its extension. Null if it has
+  // The protocol's name for a file's format. Null if it has
   // none.
   static const char* PlatformOf(const std::string& path);
   ~Session();
@@ -145,10 +145,10 @@ class Session {
       Compiled compiled, Runtime& runtime, Precision precision);
   static absl::StatusOr<std::unique_ptr<Session>> FromFile(
       const std::string& path, Runtime& runtime, Precision precision,
-      FileStamps& files, const FolderOptions& folder);
+      FileStamps& files, const ReadOptions& options);
   static absl::StatusOr<std::unique_ptr<Session>> ThroughCache(
       const std::string& path, Runtime& runtime, Precision precision,
-      FileStamps& files, const FolderOptions& folder);
+      FileStamps& files, const ReadOptions& options);
 
   std::unique_ptr<State> state_;
 };

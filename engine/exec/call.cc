@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
+
+#include "engine/kernels/target.h"
 
 namespace inlay {
 namespace {
@@ -75,6 +78,37 @@ absl::Status Execute(const CallCommand& command, const Frame& frame) {
   if (progress != nullptr && progress->paused())
     progress->kept = std::move(kept);
   return status;
+}
+
+bool CanShare(const RowCall& a, const RowCall& b) {
+  const Routine::ByRows& first = a.command->routine->by_rows;
+  const Routine::ByRows& second = b.command->routine->by_rows;
+  return first.input_bytes == second.input_bytes &&
+         first.run.target_type() == second.run.target_type();
+}
+
+void ExecuteTogether(absl::Span<const RowCall> calls) {
+  const Routine::ByRows& shared = calls[0].command->routine->by_rows;
+  std::vector<std::byte> in;
+  int64_t rows = 0;
+  for (const auto& [command, frame] : calls) {
+    const int64_t own = command->routine->by_rows.rows;
+    const std::byte* first =
+        frame.data(command->inputs[0].buffer) + command->inputs[0].byte_offset;
+    in.insert(in.end(), first, first + own * shared.input_bytes);
+    rows += own;
+  }
+  std::vector<std::byte> out(rows * shared.output_bytes);
+  const DenormalScope scope(Denormals::kKeep);
+  shared.run(calls[0].weights(), in.data(), out.data(), rows);
+  const std::byte* next = out.data();
+  for (const auto& [command, frame] : calls) {
+    const int64_t bytes = command->routine->by_rows.rows * shared.output_bytes;
+    std::copy_n(next, bytes,
+                frame.data(command->outputs[0].buffer) +
+                    command->outputs[0].byte_offset);
+    next += bytes;
+  }
 }
 
 }  // namespace inlay

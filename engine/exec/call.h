@@ -26,6 +26,22 @@ struct CallCommand {
 
 absl::Status Execute(const CallCommand& command, const Frame& frame);
 
+// One request's call of a routine that works by rows.
+struct RowCall {
+  const std::byte* weights() const {
+    return frame.data(command->inputs[1].buffer) +
+           command->inputs[1].byte_offset;
+  }
+
+  const CallCommand* command;
+  Frame frame;
+};
+
+// Of calls with the same weights: whether their rows are alike.
+bool CanShare(const RowCall& a, const RowCall& b);
+// Computes those as one. Each result has the bits that it would have alone.
+void ExecuteTogether(absl::Span<const RowCall> calls);
+
 }  // namespace inlay
 
 #endif  // ENGINE_EXEC_CALL_H_

@@ -56,6 +56,7 @@ struct Plan {
   // Over the products with packed weights.
   double packed_weights = 0;
   double packed_multiplies = 0;
+  int64_t call_rows = 0;  // The most of any routine that works by rows.
 
   // For messages and reports.
   std::vector<Origin> origins;    // One per command.

@@ -22,6 +22,10 @@ target_sources(inlay_engine PRIVATE
   mnn/movement.cc
   mnn/reader.cc
   mnn/weights.cc
+  trees/booster.cc
+  trees/lightgbm.cc
+  trees/xgboost.cc
+  onnx/classes.cc
   onnx/graph_reader.cc
   onnx/reader.cc
   onnx/tensor_reader.cc

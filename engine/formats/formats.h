@@ -1,11 +1,11 @@
-// The file formats, which are known by their extensions. A folder is a Hugging
+// The file formats, which are known by their extensions; or for trees, whose
+// extensions say little, by their first bytes. A folder is a Hugging
 // Face model.
 #ifndef ENGINE_FORMATS_FORMATS_H_
 #define ENGINE_FORMATS_FORMATS_H_
 
 #include <string>
 
-#include "engine/formats/hugging_face/folder_options.h"
 #include "engine/formats/model_source.h"
 #include "engine/graph/graph.h"
 
@@ -17,7 +17,7 @@ struct Format {
   absl::StatusOr<Graph> (*read)(ModelSource& source);
 };
 
-// In any letter case. Null if the extension is no format's.
+// An extension may be in any letter case. Null if the file is of no format.
 const Format* FormatOf(const std::string& path);
 
 // The graph owns all its data. Its structure is checked, but not its operators.
@@ -26,7 +26,7 @@ const Format* FormatOf(const std::string& path);
 // file that was read or missed, as it was just before, even on failure.
 absl::StatusOr<Graph> ReadModel(const std::string& path, MemoryBudget& memory,
                                 FileStamps& files,
-                                const FolderOptions& options = {});
+                                const ReadOptions& options = {});
 
 }  // namespace inlay
 

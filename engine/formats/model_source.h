@@ -6,6 +6,7 @@
 #include <string>
 
 #include "engine/formats/file_stamp.h"
+#include "engine/formats/read_options.h"
 #include "engine/system/memory_budget.h"
 
 namespace inlay {
@@ -21,6 +22,7 @@ struct ModelSource {
   MemoryBudget::Charge
       charge;  // Holds `size`, and takes whatever more is read.
   FileStamps& files;
+  std::optional<FilOptions> fil;
 };
 
 }  // namespace inlay

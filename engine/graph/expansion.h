@@ -34,6 +34,13 @@ class Expansion {
               std::vector<ValueId> inputs, Attributes attributes = {});
 
   ValueId NewValue() { return graph_.AddValue("a part of " + whole_.Label()); }
+  ValueId Constant(Tensor tensor) {
+    return graph_.AddConstant(std::move(tensor));
+  }
+  // A scalar of x's type.
+  ValueId Like(ValueId x, double number) {
+    return Add("CastLike", {Constant(Tensor::Of<double>({}, {number})), x});
+  }
   ValueId Scalar(int64_t number) {
     return graph_.AddConstant(Tensor::Of<int64_t>({}, {number}));
   }

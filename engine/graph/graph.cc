@@ -30,16 +30,8 @@ std::string Node::Signature() const {
   for (const ValueId output : outputs) key += output == kNoValue ? '-' : '+';
   for (const auto& [attribute, value] : attributes) {
     absl::StrAppend(&key, " ", attribute, " ");
-    if (const auto* text = std::get_if<std::string>(&value)) {
-      absl::StrAppend(&key, text->size(), " ", *text);
-    } else if (const auto* list =
-                   std::get_if<std::vector<std::string>>(&value)) {
-      for (const std::string& item : *list) {
-        absl::StrAppend(&key, item.size(), " ", item);
-      }
-    } else if (const std::optional<Tensor> numbers = AsTensor(value)) {
-      AppendToKey(*numbers, key);
-    }
+    if (const std::optional<Tensor> tensor = AsTensor(value))
+      AppendToKey(*tensor, key);
   }
   return key;
 }
@@ -57,6 +49,13 @@ std::optional<Tensor> AsTensor(const Attribute& attribute) {
   if (const auto* list = std::get_if<std::vector<float>>(&attribute)) {
     return Tensor::Of<float>({std::ssize(*list)}, *list);
   }
+  if (const auto* text = std::get_if<std::string>(&attribute))
+    return Tensor::OfStrings({}, {*text}).value();
+  if (const auto* list = std::get_if<std::vector<std::string>>(&attribute))
+    return Tensor::OfStrings(
+               {std::ssize(*list)},
+               std::vector<absl::string_view>(list->begin(), list->end()))
+        .value();
   if (const auto* tensor = std::get_if<Tensor>(&attribute)) return *tensor;
   return std::nullopt;
 }

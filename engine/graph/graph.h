@@ -30,7 +30,7 @@ using Attribute = std::variant<std::monostate, int64_t, float, std::string,
                                std::vector<std::string>, Subgraph>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
-// The numbers of an attribute that has any.
+// The numbers or the strings of an attribute that has any.
 std::optional<Tensor> AsTensor(const Attribute& attribute);
 
 struct Node {
@@ -109,6 +109,11 @@ struct Graph {
   // state: each such output is its input on the next call. On the first, that
   // input has no elements, and the graph supplies the initial value.
   int states = 0;
+  // Once it is rewritten: the strings that its constants' ids stand for.
+  Tensor strings;
+  // What its file has that cannot be read. Such a graph is refused, along with
+  // its unsupported operators.
+  std::vector<std::string> unread;
 };
 
 // Appends the tensor's type and shape to a key, unambiguously.

@@ -37,6 +37,43 @@ absl::Status CheckExtent(absl::string_view text, int64_t most_values) {
   return absl::OkStatus();
 }
 
+// Likewise for UBJSON, where a list can claim any number of values that take no
+// bytes.
+class BoundedBuilder : public nlohmann::detail::json_sax_dom_parser<Json> {
+ public:
+  BoundedBuilder(Json& root, size_t most_values)
+      : json_sax_dom_parser(root, /*allow_exceptions_=*/false),
+        room_(most_values) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): the parser calls these.
+  bool start_object(size_t size) {
+    return Enter(size) && json_sax_dom_parser::start_object(size);
+  }
+  bool start_array(size_t size) {
+    return Enter(size) && json_sax_dom_parser::start_array(size);
+  }
+  bool end_object() {
+    --depth_;
+    return json_sax_dom_parser::end_object();
+  }
+  bool end_array() {
+    --depth_;
+    return json_sax_dom_parser::end_array();
+  }
+  // NOLINTEND(readability-identifier-naming)
+
+ private:
+  bool Enter(size_t size) {
+    if (size == SIZE_MAX) size = 0;  // It is not stated.
+    if (++depth_ > kMaxDepth || size > room_) return false;
+    room_ -= size;
+    return true;
+  }
+
+  int depth_ = 0;
+  size_t room_;
+};
+
 // From `root` to `target`, such as ".model.vocab[3]". None if it is not within.
 std::optional<std::string> PathTo(const Json& root, const Json* target) {
   constexpr size_t kMaxKeyBytes = 100;
@@ -183,6 +220,16 @@ absl::StatusOr<JsonDocument> JsonDocument::Parse(absl::string_view text,
                                      kMaxBytes)));
   }
   return document;
+}
+
+absl::StatusOr<JsonDocument> JsonDocument::ParseUbjson(
+    absl::string_view bytes) {
+  JsonDocument document;
+  BoundedBuilder builder(document.tree_->root, bytes.size());
+  if (Json::sax_parse(bytes.begin(), bytes.end(), &builder,
+                      Json::input_format_t::ubjson))
+    return document;
+  return Invalid("it is not valid UBJSON, or is truncated");
 }
 
 JsonValue JsonDocument::root() const { return {*tree_, tree_->root}; }

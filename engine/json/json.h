@@ -78,6 +78,9 @@ class JsonDocument {
   static absl::StatusOr<JsonDocument> Parse(absl::string_view text,
                                             int64_t most_values = INT64_MAX);
 
+  // Universal Binary JSON.
+  static absl::StatusOr<JsonDocument> ParseUbjson(absl::string_view bytes);
+
   JsonDocument();  // Everything in it is absent.
 
   JsonValue root() const;

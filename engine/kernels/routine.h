@@ -75,6 +75,21 @@ struct Routine {
   const char* name;
   std::function<absl::Status(const Buffers&)> run;  // Thread-safe.
   bool only_moves = false;  // Whether reports count it as a copy.
+  // Whether its shapes bound its time, so that a brief run promises others.
+  bool is_steady = false;
+
+  // For one whose first output has a row for each row of its first input, and
+  // whose second input is a weight. Requests can then be computed together.
+  struct ByRows {
+    int64_t rows = 0;
+    int64_t input_bytes = 0;  // Of a row.
+    int64_t output_bytes = 0;
+    // Takes up to about a hundred rows, on this thread and with no pause.
+    std::function<void(const std::byte* weight, const void* in, void* out,
+                       int64_t rows)>
+        run;
+  };
+  ByRows by_rows = {};
 };
 
 }  // namespace inlay

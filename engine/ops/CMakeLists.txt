@@ -15,6 +15,12 @@ target_sources(inlay_engine PRIVATE
   indexing.cc
   joining.cc
   losses.cc
+  ml/common.cc
+  ml/encoders.cc
+  ml/linear_models.cc
+  ml/ngrams.cc
+  ml/preprocessing.cc
+  ml/tree_ensembles.cc
   normalization.cc
   op.cc
   ordering.cc
@@ -34,6 +40,7 @@ target_sources(inlay_engine PRIVATE
   signals.cc
   slices.cc
   streaming.cc
+  strings.cc
   tensor_lists.cc
   transposed_convolution.cc
   windows.cc)

@@ -8,6 +8,7 @@
 #include "engine/graph/graph.h"
 #include "engine/system/memory_budget.h"
 #include "engine/tensor/datum.h"
+#include "engine/tensor/dictionary.h"
 
 namespace inlay {
 
@@ -22,6 +23,8 @@ struct Interpretation {
   const Node& node;
   absl::Span<const Datum> inputs;  // One that is left out holds nothing.
   MemoryBudget& memory;            // For new tensors.
+  Dictionary& strings;             // The run's.
+  const void* prepared;            // What OpDef::prepare gave.
 };
 
 }  // namespace inlay

@@ -119,7 +119,8 @@ absl::Status Range(Op& op) {
 constexpr OpDef kGeneratorOps[] = {
     {.name = "Constant",
      .attributes = "sparse_value:tensor value:tensor value_float:float "
-                   "value_floats:floats value_int:int value_ints:ints",
+                   "value_floats:floats value_int:int value_ints:ints "
+                   "value_string:string value_strings:strings",
      .expand = ExpandConstant},
     {"ConstantOfShape", "v", "value:tensor", ConstantOfShape},
     {"EyeLike", "s|v", "dtype:int k:int", EyeLike},

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -70,6 +71,9 @@ struct OpDef {
   // Instead of either: computes its one output, which need not be a tensor. A
   // branch and a loop have none of the three.
   absl::StatusOr<Datum> (*interpret)(const Interpretation& call) = nullptr;
+  // Beside that: what it need do only once, such as compiling a pattern.
+  absl::StatusOr<std::shared_ptr<const void>> (*prepare)(const Node& node) =
+      nullptr;
 };
 
 // The index among `words` of a string attribute, which defaults to the first.

@@ -44,8 +44,10 @@ Value ArgExtreme(Op& op, const Value& x, int axis, bool largest) {
   };
   Shape shape = x.shape;
   shape[axis] = 1;
-  return op.Call(ForNumbers(op, x.type, largest ? "arg_max" : "arg_min", make),
-                 {x}, DataType::kInt64, shape);
+  Routine routine =
+      ForNumbers(op, x.type, largest ? "arg_max" : "arg_min", make);
+  routine.is_steady = true;
+  return op.Call(std::move(routine), {x}, DataType::kInt64, shape);
 }
 
 template <bool kLargest>

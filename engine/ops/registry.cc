@@ -46,6 +46,13 @@ constexpr OpFamily kFamilies[] = {
     {"Shapes that depend on data", SelectionOps},
     {"Control flow", ControlOps},
     {"Tensor lists and optionals", TensorListOps},
+    {"Strings", StringOps},
+    {"N-grams", NgramOps},
+    {"Tree ensembles", TreeOps},
+    {"Linear models and SVMs", LinearModelOps},
+    {"Scores of those", ScoreOps},
+    {"Numeric columns", PreprocessingOps},
+    {"Categorical columns", EncoderOps},
     {"ONNX Runtime's fused layers", FusedLayerOps},
     {"ONNX Runtime's fused attention", FusedAttentionOps},
     {"ONNX Runtime's quantised layers", QuantizedLayerOps},
@@ -134,6 +141,8 @@ absl::Status CheckNodes(const Graph& graph,
     }
     absl::Status status = CheckAttributes(*def, node, unsupported);
     status.Update(CheckInputs(*def, node));
+    if (status.ok() && def->prepare != nullptr)
+      status = def->prepare(node).status();
     if (!status.ok()) invalid.Update(Annotate(status, node.Label()));
   }
   return invalid;
@@ -151,9 +160,11 @@ absl::Span<const OpFamily> OpFamilies() { return kFamilies; }
 absl::Status CheckOperators(const Graph& graph) {
   std::set<std::string> unsupported;
   absl::Status invalid = CheckNodes(graph, unsupported);
-  if (unsupported.empty()) return invalid;
-  return Unsupported("unsupported operators: ",
-                     absl::StrJoin(unsupported, ", "));
+  std::vector<std::string> lacks = graph.unread;
+  if (!unsupported.empty())
+    lacks.insert(lacks.begin(),
+                 "unsupported operators: " + absl::StrJoin(unsupported, ", "));
+  return lacks.empty() ? invalid : Unsupported(absl::StrJoin(lacks, "; "));
 }
 
 }  // namespace inlay

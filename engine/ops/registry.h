@@ -47,6 +47,13 @@ absl::Span<const OpDef> ShapeOps();
 absl::Span<const OpDef> SignalOps();
 absl::Span<const OpDef> SliceOps();
 absl::Span<const OpDef> StreamingOps();
+absl::Span<const OpDef> StringOps();
+absl::Span<const OpDef> EncoderOps();
+absl::Span<const OpDef> LinearModelOps();
+absl::Span<const OpDef> NgramOps();
+absl::Span<const OpDef> PreprocessingOps();
+absl::Span<const OpDef> ScoreOps();
+absl::Span<const OpDef> TreeOps();
 
 struct OpFamily {
   const char* title;

@@ -50,6 +50,9 @@ class Emitter {
       // Runs cannot share these, so they count only against batching.
       if (const auto* layer = std::get_if<RecurrentHandle>(&command))
         plan_.packed_multiplies += static_cast<double>((*layer)->multiplies());
+      if (const auto* call = std::get_if<CallCommand>(&command))
+        plan_.call_rows =
+            std::max(plan_.call_rows, call->routine->by_rows.rows);
       const auto* product = std::get_if<MatMulCommand>(&command);
       if (product == nullptr || !product->packed) continue;
       const auto weights = static_cast<double>(product->batch * product->depth *

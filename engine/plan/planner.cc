@@ -297,7 +297,8 @@ class Planner::SegmentPlanner {
 
 Planner::Planner(Compiled compiled, Cache& cache, MemoryBudget& memory,
                  int threads)
-    : store_(memory, std::move(compiled.weights), compiled.precision),
+    : strings_(compiled.graph.strings),
+      store_(memory, std::move(compiled.weights), compiled.precision),
       account_(cache),
       memory_limit_(memory.limit()),
       threads_(threads) {
@@ -399,7 +400,8 @@ absl::Status Planner::PlanStart(const InputShapes& shapes, bool keep) {
     return Invalid("expected a shape for each input");
   std::vector<Op::Argument> arguments;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const DataType type = main().graph.inputs[segment.inputs[i].slot].spec.type;
+    const DataType type =
+        TypeInRun(main().graph.inputs[segment.inputs[i].slot].spec.type);
     INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shapes[i]).status());
     arguments.push_back({type, &shapes[i], nullptr});
   }

@@ -19,6 +19,7 @@
 #include "engine/plan/cache.h"
 #include "engine/plan/compiled.h"
 #include "engine/plan/stages.h"
+#include "engine/tensor/dictionary.h"
 #include "engine/weights/weight_store.h"
 
 namespace inlay {
@@ -60,6 +61,7 @@ class Planner {
   void WarmUp(const RecentShapes& shapes);
 
   const Body& main() const { return bodies_.front(); }
+  const Dictionary& strings() const { return strings_; }
   bool has_loops() const { return has_loops_; }
   CacheStats cache_stats() const { return account_.stats(); }
   int64_t weight_bytes() const { return store_.bytes(); }
@@ -107,6 +109,7 @@ class Planner {
   // first axis is 1, and any other is `open_size`.
   absl::Status PlanDeclared(int64_t open_size, bool keep);
 
+  const Dictionary strings_;
   std::deque<Body> bodies_;
   bool has_loops_ = false;
   std::set<Shape> constant_shapes_;

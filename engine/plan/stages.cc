@@ -62,6 +62,8 @@ class Stager {
           .random = def->random,
           .signature = signatures_.emplace(node.Signature(), signatures_.size())
                            .first->second};
+      // CheckOperators has seen that it succeeds.
+      if (def->prepare != nullptr) info.prepared = def->prepare(node).value();
       for (const ValueId input : node.inputs) {
         info.inputs.push_back({input, def->need(info.inputs.size())});
       }
@@ -177,7 +179,12 @@ class Stager {
         stages_.results.push_back({value, SlotOf(value), result});
       } else {
         Take(Home(value), value, false);
-        Publish(value, result);
+        // A plan gives only the ids of strings.
+        const bool is_string =
+            graph_.outputs[result].spec.type == DataType::kString;
+        if (is_string)
+          stages_.results.push_back({value, stages_.slots, result});
+        Publish(value, is_string ? -1 : result);
       }
     }
     for (int n = 0; n < std::ssize(graph_.nodes); ++n) {

@@ -60,6 +60,7 @@ struct Stages {
     bool decides_shape = false;
     // Whether a node that depends only on shapes reads its values.
     bool feeds_planning = false;
+    std::shared_ptr<const void> prepared;  // By its OpDef.
   };
 
   std::vector<NodeInfo> nodes;

@@ -55,6 +55,7 @@ absl::Status Simplify(Graph& graph, Setting setting) {
                          dequantizes);
   };
   INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/false));
+  INLAY_RETURN_IF_ERROR(EncodeStrings(graph, setting.is_subgraph));
   Tidy(graph);
   if (std::ranges::count(graph.nodes, "DequantizeLinear", &Node::op) != 0) {
     INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/false));

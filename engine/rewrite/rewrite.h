@@ -13,6 +13,10 @@ namespace inlay {
 // subgraphs. Afterwards no node is left to expand.
 absl::Status Rewrite(Graph& graph, int64_t memory_limit);
 
+// Makes each constant of strings one of ids in the graph's `strings`. Refuses a
+// node that would take those for numbers.
+absl::Status EncodeStrings(Graph& graph, bool is_subgraph);
+
 // Computes the nodes whose inputs are all constants, except those that would
 // make a small constant into a large one. With `may_not_run`, as for a branch,
 // a node that fails is left to fail if it is reached. DequantizeLinear is

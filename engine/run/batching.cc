@@ -21,22 +21,25 @@ constexpr int64_t kBatchArenaBytes = 8 << 20;
 constexpr size_t kInlineRuns = 32;
 
 int64_t MeanRows(const Plan& plan) {
+  if (plan.packed_weights == 0) return plan.call_rows;
   return static_cast<int64_t>(plan.packed_multiplies / plan.packed_weights);
 }
 
 // Computes the products that are due, unless one pauses. The same weights may
 // meet rows of another layout, as a convolution's do in images of two widths.
 // Those runs are computed apart, but stay together.
-void ComputeDue(absl::Span<BatchMember* const> batch) {
+template <typename Work>
+void ComputeDue(absl::Span<BatchMember* const> batch,
+                std::optional<Work> (Run::*work_of)()) {
   absl::InlinedVector<BatchMember*, kInlineRuns> sharers;
-  absl::InlinedVector<Product, kInlineRuns> products;
+  absl::InlinedVector<Work, kInlineRuns> products;
   for (const BatchMember* lead : batch) {
     if (!lead->due) continue;
     sharers.clear();
     products.clear();
     for (BatchMember* member : batch) {
       if (!member->due) continue;
-      const Product product = member->run->product();
+      const Work product = (member->run->*work_of)().value();
       if (member != lead && !CanShare(products[0], product)) continue;
       sharers.push_back(member);
       products.push_back(product);
@@ -46,16 +49,22 @@ void ComputeDue(absl::Span<BatchMember* const> batch) {
     for (BatchMember* member : sharers) {
       member->due = false;
       member->batch_size = std::max<int>(member->batch_size, products.size());
-      member->run->PassProduct();
+      member->run->PassShared();
     }
   }
+}
+
+void ComputeDue(absl::Span<BatchMember* const> batch) {
+  if ((*std::ranges::find_if(batch, &BatchMember::due))->run->product())
+    return ComputeDue(batch, &Run::product);
+  ComputeDue(batch, &Run::row_call);
 }
 
 }  // namespace
 
 bool IsWeightBound(const Plan& plan) {
-  return plan.packed_weights >= kLeastWeights &&
-         MeanRows(plan) <= kMostRowsAlone;
+  return plan.call_rows > 0 || (plan.packed_weights >= kLeastWeights &&
+                                MeanRows(plan) <= kMostRowsAlone);
 }
 
 void BatchGauge::Add(const Plan& plan) {
@@ -71,12 +80,14 @@ void AdvanceTogether(absl::Span<BatchMember* const> batch) {
   if (std::ranges::any_of(batch, &BatchMember::due)) return ComputeDue(batch);
   if (batch.size() == 1) return batch[0]->run->Advance();
   for (BatchMember* member : batch) {
-    if (!member->run->at_product()) return member->run->Advance();
+    if (member->run->shared_weights() == nullptr) return member->run->Advance();
   }
 
-  const void* weights = batch[0]->run->product().weights();
+  // One may have been cancelled since.
+  const void* weights = batch[0]->run->shared_weights();
+  if (weights == nullptr) return batch[0]->run->Advance();
   for (BatchMember* member : batch) {
-    member->due = member->run->product().weights() == weights;
+    member->due = member->run->shared_weights() == weights;
     member->diverged = !member->due;
   }
   if (std::ranges::count(batch, true, &BatchMember::due) > 1)

@@ -12,8 +12,8 @@
 
 namespace inlay {
 
-// Whether the plan multiplies so few rows that reading the weights is much of
-// its time. No other gains from a batch.
+// Whether the plan takes so few rows through its products or its forests that
+// reading the weights is much of its time. No other gains from a batch.
 bool IsWeightBound(const Plan& plan);
 
 // Tells when a batch is as large as is useful.

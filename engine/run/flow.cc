@@ -33,7 +33,8 @@ bool IsGiven(const Datum& datum) { return datum.index() != 0; }
 
 }  // namespace
 
-void Flow::Start(const Body& main, MemoryBudget& memory) {
+void Flow::Start(const Body& main, MemoryBudget& memory, Dictionary& strings) {
+  strings_ = &strings;
   memory_ = &memory;
   iterations_ = 0;
   Prepare(main);
@@ -95,8 +96,10 @@ absl::Status Flow::Enter(const Node& node) {
   }
   if (node.op == kLoop) return BeginLoop(node);
   if (node.op == kIf) return Branch(node);
-  const OpDef& def = *body().stages.nodes[segment().nodes[0]].def;
-  INLAY_ASSIGN_OR_RETURN(Datum result, def.interpret({node, data_, *memory_}));
+  const Stages::NodeInfo& info = body().stages.nodes[segment().nodes[0]];
+  INLAY_ASSIGN_OR_RETURN(Datum result,
+                         info.def->interpret({node, data_, *memory_, *strings_,
+                                              info.prepared.get()}));
   data_.assign(1, result);
   Yield();
   return absl::OkStatus();

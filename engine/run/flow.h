@@ -21,7 +21,7 @@ namespace inlay {
 class Flow {
  public:
   // The caller then fills the slots of the model's inputs.
-  void Start(const Body& main, MemoryBudget& memory);
+  void Start(const Body& main, MemoryBudget& memory, Dictionary& strings);
   // Lets go of all data.
   void Clear();
 
@@ -74,6 +74,7 @@ class Flow {
   void Yield();  // Makes `data_` the node's outputs.
 
   MemoryBudget* memory_ = nullptr;
+  Dictionary* strings_ = nullptr;
   std::deque<Activation> activations_;  // Those past `depth_` are spare.
   size_t depth_ = 0;
   int64_t iterations_ = 0;   // Of all loops together.

@@ -8,6 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "engine/tensor/quote.h"
+#include "engine/tensor/strings.h"
 
 namespace inlay {
 namespace {
@@ -51,8 +52,9 @@ Run::Run(Planner& planner, RunResources& resources,
       options_(options),
       workspace_(resources.workspaces.Take()),
       output_charge_(resources.memory, MemoryBudget::Use::kRun),
-      outputs_(planner.main().graph.outputs.size()) {
-  workspace_->flow.Start(planner.main(), resources.memory);
+      outputs_(planner.main().graph.outputs.size()),
+      strings_(&planner.strings()) {
+  workspace_->flow.Start(planner.main(), resources.memory, strings_);
   Check(BindInputs(inputs));
 }
 
@@ -73,6 +75,10 @@ absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
       return Invalid("input ", Quote(input.name), " is given twice");
     INLAY_RETURN_IF_ERROR(CheckInput(info->spec, input.tensor));
     slot = input.tensor;
+    if (input.tensor.type() != DataType::kString) continue;
+    const absl::StatusOr<Tensor> ids = IdsOf(input.tensor);
+    if (!ids.ok()) return Annotate(ids.status(), "input " + Quote(input.name));
+    slot = *ids;
   }
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
     if (std::holds_alternative<Tensor>(flow.slot(i))) continue;
@@ -80,6 +86,43 @@ absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
                    " is missing; expected ", InputNames(graph));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> Run::IdsOf(const Tensor& strings) {
+  INLAY_RETURN_IF_ERROR(Dictionary::CheckLimits(
+      strings.size(),
+      strings.byte_size() - strings.size() * SizeOf(DataType::kString)));
+  INLAY_ASSIGN_OR_RETURN(Tensor ids, resources_.memory.BorrowTensor(
+                                         DataType::kInt64, strings.shape()));
+  strings_.FindIds(strings, ids.mutable_data<int64_t>());
+  INLAY_RETURN_IF_ERROR(ChargeStrings());
+  return ids;
+}
+
+absl::StatusOr<Tensor> Run::StringsOf(int index, const Tensor& ids) {
+  int64_t bytes = ids.size() * SizeOf(DataType::kString);
+  for (const int64_t id : ids.values<int64_t>())
+    bytes += std::ssize(strings_[id]);
+  INLAY_RETURN_IF_ERROR(output_charge_.Add(2 * bytes));
+  const auto text = std::make_shared<std::string>();
+  text->reserve(bytes);
+  for (const int64_t id : ids.values<int64_t>())
+    AppendString(strings_[id], *text);
+  if (!options_.allocate_output)
+    return Tensor::Wrap(DataType::kString, ids.shape(), text->data(), bytes,
+                        text);
+  INLAY_ASSIGN_OR_RETURN(Tensor memory,
+                         MakeOutput(index, DataType::kUint8, {bytes}));
+  std::ranges::copy(*text, memory.mutable_data<char>());
+  return Tensor::Wrap(DataType::kString, ids.shape(), memory.data(), bytes);
+}
+
+// Afterwards, since the limits on one tensor of strings bound their growth.
+absl::Status Run::ChargeStrings() {
+  const int64_t more = strings_.bytes() - string_bytes_;
+  if (more == 0) return absl::OkStatus();
+  string_bytes_ += more;
+  return output_charge_.Add(more);
 }
 
 void Run::Advance() {
@@ -111,16 +154,28 @@ void Run::Retry() {
   phase_ = Phase::kAllocate;
 }
 
-bool Run::at_product() const {
-  if (phase_ != Phase::kCompute || options_.timings != nullptr) return false;
-  const auto* command =
-      std::get_if<MatMulCommand>(&plan_->commands[next_command_]);
-  return command != nullptr && command->packed && !progress_.paused() &&
-         CheckWanted().ok();
+const void* Run::shared_weights() {
+  if (phase_ != Phase::kCompute || options_.timings != nullptr ||
+      progress_.paused() || !CheckWanted().ok())
+    return nullptr;
+  if (const std::optional<Product> next = product()) return next->weights();
+  const std::optional<RowCall> call = row_call();
+  return call ? call->weights() : nullptr;
 }
 
-Product Run::product() {
-  return {&std::get<MatMulCommand>(plan_->commands[next_command_]), frame()};
+std::optional<Product> Run::product() {
+  const auto* command =
+      std::get_if<MatMulCommand>(&plan_->commands[next_command_]);
+  if (command == nullptr || !command->packed) return std::nullopt;
+  return Product{command, frame()};
+}
+
+std::optional<RowCall> Run::row_call() {
+  const auto* command =
+      std::get_if<CallCommand>(&plan_->commands[next_command_]);
+  if (command == nullptr || command->routine->by_rows.rows == 0)
+    return std::nullopt;
+  return RowCall{command, frame()};
 }
 
 absl::StatusOr<std::vector<Tensor>> Run::TakeResult() && {
@@ -141,6 +196,7 @@ absl::Status Run::CheckWanted() const {
 
 absl::Status Run::FollowFlow() {
   INLAY_RETURN_IF_ERROR(workspace_->flow.Advance());
+  INLAY_RETURN_IF_ERROR(ChargeStrings());
   LeaveSegment();
   return absl::OkStatus();
 }
@@ -263,11 +319,15 @@ absl::Status Run::CopyResults() {
   for (const auto [value, slot, index] : main.stages.results) {
     const TensorSpec& spec = main.graph.outputs[index].spec;
     const Tensor* result = std::get_if<Tensor>(&workspace_->flow.slot(slot));
-    if (result == nullptr || result->type() != spec.type) {
+    if (result == nullptr || result->type() != TypeInRun(spec.type)) {
       return Invalid(
           "output ", Quote(spec.name), " is declared as ", TypeName(spec.type),
           ", but the graph computes ",
           result != nullptr ? TypeName(result->type()) : "no tensor");
+    }
+    if (spec.type == DataType::kString) {
+      INLAY_ASSIGN_OR_RETURN(outputs_[index], StringsOf(index, *result));
+      continue;
     }
     INLAY_RETURN_IF_ERROR(output_charge_.Add(result->byte_size()));
     INLAY_ASSIGN_OR_RETURN(outputs_[index],

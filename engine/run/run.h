@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -69,12 +70,15 @@ class Run {
   bool crowded_out() const { return crowded_out_; }
   void Retry();
 
-  // Whether it has come to a product with packed weights, not yet begun. The
-  // caller may compute that instead, and must then call PassProduct. A run that
-  // is cancelled or late has none.
-  bool at_product() const;
-  Product product();
-  void PassProduct() { PassCommand(); }
+  // The weights of the command that it has come to and not yet begun, if runs
+  // can share that: a product with packed weights, or a routine that works by
+  // rows. The caller may compute it instead, and must then call PassShared.
+  // Otherwise null, as for a run that is cancelled or late.
+  const void* shared_weights();
+  // That command, as whichever it is.
+  std::optional<Product> product();
+  std::optional<RowCall> row_call();
+  void PassShared() { PassCommand(); }
 
   const Flow& flow() const { return workspace_->flow; }
   // The latest plan, or null before the first.
@@ -94,6 +98,9 @@ class Run {
   }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);
+  absl::StatusOr<Tensor> IdsOf(const Tensor& strings);
+  absl::StatusOr<Tensor> StringsOf(int index, const Tensor& ids);
+  absl::Status ChargeStrings();
   absl::Status FollowFlow();
   OutputSet UnwantedOutputs() const;
   absl::Status FindPlan(bool only_cached = false);
@@ -115,6 +122,8 @@ class Run {
   MemoryBudget::Block arena_;
   MemoryBudget::Charge output_charge_;
   std::vector<Tensor> outputs_;
+  Dictionary strings_;
+  int64_t string_bytes_ = 0;  // Of those, in `output_charge_`.
 
   Phase phase_ = Phase::kPlan;
   absl::Status status_;

@@ -35,15 +35,16 @@ bool JudgeTiny(const Plan& plan, std::chrono::nanoseconds taken,
   constexpr std::chrono::microseconds kTinyTime{25};
   constexpr int64_t kTinyBytes = 64 << 10;
   // A routine's time may depend on its operands' values.
-  const auto is_call = [](const Command& command) {
-    return std::holds_alternative<CallCommand>(command);
+  const auto is_unsteady = [](const Command& command) {
+    const auto* call = std::get_if<CallCommand>(&command);
+    return call != nullptr && !call->routine->is_steady;
   };
   // One interruption must not send it back to the pool, where it is slower.
   const bool tiny = plan.tiny().load(std::memory_order_relaxed)
                         ? taken < 4 * kTinyTime
                         : finished && taken < kTinyTime &&
                               plan.run_bytes <= kTinyBytes &&
-                              std::ranges::none_of(plan.commands, is_call);
+                              std::ranges::none_of(plan.commands, is_unsteady);
   plan.tiny().store(tiny, std::memory_order_relaxed);
   return tiny;
 }

@@ -44,13 +44,14 @@ class Writer {
     auto array = std::make_unique<stored::ArrayT>();
     array->type = static_cast<uint8_t>(type);
     array->shape.assign(shape.begin(), shape.end());
+    array->bytes = ElementCount(shape) * SizeOf(type);
     return array;
   }
 
   Owned<stored::ArrayT> Put(const Tensor& tensor) {
     auto array = Hollow(tensor.type(), tensor.shape());
     if (tensor.data() == nullptr) return array;
-    const int64_t bytes = tensor.byte_size();
+    const int64_t bytes = array->bytes = tensor.byte_size();
     const auto [place, added] =
         offsets_.emplace(std::pair(tensor.data(), bytes), end_);
     array->offset = place->second;
@@ -141,6 +142,7 @@ class Writer {
       dim.size = size;
       dim.name = name;
     }
+    to->labels = info.spec.labels;
     to->value = info.value;
     return to;
   }
@@ -159,6 +161,7 @@ class Writer {
     for (const Graph::ValueInfo& info : graph.outputs)
       to->outputs.push_back(Put(info));
     to->states = graph.states;
+    to->strings = Put(graph.strings);
     return to;
   }
 
@@ -185,7 +188,7 @@ class Reader {
     const auto type = static_cast<DataType>(array.type);
     const void* data = array.offset >= 0 ? arrays_ + array.offset : nullptr;
     return Tensor::Wrap(type, Shape(array.shape.begin(), array.shape.end()),
-                        data, ElementCount(array.shape) * SizeOf(type), file_)
+                        data, array.bytes, file_)
         .value();
   }
 
@@ -244,7 +247,7 @@ class Reader {
     dims.reserve(from.dims.size());
     for (const auto& dim : from.dims) dims.push_back({dim->size, dim->name});
     return {{from.name, static_cast<DataType>(from.type),
-             from.has_dims ? std::optional(dims) : std::nullopt},
+             from.has_dims ? std::optional(dims) : std::nullopt, from.labels},
             from.value};
   }
 
@@ -259,6 +262,7 @@ class Reader {
     for (const auto& info : from.inputs) graph.inputs.push_back(Get(*info));
     for (const auto& info : from.outputs) graph.outputs.push_back(Get(*info));
     graph.states = from.states;
+    graph.strings = Get(*from.strings);
     return graph;
   }
 

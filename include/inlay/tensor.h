@@ -106,6 +106,8 @@ struct TensorSpec {
   std::string name;
   DataType type = DataType::kFloat32;
   std::optional<std::vector<Dim>> dims;  // None if even the rank is open.
+  // Of a classifier's scores: the class of each column. Otherwise empty.
+  std::vector<std::string> labels = {};
 };
 
 // "[batch,3,224,224]", with "?" for an open axis that has no name, and "[...]"

@@ -39,7 +39,7 @@ struct Loaded {
 };
 
 struct Backend {
-  // Whether a file of this name is its to load. The one for folders has none.
+  // Whether this file is its to load. The one for folders has none.
   bool (*takes_file)(const std::string& path);
   // What a config.pbtxt may give as its `platform` or its `backend`.
   absl::Span<const absl::string_view> config_names;
@@ -48,7 +48,7 @@ struct Backend {
   absl::StatusOr<Loaded> (*load)(const ModelSource& source);
 };
 
-// Whether some backend takes a file of this name.
+// Whether some backend takes this file. It may read its first bytes.
 bool IsModelFile(const std::string& path);
 
 // Likewise for a folder, by the names of its files.

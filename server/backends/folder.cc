@@ -100,7 +100,7 @@ absl::StatusOr<Parts> LoadWithText(const ModelSource& source) {
   if (!charge.ok()) return NameMemoryFlag(charge.status());
   parts.charge = *std::move(charge);
 
-  auto session = LoadSession(source, source.path, options);
+  auto session = LoadSession(source, source.path, {.folder = options});
   if (!session.ok()) {
     return absl::Status(
         session.status().code(),

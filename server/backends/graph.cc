@@ -103,26 +103,33 @@ bool IsGraphFile(const std::string& path) {
 }
 
 absl::StatusOr<Loaded> LoadGraph(const ModelSource& source) {
-  INLAY_ASSIGN_OR_RETURN(auto session, LoadSession(source, source.path));
-  return Loaded{.platform = Session::PlatformOf(source.path),
+  INLAY_ASSIGN_OR_RETURN(
+      auto session,
+      LoadSession(source, source.path, {.fil = source.settings.fil}));
+  // Only a file of trees may have any name.
+  const char* platform =
+      source.settings.fil ? "fil" : Session::PlatformOf(source.path);
+  return Loaded{.platform = platform != nullptr ? platform : "trees",
                 .servable = ServeTensors(std::move(session))};
 }
 
 constexpr absl::string_view kGraphConfigNames[] = {
     "onnxruntime", "onnxruntime_onnx", "onnx_onnxv1",
-    "tflite",      "tensorflow_lite",  "mnn"};
+    "tflite",      "tensorflow_lite",  "mnn",
+    "fil",         "lightgbm",         "xgboost",
+    "trees"};
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Session>> LoadSession(
     const ModelSource& source, const std::string& path,
-    const FolderOptions& folder) {
+    const ReadOptions& options) {
   const Precision precision = source.settings.precision;
   if (Runtime::PrecisionFor(precision) != precision)
     Log(LogLevel::kWarning, "bf16 needs AVX512-BF16, so a model runs in f32",
         {{"model", source.name}});
   FileStamps read;
-  auto session = Session::Load(path, source.runtime, precision, &read, folder);
+  auto session = Session::Load(path, source.runtime, precision, &read, options);
   source.other_files.merge(read);
   if (!session.ok()) return NameMemoryFlag(session.status());
   if ((*session)->precompiled())

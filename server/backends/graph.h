@@ -16,7 +16,7 @@ namespace inlay {
 // Loads `path` with the source's settings, and logs what is worth knowing.
 absl::StatusOr<std::shared_ptr<const Session>> LoadSession(
     const ModelSource& source, const std::string& path,
-    const FolderOptions& folder = {});
+    const ReadOptions& options = {});
 
 // What every servable that runs one session has in common.
 class SessionServable : public Servable {

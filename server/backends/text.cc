@@ -286,8 +286,8 @@ Signature TextSignature(const TextModel& model) {
   Signature signature{
       .inputs = {{kTextInput, DataType::kString, std::vector{texts}}},
       .outputs = {{model.settings.scores ? "scores" : "embedding",
-                   DataType::kFloat32, std::vector<Dim>{texts, {model.width}}}},
-      .labels = model.settings.labels};
+                   DataType::kFloat32, std::vector<Dim>{texts, {model.width}},
+                   model.settings.labels}}};
   if (model.settings.scores) {
     signature.inputs.push_back(
         {kTextPairInput, DataType::kString, std::vector{texts}});

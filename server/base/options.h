@@ -23,6 +23,7 @@ enum class ModelControl : uint8_t {
 struct LoadSettings {
   Precision precision = Precision::kFloat32;
   FolderOptions folder;
+  std::optional<FilOptions> fil;  // Only a config sets it.
 };
 
 struct ModelOptions {

@@ -13,6 +13,7 @@
 #include "proto/model_config.pb.h"
 #include "server/base/text.h"
 #include "server/base/text_file.h"
+#include "server/config/fil.h"
 #include "server/config/sections.h"
 
 namespace inlay {
@@ -169,6 +170,7 @@ VersionPolicy ReadVersionPolicy(const std::string& path) {
   if (const auto variant = config->parameters().find("onnx_variant");
       variant != config->parameters().end())
     policy.onnx_variant = variant->second.string_value();
+  if (policy.file_name.empty()) policy.file_name = FilFileName(*config);
   const inference::ModelVersionPolicy& given = config->version_policy();
   if (given.has_latest())
     policy.newest =
@@ -209,7 +211,9 @@ absl::StatusOr<Config> Config::Read(
     return Invalid("max_batch_size is negative");
   Config config;
   config.settings_ = flags;
+  INLAY_ASSIGN_OR_RETURN(config.settings_.fil, ReadFilOptions(message));
   for (const auto& [key, value] : message.parameters()) {
+    if (config.settings_.fil && IsFilParameter(key)) continue;
     INLAY_ASSIGN_OR_RETURN(
         const bool applied,
         ApplyParameter(key, value.string_value(), config.settings_));

@@ -175,13 +175,15 @@ absl::StatusOr<ClientSignature> BindSignature(
   }
   for (int i = 0; i < config.output_size(); ++i) {
     std::vector<std::string>& labels = signature.outputs.bindings[i].labels;
-    if (signature.outputs.bindings[i].index == 0) labels = own.labels;
+    std::vector<std::string>& own_labels = signature.outputs.specs[i].labels;
+    labels = own_labels;
     const std::string& file = config.output(i).label_filename();
     if (file.empty()) continue;
     INLAY_ASSIGN_OR_RETURN(labels, ReadLabels(folder, file));
     const absl::Status fit =
         CheckLabels(labels, signature.outputs.specs[i], signature.batched);
     if (!fit.ok()) return Annotate(fit, Quote(file));
+    if (labels.size() == own_labels.size()) own_labels = labels;
   }
   return signature;
 }

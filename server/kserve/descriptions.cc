@@ -6,6 +6,7 @@
 
 #include "engine/tensor/status.h"
 #include "proto/wire.h"
+#include "server/base/text.h"
 #include "server/base/version.h"
 
 namespace inlay::kserve {
@@ -16,6 +17,8 @@ void EncodeSpec(const TensorSpec& spec,
   metadata.set_name(spec.name);
   metadata.set_datatype(WireName(spec.type));
   for (const int64_t size : SizesOf(spec)) metadata.add_shape(size);
+  for (const std::string& label : spec.labels)
+    metadata.add_labels(ValidUtf8(label));
 }
 
 void EncodeStatistics(const Model& model, inference::ModelStatistics& message) {

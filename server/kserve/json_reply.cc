@@ -63,6 +63,11 @@ OrderedJson ToJson(const Message& message) {
     if (field->has_presence() &&
         !message.GetReflection()->HasField(message, field))
       continue;
+    // Inlay's own are left out unless they say something.
+    constexpr int kFirstOwnField = 100;
+    if (field->number() >= kFirstOwnField && field->is_repeated() &&
+        message.GetReflection()->FieldSize(message, field) == 0)
+      continue;
     object[std::string(field->name())] = field->is_repeated()
                                              ? ListOrMap(message, field)
                                              : ToJson(message, field, 0);

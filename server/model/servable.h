@@ -29,8 +29,6 @@ struct Signature {
   std::vector<NamedTensor> initial_state;
   // How many of the last inputs a request may leave out.
   int optional_inputs = 0;
-  // The names of the first output's classes, if it knows them.
-  std::vector<std::string> labels;
 };
 
 // What a request gave a model that reads text.

@@ -23,10 +23,28 @@ namespace fs = std::filesystem;
 constexpr char kStem[] = "model";
 constexpr char kFileName[] = "model.onnx";  // If a version has none.
 
-bool IsModel(const fs::path& name) { return IsModelFile(name); }
+bool IsModel(const fs::path& path) { return IsModelFile(path); }
 
-bool IsStandard(const fs::path& name) {
-  return name.stem() == kStem && IsModel(name);
+bool IsStandard(const fs::path& path) {
+  return path.stem() == kStem && IsModel(path);
+}
+
+// An export is often kept beside the file of trees that it was made from, which
+// is then no rival to it.
+constexpr const char* kExports[] = {".onnx", ".mnn", ".tflite"};
+
+bool IsExport(const fs::path& name) {
+  return std::ranges::any_of(kExports, [&](const char* extension) {
+    return absl::EndsWithIgnoreCase(name.native(), extension);
+  });
+}
+
+bool HasExportBeside(const fs::path& path) {
+  return !IsExport(path) &&
+         std::ranges::any_of(kExports, [&](const char* extension) {
+           return StampOf(fs::path(path).replace_extension(extension)) !=
+                  FileStamp();
+         });
 }
 
 bool IsFolder(const fs::path& path) {
@@ -125,14 +143,23 @@ bool IsConfig(const fs::path& name) {
 }
 
 // Those among a folder's entries that may be its model.
-std::vector<fs::path> Candidates(std::vector<fs::path> names,
+std::vector<fs::path> Candidates(const fs::path& folder,
                                  const VersionPolicy& policy, bool any_name) {
+  std::vector<fs::path> names =
+      VisibleEntries(folder).value_or(std::vector<fs::path>());
   if (!policy.file_name.empty()) {
     std::erase_if(
         names, [&](const fs::path& name) { return name != policy.file_name; });
   } else {
-    any_name &= std::ranges::none_of(names, IsStandard);
-    std::erase_if(names, std::not_fn(any_name ? IsModel : IsStandard));
+    const auto is_other = [](const fs::path& name) {
+      return name.stem() != kStem;
+    };
+    if (!any_name) std::erase_if(names, is_other);
+    std::erase_if(
+        names, [&](const fs::path& name) { return !IsModel(folder / name); });
+    if (std::ranges::any_of(names, IsExport))
+      std::erase_if(names, std::not_fn(IsExport));
+    if (!std::ranges::all_of(names, is_other)) std::erase_if(names, is_other);
   }
   return names;
 }
@@ -166,7 +193,7 @@ bool IsServedWhole(const fs::path& folder,
 bool IsPartOfFolder(const fs::path& path, const LoadSettings& settings) {
   const fs::path name = path.filename();
   if (!IsFolder(path))
-    return IsStandard(name) ||
+    return IsStandard(path) ||
            name == OnnxFileName(settings.folder.onnx_variant);
   return name == "onnx" || (IsModelFolder(path, settings) &&
                             StampOf(path / kFileName) == FileStamp());
@@ -211,9 +238,8 @@ bool AddVersions(const fs::path& root, const fs::path& model,
   // Returns whether it found any.
   const auto add_contents = [&](const fs::path& folder, int64_t version,
                                 bool may_be_any) {
-    const std::vector<fs::path> names = Candidates(
-        VisibleEntries(root / folder).value_or(std::vector<fs::path>()),
-        shared.version_policy, may_be_any);
+    const std::vector<fs::path> names =
+        Candidates(root / folder, shared.version_policy, may_be_any);
     if (shared.version_policy.file_name.empty() &&
         IsServedWhole(root / folder, names, settings)) {
       add(folder, version, /*is_folder=*/true);
@@ -282,7 +308,13 @@ absl::Status AddModels(const std::string& path, const ModelOptions& options,
     if (is_whole && IsPartOfFolder(root / entry, settings)) continue;
     if (wanted != nullptr && !ValidUtf8(entry.native()).starts_with(*wanted))
       continue;
-    if (IsModel(entry) && !IsFolder(root / entry)) {
+    // A file of trees is known by its content, which it may lack for a moment.
+    const auto earlier = before.find(ValidUtf8(entry.stem().string()));
+    const bool was_listed =
+        earlier != before.end() && !earlier->second.empty() &&
+        earlier->second.begin()->second.path == root / entry;
+    if ((was_listed || IsModel(root / entry)) && !IsFolder(root / entry)) {
+      if (HasExportBeside(root / entry)) continue;
       Add(Describe(root, entry), 1, models[ValidUtf8(entry.stem().string())]);
     } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {
       const std::string name = ValidUtf8(entry.string());

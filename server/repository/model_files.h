@@ -52,11 +52,11 @@ using Listing = std::map<std::string, ModelFiles>;
 //   NAME/VERSION/model.onnx   or a folder of that name, with such a file in it
 //
 // The path itself, NAME or VERSION may also be a Hugging Face folder.
-// Any format's extension may stand for .onnx, and in a version's folder with no
-// model.onnx, any name. A version's folder counts even if its file is missing.
-// Hidden entries are skipped, and links are followed. If `options` has a name,
-// the path stands for that model's folder, unless it holds only other models'.
-// Fails only if a path itself cannot be read.
+// A file of any other format may stand for .onnx, and in a version's folder
+// with no model.onnx, any name. A version's folder counts even if its file is
+// missing. Hidden entries are skipped, and links are followed. If `options` has
+// a name, the path stands for that model's folder, unless it holds only other
+// models'. Fails only if a path itself cannot be read.
 //
 // A file that was listed `before` keeps its list of weights files.
 // A mount that drops leaves a folder that cannot be read, or another, empty

@@ -10,10 +10,7 @@ namespace inlay::tei {
 
 // Of a model that scores text. Its config's label file outranks its folder.
 inline const std::vector<std::string>& LabelsOf(const Model& model) {
-  const std::vector<std::string>& labels =
-      model.InterfaceFor(kTextInput).signature.outputs.bindings[0].labels;
-  return std::ssize(labels) == model.text->width ? labels
-                                                 : model.text->settings.labels;
+  return model.InterfaceFor(kTextInput).signature.outputs.specs[0].labels;
 }
 
 // Those that run a model.

@@ -25,7 +25,7 @@ from harness import floats, json_request, raw_request
 
 # Those that save small files of many kinds.
 TESTS = "control_flow external_data mnn mnn_sources npy operators random tflite"
-TESTS += " tflite_custom tflite_state tflite_weights"
+TESTS += " tflite_custom tflite_state tflite_weights boosters ml_operators"
 # Larger files are mostly weights, where a change finds nothing.
 MAX_BYTES = 12_000
 
@@ -37,6 +37,9 @@ def files():
         for target in ("onnx", "mnn", "tflite", "npy"):
             for path in filter(Path.is_file, Path(folder).rglob(f"*.{target}")):
                 yield target, path.read_bytes()
+        for pattern in ("*.json", "*.ubj", "*.txt"):
+            for path in filter(Path.is_file, Path(folder).rglob(pattern)):
+                yield "trees", path.read_bytes()
     for seed in range(2 * len(OPERATORS)):
         yield "onnx", generate(seed)[0].SerializeToString()
 

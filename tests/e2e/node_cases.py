@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from tritonclient.grpc import service_pb2
+from tritonclient.utils import deserialize_bytes_tensor, serialize_byte_tensor
 
 WIRE_TYPES = {
     TensorProto.BOOL: "BOOL",
@@ -14,13 +15,14 @@ WIRE_TYPES = {
     TensorProto.FLOAT16: "FP16",
     TensorProto.FLOAT: "FP32",
     TensorProto.DOUBLE: "FP64",
+    TensorProto.STRING: "BYTES",
     **{
         getattr(TensorProto, name): name
         for bits in (8, 16, 32, 64)
         for name in (f"INT{bits}", f"UINT{bits}")
     },
 }
-LEFT_OUT = {"ImageDecoder", "TfIdfVectorizer"}
+LEFT_OUT = {"ImageDecoder"}
 # test_random.py tests these by their distributions.
 RANDOM = ("bernoulli", "multinomial", "random", "training_dropout")
 
@@ -31,7 +33,10 @@ def in_scope(case):
     return (
         all(port.type.tensor_type.elem_type in WIRE_TYPES for port in ports)
         and all(node.op_type not in LEFT_OUT for node in graph.node)
-        and all(o.domain == "" and o.version >= 7 for o in case.model.opset_import)
+        and all(
+            o.domain == "ai.onnx.ml" or (o.domain == "" and o.version >= 7)
+            for o in case.model.opset_import
+        )
         and (
             "zero_ratio" in case.name
             or not case.name.removeprefix("test_").startswith(RANDOM)
@@ -44,11 +49,22 @@ with warnings.catch_warnings(action="ignore"):
 
 
 def as_array(value):
-    return (
-        numpy_helper.to_array(value)
-        if isinstance(value, TensorProto)
-        else np.asarray(value)
-    )
+    if isinstance(value, TensorProto):
+        return numpy_helper.to_array(value)
+    array = np.asarray(value)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def to_bytes(array):
+    if array.dtype != object:
+        return array.tobytes()
+    return serialize_byte_tensor(array).item() if array.size else b""
+
+
+def from_bytes(data, dtype):
+    if dtype != np.dtype(object):
+        return np.frombuffer(data, dtype)
+    return np.array([text.decode() for text in deserialize_bytes_tensor(data)], object)
 
 
 def infer(stub, graph, values):
@@ -56,11 +72,11 @@ def infer(stub, graph, values):
     for port, array in zip(graph.input, map(as_array, values), strict=True):
         kind = WIRE_TYPES[helper.np_dtype_to_tensor_dtype(array.dtype)]
         request.inputs.add(name=port.name, datatype=kind, shape=array.shape)
-        request.raw_input_contents.append(array.tobytes())
+        request.raw_input_contents.append(to_bytes(array))
     reply = stub.ModelInfer(request)
     types = {v: helper.tensor_dtype_to_np_dtype(k) for k, v in WIRE_TYPES.items()}
     return [
-        np.frombuffer(data, types[output.datatype]).reshape(tuple(output.shape))
+        from_bytes(data, types[output.datatype]).reshape(tuple(output.shape))
         for output, data in zip(reply.outputs, reply.raw_output_contents, strict=True)
     ]
 

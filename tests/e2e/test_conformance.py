@@ -50,7 +50,7 @@ def check(stub, folder, case):
         results = infer(stub, case.model.graph, inputs)
         for actual, wanted in zip(results, map(as_array, outputs), strict=True):
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
-            if wanted.dtype.kind in "biu":
+            if wanted.dtype.kind in "biuO":
                 np.testing.assert_array_equal(actual, wanted)
                 continue
             # The package's own runner allows bfloat16 the same two steps.

@@ -14,6 +14,8 @@ endfunction()
 foreach(format onnx mnn tflite)
   add_fuzzer(${format} model_fuzzer.cc INLAY_MODEL_FILE="model.${format}")
 endforeach()
+# XGBoost's two formats and LightGBM's, which are known by their content.
+add_fuzzer(trees model_fuzzer.cc INLAY_MODEL_FILE="model.model")
 add_fuzzer(safetensors model_fuzzer.cc INLAY_MODEL_FOLDER=1)
 add_fuzzer(tokenizer tokenizer_fuzzer.cc)
 add_fuzzer(cache cache_fuzzer.cc

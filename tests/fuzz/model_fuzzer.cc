@@ -27,6 +27,11 @@ std::optional<Tensor> MakeInput(const TensorSpec& spec, int64_t open) {
     shape.push_back(dim.size == Dim::kAny ? open : dim.size);
   if (CheckedByteSize(spec.type, shape).value_or(INT64_MAX) > kMaxInputBytes)
     return std::nullopt;
+  if (spec.type == DataType::kString)
+    return Tensor::OfStrings(
+               shape, std::vector<absl::string_view>(
+                          ElementCount(shape), open == 2 ? "red" : "A é 7"))
+        .value();
   Tensor tensor = Tensor::Allocate(spec.type, shape).value();
   VisitType(spec.type, [&]<typename T>(T) {
     std::generate_n(
@@ -59,7 +64,7 @@ void Fuzz(absl::string_view input) {
                                        Precision::kBFloat16, Precision::kInt8};
   const auto session = Session::Load(
       Save(input), runtime, kPrecisions[input.size() / 4 % 4], nullptr,
-      {.pooling = Pooling::kMean, .adds_text_output = true});
+      {.folder = {.pooling = Pooling::kMean, .adds_text_output = true}});
   if (!session.ok()) return RequireClear(session.status());
   for (const int64_t open : {2, 5}) {
     std::vector<NamedTensor> inputs;

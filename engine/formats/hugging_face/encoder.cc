@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "engine/formats/idioms.h"
+#include "engine/graph/type_codes.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
@@ -24,9 +25,8 @@ ValueId LayerWriter::Float(float number) {
 }
 
 ValueId LayerWriter::Cast(ValueId x, DataType type) {
-  constexpr int64_t kFloatCode = 1;  // ONNX's.
   if (type == DataType::kInt64) return AsInt64(parts_, x);
-  return Add("Cast", {x}, {{"to", kFloatCode}});
+  return Add("Cast", {x}, {{"to", kFloat32Code}});
 }
 
 ValueId LayerWriter::Positions(ValueId x) {

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
+#include "engine/formats/onnx/classes.h"
 #include "engine/graph/type_codes.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
@@ -66,7 +67,9 @@ absl::StatusOr<TensorSpec> ReadSpec(const onnx::ValueInfo& info) {
   }
   const onnx::TensorType& tensor = info.type().tensor();
   TensorSpec spec{info.name()};
-  INLAY_ASSIGN_OR_RETURN(spec.type, TypeFromCode(tensor.element()));
+  INLAY_ASSIGN_OR_RETURN(spec.type, tensor.element() == kStringCode
+                                        ? DataType::kString
+                                        : TypeFromCode(tensor.element()));
   if (!tensor.has_shape()) return spec;
   spec.dims.emplace();
   for (const onnx::Dims::Dim& dim : tensor.shape().dims()) {
@@ -168,10 +171,13 @@ absl::Status SetOperator(const Scope& scope, const onnx::Node& source,
   }
   const std::string domain = DomainName(source.domain());
   const auto opset = scope.opsets.find(domain);
-  if (domain.empty() && opset == scope.opsets.end()) {
+  if (domain.empty() && scope.opsets.empty()) {
     return Invalid("the file names no operator set; it may be truncated");
   }
-  const int64_t version = opset != scope.opsets.end() ? opset->second : 1;
+  // As in ONNX Runtime, a file that names only other domains has the newest.
+  const int64_t version = opset != scope.opsets.end() ? opset->second
+                          : domain.empty()            ? kNewestOpset
+                                                      : 1;
   const int oldest = OldestOpset(node.op);
   if (domain.empty() && (version < oldest || version > kNewestOpset)) {
     return Unsupported("opset ", version, " is not supported; expected ",
@@ -216,36 +222,63 @@ class Reader {
     return SortNodes(scope.graph);
   }
 
+  // Why some types could not be read, with the first place for each reason.
+  std::vector<std::string> Unread(
+      const absl::flat_hash_set<std::string>& mended_outputs) const {
+    std::vector<std::string> reasons;
+    absl::flat_hash_set<std::string> seen;
+    for (const auto& [error, kind, name] : unread_) {
+      if (kind == std::string_view("output") && mended_outputs.contains(name))
+        continue;
+      if (seen.emplace(error.message()).second)
+        reasons.emplace_back(InContext(error, kind, name).message());
+    }
+    return reasons;
+  }
+
  private:
+  // Reading goes on past a type that is unsupported, to find all else that is.
+  template <typename T>
+  absl::StatusOr<T> OrLater(absl::StatusOr<T> read, const char* kind,
+                            const std::string& name, T stand_in = {}) {
+    if (!absl::IsUnimplemented(read.status())) return read;
+    unread_.emplace_back(read.status(), kind, name);
+    return stand_in;
+  }
+
   // Of several with one name the last stands, as in ONNX Runtime.
-  static absl::Status DefineInitializer(Scope& scope, const std::string& name,
-                                        absl::StatusOr<Tensor> tensor) {
+  absl::Status DefineInitializer(Scope& scope, const std::string& name,
+                                 absl::StatusOr<Tensor> tensor) {
+    tensor = OrLater(std::move(tensor), "initializer", name);
     INLAY_RETURN_IF_ERROR(InContext(tensor.status(), "initializer", name));
     scope.ids[name] = scope.graph.AddConstant(*std::move(tensor), name);
     return absl::OkStatus();
   }
 
   // A subgraph's inputs and outputs may be of any kind, and need not say which.
-  static absl::StatusOr<TensorSpec> ReadValueInfo(const Scope& scope,
-                                                  const onnx::ValueInfo& info) {
+  absl::StatusOr<TensorSpec> ReadValueInfo(const Scope& scope, const char* kind,
+                                           const onnx::ValueInfo& info) {
     absl::StatusOr<TensorSpec> spec = ReadSpec(info);
-    if (spec.ok() || scope.outer == nullptr) return spec;
-    return TensorSpec{info.name()};
+    if (scope.outer == nullptr)
+      return OrLater(spec, kind, info.name(), {info.name()});
+    return spec.value_or(TensorSpec{info.name()});
   }
 
-  static absl::Status ReadInput(Scope& scope, const onnx::ValueInfo& info) {
+  absl::Status ReadInput(Scope& scope, const onnx::ValueInfo& info) {
     // Older exporters list every initializer as an input too.
     const auto found = scope.ids.find(info.name());
     if (found != scope.ids.end() &&
         scope.graph.constant(found->second) != nullptr) {
       return absl::OkStatus();
     }
-    INLAY_ASSIGN_OR_RETURN(TensorSpec spec, ReadValueInfo(scope, info));
+    INLAY_ASSIGN_OR_RETURN(TensorSpec spec,
+                           ReadValueInfo(scope, "input", info));
     return scope.Define(info.name(), scope.graph.AddInput(std::move(spec)));
   }
 
-  static absl::Status ReadOutput(Scope& scope, const onnx::ValueInfo& info) {
-    INLAY_ASSIGN_OR_RETURN(TensorSpec spec, ReadValueInfo(scope, info));
+  absl::Status ReadOutput(Scope& scope, const onnx::ValueInfo& info) {
+    INLAY_ASSIGN_OR_RETURN(TensorSpec spec,
+                           ReadValueInfo(scope, "output", info));
     INLAY_ASSIGN_OR_RETURN(const ValueId value, scope.Find(info.name()));
     if (value == kNoValue) return Invalid("it has no value");
     scope.graph.outputs.push_back({std::move(spec), value});
@@ -297,7 +330,9 @@ class Reader {
     std::vector<Scope> subgraphs;
     for (const auto& [name, attribute] : attributes) {
       if (attribute->kind() != kGraph) {
-        INLAY_ASSIGN_OR_RETURN(node.attributes[name], ReadValue(*attribute));
+        INLAY_ASSIGN_OR_RETURN(node.attributes[name],
+                               OrLater<Attribute>(ReadValue(*attribute),
+                                                  "attribute", name, Tensor()));
         continue;
       }
       if (scope.subgraph_depth == kMaxSubgraphDepth) {
@@ -431,6 +466,7 @@ class Reader {
   std::map<std::tuple<std::string, std::string, std::string>, onnx::Function*>
       functions_;
   absl::flat_hash_map<const Repeated<onnx::Node>*, int64_t> sizes_;
+  std::vector<std::tuple<absl::Status, const char*, std::string>> unread_;
   int64_t inlined_ = 0;
   bool labelled_ = false;  // Whether the error names its node yet.
 };
@@ -441,8 +477,9 @@ absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors) {
   Graph graph;
   const Opsets opsets = WithOpsets({}, model.operator_sets());
   Scope scope{graph, opsets};
-  INLAY_RETURN_IF_ERROR(
-      Reader(model, tensors).Read(scope, *model.mutable_graph()));
+  Reader reader(model, tensors);
+  INLAY_RETURN_IF_ERROR(reader.Read(scope, *model.mutable_graph()));
+  graph.unread = reader.Unread(LabelClasses(graph));
   return graph;
 }
 

@@ -72,6 +72,8 @@ absl::StatusOr<std::vector<int64_t>> SparsePositions(const Tensor& indices,
                    " do not fit ", count, " values in shape ",
                    ShapeString(shape));
   }
+  if (indices.type() == DataType::kString)
+    return Invalid("expected indices, got strings");
   std::vector<int64_t> positions(count);
   // ONNX Runtime writes the narrowest type that holds them.
   const absl::Status status = VisitType(indices.type(), [&]<typename T>(T) {
@@ -145,8 +147,12 @@ absl::StatusOr<Tensor> TensorReader::Read(onnx::TensorData& data) {
   if (const auto known = tensors_.find(&data); known != tensors_.end()) {
     return known->second;
   }
-  INLAY_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(data.type()));
   const Shape shape(data.dims().begin(), data.dims().end());
+  if (data.type() == kStringCode)
+    return Tensor::OfStrings(
+        shape, std::vector<absl::string_view>(data.strings().begin(),
+                                              data.strings().end()));
+  INLAY_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(data.type()));
   INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shape).status());
   const auto read = [&] {
     if (data.location() != 0) return ReadExternal(data, type, shape);
@@ -169,6 +175,8 @@ absl::StatusOr<Tensor> TensorReader::Read(onnx::SparseTensorData& data) {
     return known->second;
   }
   INLAY_ASSIGN_OR_RETURN(const Tensor values, Read(*data.mutable_values()));
+  if (values.type() == DataType::kString)
+    return Unsupported("sparse strings are not supported");
   const Shape shape(data.dims().begin(), data.dims().end());
   INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
                          CheckedByteSize(values.type(), shape));
