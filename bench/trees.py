@@ -19,7 +19,6 @@ from sklearn import datasets, ensemble
 from timing import (
     TOLERANCE,
     Comparison,
-    against_onnxruntime,
     alternate,
     error_between,
     worker,
@@ -111,6 +110,20 @@ def against_library(
         )
 
 
+def against_export(path: Path, batches: list[Any], settings: Settings) -> Comparison:
+    cases = [{"input": rows} for rows in batches]
+    with (
+        worker("Inlay", path, cases, 2) as ours,
+        worker("ONNX Runtime", path, cases, 2) as theirs,
+    ):
+        # Not the labels: on two threads the peer's rounding breaks tied votes.
+        assert error_between(ours.outputs[-1], theirs.outputs[-1]) <= TOLERANCE, path
+        seconds = settings.seconds / 4
+        return alternate(
+            partial(ours.time, seconds), partial(theirs.time, seconds), settings.rounds
+        )
+
+
 def trees(settings: Settings) -> None:
     columns = [
         "1,000 rows, ms",
@@ -118,6 +131,7 @@ def trees(settings: Settings) -> None:
         "Over its library",
         "One row, µs",
         "Over ONNX Runtime",
+        "If it is always the same row",
     ]
     table("Tree ensembles, two threads", "Model", *columns)
     folder = settings.folder / "trees"
@@ -128,30 +142,26 @@ def trees(settings: Settings) -> None:
             continue
         library, suffix = LIBRARIES[type(model).__module__.split(".")[0]]
         own = folder / (name.replace(",", "").replace(" ", "_") + suffix)
+        export = own.with_suffix(".onnx")
         x, y = data(classes)
-        if not own.with_suffix(".onnx").exists():
+        if not export.exists():
             train(model, x[ROWS:], y[ROWS:], own)
-        many, one = (
-            against_onnxruntime(
-                own.with_suffix(".onnx"),
-                {"input": x[:count]},
-                settings.rounds,
-                settings.seconds / 4,
-            )
-            for count in (ROWS, 1)
-        )
-        one.second = [ms - overhead for ms in one.second]
+        many = against_export(export, [x[:ROWS]], settings)
+        native = against_library(library, own, x[:ROWS], settings)
+        varied = against_export(export, list(x[:200, None]), settings)
+        same = against_export(export, [x[:1]], settings)
+        for one in (varied, same):
+            one.second = [ms - overhead for ms in one.second]
         ratios.append(many.ratio)
         ms, _, ratio, spread = many.cells()
-        native = against_library(library, own, x[:ROWS], settings)
+        microseconds = statistics.median(varied.first) * 1000
         row(
             name,
             ms,
             f"{ratio} ({spread})",
             f"{native.ratio:.1f}",
-            f"{statistics.median(one.first) * 1000:.1f}",
-            f"{one.ratio:.2f}",
+            f"{microseconds:.1f}",
+            f"**{varied.ratio:.2f}**",
+            f"{same.ratio:.2f}",
         )
-    row(
-        "Geometric mean", "", f"**{statistics.geometric_mean(ratios):.2f}**", "", "", ""
-    )
+    row("Geometric mean", "", f"**{statistics.geometric_mean(ratios):.2f}**", *[""] * 4)

@@ -13,79 +13,118 @@ HWY_BEFORE_NAMESPACE();
 namespace inlay::HWY_NAMESPACE {
 namespace {
 
+using Keys = hn::ScalableTag<int32_t>;
+constexpr Keys kKeys;
+
+// Some walks through trees, and the node that each has come to.
+struct Walks {
+  HWY_INLINE void Add(hn::Vec<Keys> walk, hn::Vec<Keys> node,
+                      hn::Mask<Keys> chosen) {
+    hn::StoreU(hn::Compress(walk, chosen), kKeys, indices + count);
+    hn::StoreU(hn::Compress(node, chosen), kKeys, nodes + count);
+    count += static_cast<int>(hn::CountTrue(kKeys, chosen));
+  }
+
+  HWY_ALIGN int32_t indices[kBlockRows + kLanes];
+  HWY_ALIGN int32_t nodes[kBlockRows + kLanes];
+  int count = 0;
+};
+
 // Takes each of `count` walks from its node to its leaf. Walk i has the keys
-// that begin at keys[i * step]. All go down a level together, so their loads
+// that begin at keys[i * kStep]. All go down a level together, so their loads
 // overlap, and nothing branches on a test.
-template <bool kHasSets>
+//
+// Those that have ended are dropped in a pass of their own. If a store's
+// address waited for a load, so would later loads, on hosts that forbid
+// guessing.
+template <bool kHasSets, int kStep>
 HWY_INLINE void Descend(const KeyTrees& forest, const int32_t* keys,
-                        int64_t stride, int step, int32_t* nodes, int count) {
+                        int64_t stride, int32_t* leaves, int count) {
   const KeySplit* splits = forest.splits.data();
   const int32_t* words = forest.set_words.data();
-  int lists[2][kBlockRows];
-  int* walks = lists[0];
-  int* unfinished = lists[1];
-  int left = 0;
-  for (int i = 0; i < count; ++i) {
-    walks[left] = i;
-    left += nodes[i] >= 0 ? 1 : 0;
+  Walks going;
+  Walks ended;
+  for (int i = 0; i < kBlockRows; i += kLanes) {
+    hn::Store(hn::Iota(kKeys, i), kKeys, going.indices + i);
+    hn::Store(hn::LoadU(kKeys, leaves + i), kKeys, going.nodes + i);
   }
-  for (; left > 0; std::swap(walks, unfinished)) {
-    for (const int i : absl::MakeSpan(walks, std::exchange(left, 0))) {
-      const KeySplit& split = splits[nodes[i]];
+  for (bool some_ended = true;;) {
+    if (some_ended) {
+      going.count = 0;
+      for (int i = 0; i < count; i += kLanes) {
+        const auto walk = hn::Load(kKeys, going.indices + i);
+        const auto node = hn::Load(kKeys, going.nodes + i);
+        const auto is_leaf = hn::Lt(node, hn::Zero(kKeys));
+        going.Add(walk, node,
+                  hn::AndNot(is_leaf, hn::FirstN(kKeys, count - i)));
+        ended.Add(walk, node, hn::And(is_leaf, hn::FirstN(kKeys, count - i)));
+      }
+      count = going.count;
+      if (count == 0) break;
+    }
+    int32_t signs = 0;
+    for (int i = 0; i < count; ++i) {
+      const int32_t* own = keys + going.indices[i] * kStep;
+      const KeySplit& split = splits[going.nodes[i]];
       const auto [column, operand] = split.test;
       int side = 0;
       if (kHasSets && column < 0) {
-        const int32_t key = keys[~column * stride + i * step];
+        const int32_t key = own[~column * stride];
         side = words[operand + (key >> 5)] >> (key & 31) & 1;
       } else {
-        side = keys[column * stride + i * step] > operand ? 1 : 0;
+        side = own[column * stride] > operand ? 1 : 0;
       }
-      const int32_t child = split.children[side];
-      nodes[i] = child;
-      unfinished[left] = i;
-      left += child >= 0 ? 1 : 0;
+      signs |= going.nodes[i] = split.children[side];
     }
+    some_ended = signs < 0;
   }
+  for (int i = 0; i < ended.count; ++i)
+    leaves[ended.indices[i]] = ended.nodes[i];
 }
 
 // So many vectors of rows keep their exits in registers.
 constexpr int kCrownVectors = std::min(kBlockRows / kLanes, 8);
+#define INLAY_FOR_CROWN(v) \
+  _Pragma("GCC unroll 8") for (int v = 0; (v) < kCrownVectors; ++(v))
+
+HWY_INLINE hn::Mask<Keys> HasBit(const int32_t* words, hn::Vec<Keys> key) {
+  const hn::ScalableTag<uint32_t> bits;
+  const auto bit = hn::Shl(hn::Set(bits, 1),
+                           hn::And(hn::BitCast(bits, key), hn::Set(bits, 31)));
+  return hn::TestBit(hn::GatherIndex(kKeys, words, hn::ShiftRight<5>(key)),
+                     hn::BitCast(kKeys, bit));
+}
 
 void CrossCrown(const KeyTrees& forest, const KeyTree& tree,
                 const int32_t* keys, int32_t* exits) {
-  const hn::ScalableTag<int32_t> ints;
-  const hn::ScalableTag<uint32_t> bits;
-  hn::Vec<decltype(ints)> at[kCrownVectors];
-  for (auto& each : at) each = hn::Zero(ints);
+  hn::Vec<Keys> at[kCrownVectors];
+  INLAY_FOR_CROWN(v) at[v] = hn::Zero(kKeys);
   for (const CrownSplit& split :
        forest.crowns.subspan(tree.first_crown_split, tree.crown_splits)) {
-    const auto from = hn::Set(ints, split.from);
-    const auto to = hn::Set(ints, split.to);
-    const auto move_if = [&](int64_t column, auto passes) HWY_ATTR {
-      const int32_t* first = keys + column * kBlockRows;
-#pragma GCC unroll 8
-      for (int v = 0; v < kCrownVectors; ++v) {
-        const auto passed = passes(hn::LoadU(ints, first + v * kLanes));
-        at[v] = hn::IfThenElse(hn::And(passed, hn::Eq(at[v], from)), to, at[v]);
+    const auto from = hn::Set(kKeys, split.from);
+    const auto to = hn::Set(kKeys, split.to);
+    const auto [column, operand] = split.test;
+    if (HWY_LIKELY(column >= 0)) {
+      const int32_t* first = keys + int64_t{column} * kBlockRows;
+      const auto threshold = hn::Set(kKeys, operand);
+      INLAY_FOR_CROWN(v) {
+        const auto passes =
+            hn::Gt(hn::LoadU(kKeys, first + v * kLanes), threshold);
+        at[v] = hn::IfThenElse(hn::And(passes, hn::Eq(at[v], from)), to, at[v]);
       }
-    };
-    if (split.test.column >= 0) {
-      const auto threshold = hn::Set(ints, split.test.operand);
-      move_if(split.test.column,
-              [&](auto key) HWY_ATTR { return hn::Gt(key, threshold); });
-      continue;
+    } else {
+      const int32_t* first = keys + int64_t{~column} * kBlockRows;
+      INLAY_FOR_CROWN(v) {
+        const auto passes = HasBit(&forest.set_words[operand],
+                                   hn::LoadU(kKeys, first + v * kLanes));
+        at[v] = hn::IfThenElse(hn::And(passes, hn::Eq(at[v], from)), to, at[v]);
+      }
     }
-    const int32_t* words = &forest.set_words[split.test.operand];
-    move_if(~split.test.column, [&](auto key) HWY_ATTR {
-      const auto bit = hn::Shl(
-          hn::Set(bits, 1), hn::And(hn::BitCast(bits, key), hn::Set(bits, 31)));
-      return hn::TestBit(hn::GatherIndex(ints, words, hn::ShiftRight<5>(key)),
-                         hn::BitCast(ints, bit));
-    });
   }
-  for (int v = 0; v < kCrownVectors; ++v)
-    hn::StoreU(at[v], ints, exits + v * kLanes);
+  INLAY_FOR_CROWN(v) hn::StoreU(at[v], kKeys, exits + v * kLanes);
 }
+
+#undef INLAY_FOR_CROWN
 
 void WalkBlock(const KeyTrees& forest, const KeyTree& tree, const int32_t* keys,
                int rows, int32_t* leaves) {
@@ -95,8 +134,8 @@ void WalkBlock(const KeyTrees& forest, const KeyTree& tree, const int32_t* keys,
   for (int row = 0; row < rows; ++row) leaves[row] = exits[leaves[row]];
   if (tree.is_all_crown != 0) return;
   if (forest.set_words.empty())
-    return Descend<false>(forest, keys, kBlockRows, 1, leaves, rows);
-  Descend<true>(forest, keys, kBlockRows, 1, leaves, rows);
+    return Descend<false, 1>(forest, keys, kBlockRows, leaves, rows);
+  Descend<true, 1>(forest, keys, kBlockRows, leaves, rows);
 }
 
 void WalkRow(const KeyTrees& forest, absl::Span<const KeyTree> trees,
@@ -104,8 +143,8 @@ void WalkRow(const KeyTrees& forest, absl::Span<const KeyTree> trees,
   const auto count = static_cast<int>(trees.size());
   for (int i = 0; i < count; ++i) leaves[i] = trees[i].root;
   if (forest.set_words.empty())
-    return Descend<false>(forest, keys, stride, 0, leaves, count);
-  Descend<true>(forest, keys, stride, 0, leaves, count);
+    return Descend<false, 0>(forest, keys, stride, leaves, count);
+  Descend<true, 0>(forest, keys, stride, leaves, count);
 }
 
 }  // namespace

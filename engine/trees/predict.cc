@@ -43,7 +43,7 @@ class Walker {
     const auto trees = forest_.walk.trees.subspan(first, end - 1 - first);
     const int64_t in_blocks =
         count_ - (IsFew(count_ % kBlockRows) ? count_ % kBlockRows : 0);
-    int32_t leaves[kBlockRows];
+    int32_t leaves[kBlockRows] = {};
     for (const KeyTree& tree : in_blocks > 0 ? trees : trees.first(0)) {
       for (int64_t row = 0; row < in_blocks; row += kBlockRows) {
         FindLeavesOfBlock(forest_.walk, tree, KeysOf(row), RowsFrom(row),

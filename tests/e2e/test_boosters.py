@@ -3,13 +3,14 @@
 import json
 import pickle
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from harness import FREE_PORTS, error_of, inlay, lay_out, serve, wait_until
+from harness import FREE_PORTS, ROOT, error_of, inlay, lay_out, run, serve, wait_until
 
 RNG = np.random.default_rng(0)
 ROWS = 600
@@ -477,3 +478,15 @@ def lightgbm_with(pattern, new):
 def test_a_bad_file_is_refused_with_its_cause(make, message, tmp_path):
     lay_out(tmp_path, {"m.model": make()})
     assert message in error_of("explain", tmp_path / "m.model")
+
+
+def test_the_manuals_example(tmp_path):
+    run(sys.executable, ROOT / "examples/tables/train.py", cwd=tmp_path)
+    page = (ROOT / "docs/tables.md").read_text()
+    path, body, start = re.search(
+        r"curl localhost:8000(\S+) -d '(.*)'\n(.*) \.\.\.", page
+    ).groups()
+    with serve(tmp_path / "irises.json") as server:
+        assert run("curl", server.http_address + path, "-d", body).stdout.startswith(
+            start
+        )
