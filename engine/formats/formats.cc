@@ -52,9 +52,10 @@ const Format* FormatOfTrees(absl::string_view start) {
   start = TextOfStart(start);
   if (absl::StartsWith(start, "tree") && absl::StrContains(start, "version=v"))
     return &kLightGbm;
-  // XGBoost's files of settings have a learner too, but no attributes.
+  // XGBoost's files of settings have a learner too, but begin with neither.
   if (absl::StartsWith(start, "{") && absl::StrContains(start, "learner") &&
-      absl::StrContains(start, "attributes"))
+      (absl::StrContains(start, "attributes") ||
+       absl::StrContains(start, "version")))
     return &kXgboost;
   return nullptr;
 }
@@ -64,14 +65,17 @@ absl::StatusOr<const Format*> ChooseFormat(const std::string& path) {
   INLAY_ASSIGN_OR_RETURN(const std::string start, StartOf(path));
   INLAY_RETURN_IF_ERROR(RefuseLfsPointer(start));
   // The opcode that names a pickle's protocol, from 2 to 5.
-  if ((start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) ||
+  // A FlatBuffer may begin so too.
+  if ((start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 &&
+       !HasExtension(path, {".mnn", ".tflite"})) ||
       HasExtension(path, {".joblib", ".pickle", ".pkl"})) {
     return Invalid(
         "it is a pickle, which can run code, and is never read. Save the model "
         "with "
         "model.save_model(\"model.json\") for XGBoost, "
         "model.booster_.save_model(\"model.txt\") for LightGBM, or "
-        "onnx.save(skl2onnx.to_onnx(model, X[:1]), \"model.onnx\") for "
+        "onnx.save(skl2onnx.to_onnx(model, X[:1].astype(\"float32\")), "
+        "\"model.onnx\") for "
         "scikit-learn");
   }
   const Format* format = FormatOf(path);
@@ -83,6 +87,8 @@ absl::StatusOr<const Format*> ChooseFormat(const std::string& path) {
   if (absl::StartsWith(TextOfStart(start), "{") ||
       absl::StartsWith(TextOfStart(start), "["))
     return &kXgboost;
+  if (absl::StartsWith(start, "booster["))
+    return Invalid("it is from XGBoost's dump_model(); use save_model()");
   if (absl::StartsWith(start, "\xFF\xFE"))
     return Invalid("it is UTF-16; expected UTF-8");
   return Invalid(

@@ -40,6 +40,7 @@ target_sources(inlay_engine PRIVATE
   signals.cc
   slices.cc
   streaming.cc
+  string_pass.cc
   strings.cc
   tensor_lists.cc
   transposed_convolution.cc

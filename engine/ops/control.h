@@ -25,6 +25,9 @@ struct Interpretation {
   MemoryBudget& memory;            // For new tensors.
   Dictionary& strings;             // The run's.
   const void* prepared;            // What OpDef::prepare gave.
+  // If the operator leaves something here, its result is ignored, and it is
+  // called again with that.
+  std::shared_ptr<void>& unfinished;
 };
 
 }  // namespace inlay

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <memory>
 #include <string>
@@ -18,6 +19,7 @@
 #include "engine/graph/type_codes.h"
 #include "engine/ops/control.h"
 #include "engine/ops/registry.h"
+#include "engine/ops/string_pass.h"
 #include "engine/tensor/dictionary.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/types.h"
@@ -28,35 +30,38 @@ namespace {
 using Texts = std::vector<absl::string_view>;
 using Prepared = absl::StatusOr<std::shared_ptr<const void>>;
 
-const Shape& ShapeOfInput(const Interpretation& call) {
-  return std::get<Tensor>(call.inputs[0]).shape();
+// A tensor of the input's shape, whose elements are compute(pass).
+template <typename T, typename Compute>
+absl::StatusOr<Datum> MapElements(const Interpretation& call, Compute compute) {
+  using Wide = std::conditional_t<std::is_same_v<T, bool>, int64_t, T>;
+  return StringPass::Continue(
+      call,
+      [&](StringPass& pass) -> absl::Status {
+        const absl::StatusOr<T> value = compute(pass);
+        if (value.ok())
+          pass.values.push_back(
+              std::bit_cast<int64_t>(static_cast<Wide>(*value)));
+        return value.status();
+      },
+      [&](StringPass& pass) -> absl::StatusOr<Datum> {
+        INLAY_ASSIGN_OR_RETURN(
+            Tensor result,
+            call.memory.BorrowTensor(TypeOf<T>(), pass.input().shape()));
+        std::ranges::transform(
+            pass.values, result.mutable_data<T>(), [](int64_t bits) {
+              return static_cast<T>(std::bit_cast<Wide>(bits));
+            });
+        return result;
+      });
 }
 
-absl::StatusOr<Texts> TextsOfInput(const Interpretation& call,
-                                   size_t input = 0) {
-  INLAY_ASSIGN_OR_RETURN(const Tensor* ids, Expect<Tensor>(call.inputs[input]));
-  INLAY_RETURN_IF_ERROR(Dictionary::CheckLimits(ids->size(), 0));
-  Texts texts;
-  int64_t bytes = 0;
-  for (const int64_t id : ids->values<int64_t>())
-    bytes += std::ssize(texts.emplace_back(call.strings[id]));
-  INLAY_RETURN_IF_ERROR(Dictionary::CheckLimits(0, bytes));
-  return texts;
-}
-
-// A tensor of the input's shape, whose element i is compute(text i).
+// Likewise, with compute(text).
 template <typename T, typename Compute>
 absl::StatusOr<Datum> MapTexts(const Interpretation& call, Compute compute) {
-  INLAY_ASSIGN_OR_RETURN(const Texts texts, TextsOfInput(call));
-  INLAY_ASSIGN_OR_RETURN(
-      Tensor result, call.memory.BorrowTensor(TypeOf<T>(), ShapeOfInput(call)));
-  for (size_t i = 0; i < texts.size(); ++i) {
-    const absl::StatusOr<T> value = compute(texts[i]);
-    if (!value.ok())
-      return Annotate(value.status(), absl::StrCat("string ", i));
-    result.mutable_data<T>()[i] = *value;
-  }
-  return result;
+  return MapElements<T>(call, [&](StringPass& pass) -> absl::StatusOr<T> {
+    INLAY_ASSIGN_OR_RETURN(const absl::string_view text, pass.Text(call));
+    return compute(text);
+  });
 }
 
 // Calls visit(character, its bytes) for each.
@@ -117,12 +122,8 @@ Prepared PrepareNormalization(const Node& node) {
 
 absl::StatusOr<Datum> NormalizeStrings(const Interpretation& call) {
   const auto& how = *static_cast<const Normalization*>(call.prepared);
-  INLAY_ASSIGN_OR_RETURN(const Texts texts, TextsOfInput(call));
-  Shape shape = ShapeOfInput(call);
-  if (shape.size() != 1 && (shape.size() != 2 || shape[0] != 1))
-    return Invalid("expected shape [C] or [1,C], got ", ShapeString(shape));
-  std::vector<int64_t> ids;
-  const auto add = [&](absl::string_view text) -> absl::Status {
+  const auto add = [&](StringPass& pass) -> absl::Status {
+    INLAY_ASSIGN_OR_RETURN(const absl::string_view text, pass.Text(call));
     INLAY_ASSIGN_OR_RETURN(std::string changed,
                            WithCase(text, /*upper=*/false));
     if (how.stop_words.contains(how.ignores_case ? changed : text))
@@ -130,20 +131,46 @@ absl::StatusOr<Datum> NormalizeStrings(const Interpretation& call) {
     if (how.new_case == Normalization::kUpper) {
       INLAY_ASSIGN_OR_RETURN(changed, WithCase(text, /*upper=*/true));
     }
-    ids.push_back(how.new_case == Normalization::kKept
-                      ? call.strings.IdOf(text)
-                      : call.strings.Keep(std::move(changed)));
+    pass.values.push_back(how.new_case == Normalization::kKept
+                              ? call.strings.IdOf(text)
+                              : call.strings.Keep(std::move(changed)));
     return absl::OkStatus();
   };
-  for (size_t i = 0; i < texts.size(); ++i) {
-    if (const absl::Status added = add(texts[i]); !added.ok())
-      return Annotate(added, absl::StrCat("string ", i));
+  return StringPass::Continue(
+      call, add, [&](StringPass& pass) -> absl::StatusOr<Datum> {
+        Shape shape = pass.input().shape();
+        if (shape.size() != 1 && (shape.size() != 2 || shape[0] != 1))
+          return Invalid("expected shape [C] or [1,C], got ",
+                         ShapeString(shape));
+        if (pass.values.empty() && shape.back() > 0) pass.values.push_back(0);
+        shape.back() = std::ssize(pass.values);
+        INLAY_ASSIGN_OR_RETURN(
+            Tensor result, call.memory.BorrowTensor(DataType::kInt64, shape));
+        std::ranges::copy(pass.values, result.mutable_data<int64_t>());
+        return result;
+      });
+}
+
+absl::StatusOr<Datum> PaddedRows(const Interpretation& call,
+                                 const StringPass& pass, int64_t padding) {
+  const int64_t width = pass.counts.empty() ? 0 : std::ranges::max(pass.counts);
+  // Real texts differ in length, and so leave more padding than parts.
+  constexpr int64_t kMaxPadded = 8 * Dictionary::kMaxStrings;
+  if (width * std::ssize(pass.counts) > kMaxPadded) {
+    return Invalid(pass.counts.size(), " strings, each padded to ", width,
+                   " parts, are over the limit of ", kMaxPadded,
+                   "; send the longest apart");
   }
-  if (ids.empty() && !texts.empty()) ids.push_back(0);
-  shape.back() = std::ssize(ids);
+  Shape shape = pass.input().shape();
+  shape.push_back(width);
   INLAY_ASSIGN_OR_RETURN(Tensor result,
                          call.memory.BorrowTensor(DataType::kInt64, shape));
-  std::ranges::copy(ids, result.mutable_data<int64_t>());
+  auto* to = result.mutable_data<int64_t>();
+  const int64_t* from = pass.values.data();
+  for (const int64_t count : pass.counts) {
+    to = std::fill_n(std::copy_n(from, count, to), width - count, padding);
+    from += count;
+  }
   return result;
 }
 
@@ -152,44 +179,18 @@ absl::StatusOr<Datum> NormalizeStrings(const Interpretation& call) {
 template <typename Split>
 absl::StatusOr<Datum> SplitEach(const Interpretation& call,
                                 absl::string_view padding, Split split) {
-  INLAY_ASSIGN_OR_RETURN(const Texts texts, TextsOfInput(call));
-  std::vector<int64_t> ids;
-  std::vector<int64_t> counts;
-  for (const absl::string_view text : texts) {
+  const auto add = [&](StringPass& pass) -> absl::Status {
+    INLAY_ASSIGN_OR_RETURN(const absl::string_view text, pass.Text(call));
     const absl::StatusOr<Texts> parts = split(text);
-    if (!parts.ok())
-      return Annotate(parts.status(), absl::StrCat("string ", counts.size()));
-    INLAY_RETURN_IF_ERROR(
-        Dictionary::CheckLimits(std::ssize(ids) + std::ssize(*parts), 0));
+    INLAY_RETURN_IF_ERROR(parts.status());
     for (const absl::string_view part : *parts)
-      ids.push_back(call.strings.IdOf(part));
-    counts.push_back(std::ssize(*parts));
-  }
-  const int64_t width = counts.empty() ? 0 : std::ranges::max(counts);
-  // Real texts differ in length, and so leave more padding than parts.
-  constexpr int64_t kMaxPadded = 8 * Dictionary::kMaxStrings;
-  if (width * std::ssize(texts) > kMaxPadded) {
-    return Invalid(texts.size(), " strings, each padded to ", width,
-                   " parts, are over the limit of ", kMaxPadded,
-                   "; send the longest apart");
-  }
-  Shape shape = ShapeOfInput(call);
-  shape.push_back(width);
-  INLAY_ASSIGN_OR_RETURN(Tensor result,
-                         call.memory.BorrowTensor(DataType::kInt64, shape));
-  const int64_t pad = call.strings.IdOf(padding);
-  auto* to = result.mutable_data<int64_t>();
-  const int64_t* from = ids.data();
-  for (const int64_t count : counts) {
-    to = std::fill_n(std::copy_n(from, count, to), width - count, pad);
-    from += count;
-  }
-  return result;
-}
-
-// Each of these stops adding parts just past the limit.
-bool IsFull(const Texts& parts) {
-  return std::ssize(parts) > Dictionary::kMaxStrings;
+      pass.values.push_back(call.strings.IdOf(part));
+    pass.counts.push_back(std::ssize(*parts));
+    return absl::OkStatus();
+  };
+  return StringPass::Continue(call, add, [&](StringPass& pass) {
+    return PaddedRows(call, pass, call.strings.IdOf(padding));
+  });
 }
 
 Texts PartsOf(const Node& node, absl::string_view text) {
@@ -197,7 +198,7 @@ Texts PartsOf(const Node& node, absl::string_view text) {
   const auto most = node.Get<int64_t>("maxsplit", -1);
   Texts parts;
   if (text.empty()) return parts;
-  while (!IsFull(parts)) {
+  while (true) {
     if (delimiter.empty()) {
       text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
       if (text.empty()) break;
@@ -275,7 +276,8 @@ Prepared PrepareTokenization(const Node& node) {
   const auto token = node.Get<std::string>("tokenexp", "");
   if (separators.empty() == token.empty())
     return Invalid("expected either separators or tokenexp");
-  if (!token.empty()) {
+  // ONNX Runtime takes a dot for every character, new lines included.
+  if (!token.empty() && token != ".") {
     INLAY_ASSIGN_OR_RETURN(how->token, CompilePattern(token, /*longest=*/true));
   }
   for (const std::string& separator : separators) {
@@ -299,7 +301,7 @@ void AddTokens(const RE2& pattern, bool separates, int64_t fewest,
   };
   size_t at = 0;
   re2::StringPiece match;
-  while (at < text.size() && !IsFull(tokens) &&
+  while (at < text.size() &&
          pattern.Match({text.data(), text.size()}, at, text.size(),
                        RE2::UNANCHORED, &match, 1)) {
     const size_t begin = match.data() - text.data();
@@ -323,7 +325,7 @@ absl::StatusOr<Datum> Tokenize(const Interpretation& call) {
         Texts tokens;
         INLAY_RETURN_IF_ERROR(
             ForEachCharacter(text, [&](int32_t, absl::string_view bytes) {
-              if (by_characters && !IsFull(tokens)) tokens.push_back(bytes);
+              if (by_characters) tokens.push_back(bytes);
             }));
         if (how.token)
           AddTokens(*how.token, /*separates=*/false, how.fewest_characters,
@@ -353,11 +355,13 @@ absl::Status ExpandStringConcat(const Node& node, Graph& graph) {
 }
 
 absl::StatusOr<Datum> JoinStrings(const Interpretation& call) {
-  INLAY_ASSIGN_OR_RETURN(const Texts seconds, TextsOfInput(call, 1));
-  size_t next = 0;
-  return MapTexts<int64_t>(call, [&](absl::string_view first) {
-    return call.strings.Keep(absl::StrCat(first, seconds[next++]));
-  });
+  return MapElements<int64_t>(
+      call, [&](StringPass& pass) -> absl::StatusOr<int64_t> {
+        INLAY_ASSIGN_OR_RETURN(const absl::string_view first, pass.Text(call));
+        INLAY_ASSIGN_OR_RETURN(const absl::string_view second,
+                               pass.Text(call, 1));
+        return call.strings.Keep(absl::StrCat(first, second));
+      });
 }
 
 template <typename T>
@@ -390,23 +394,18 @@ std::string RealText(double value) {
 }
 
 absl::StatusOr<Datum> FormatNumbers(const Interpretation& call) {
-  INLAY_ASSIGN_OR_RETURN(const Tensor* x, Expect<Tensor>(call.inputs[0]));
-  INLAY_RETURN_IF_ERROR(Dictionary::CheckLimits(x->size(), 0));
-  INLAY_ASSIGN_OR_RETURN(
-      Tensor result, call.memory.BorrowTensor(DataType::kInt64, x->shape()));
-  VisitType(x->type(), [&]<typename T>(T) {
-    std::ranges::transform(
-        x->values<T>(), result.mutable_data<int64_t>(), [&](T value) {
-          if constexpr (std::is_integral_v<T>) {
-            return call.strings.Keep(absl::StrCat(+value));
-          } else {
-            return call.strings.Keep(RealText(
-                static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
-                    value)));
-          }
-        });
+  return MapElements<int64_t>(call, [&](StringPass& pass) {
+    return call.strings.Keep(VisitType(pass.input().type(), [&]<typename T>(T) {
+      const T value = pass.input().data<T>()[pass.index()];
+      if constexpr (std::is_integral_v<T>) {
+        return absl::StrCat(+value);
+      } else {
+        return RealText(
+            static_cast<std::conditional_t<std::is_class_v<T>, float, T>>(
+                value));
+      }
+    }));
   });
-  return result;
 }
 
 constexpr char kSplitting[] = "delimiter:string maxsplit:int";

@@ -31,9 +31,18 @@ absl::Status Append(Node node, Graph& graph, bool folded) {
   return absl::OkStatus();
 }
 
-absl::Status Expand(Graph& graph, bool folded) {
-  for (Node& node : std::exchange(graph.nodes, {}))
+// A forest's layout can be far larger than its node.
+absl::Status Expand(Graph& graph, bool folded, int64_t memory_limit) {
+  int64_t made = 0;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const size_t first = graph.values.size();
     INLAY_RETURN_IF_ERROR(Append(std::move(node), graph, folded));
+    for (const Graph::Value& value :
+         absl::MakeSpan(graph.values).subspan(first))
+      made += value.constant ? value.constant->byte_size() : 0;
+    if (made > memory_limit)
+      return OverMemoryLimit("laying it out", made, memory_limit);
+  }
   return absl::OkStatus();
 }
 
@@ -54,7 +63,7 @@ absl::Status Simplify(Graph& graph, Setting setting) {
     return FoldConstants(graph, setting.memory_limit, setting.is_subgraph,
                          dequantizes);
   };
-  INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/false));
+  INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/false, setting.memory_limit));
   INLAY_RETURN_IF_ERROR(EncodeStrings(graph, setting.is_subgraph));
   Tidy(graph);
   if (std::ranges::count(graph.nodes, "DequantizeLinear", &Node::op) != 0) {
@@ -64,7 +73,7 @@ absl::Status Simplify(Graph& graph, Setting setting) {
     Tidy(graph);
   }
   INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
-  INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/true));
+  INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/true, setting.memory_limit));
   WidenHalves(graph, setting.is_subgraph);
   Tidy(graph);
   INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));

@@ -60,8 +60,7 @@ class StringEncoder {
   explicit StringEncoder(Graph& graph)
       : graph_(graph), kinds_(graph.values.size()) {}
 
-  // Returns whether there are any strings.
-  absl::StatusOr<bool> Run() && {
+  absl::Status Run(bool is_subgraph) && {
     for (const auto& input : graph_.inputs) {
       if (input.spec.type == DataType::kString)
         kinds_[input.value].is_string = true;
@@ -81,7 +80,12 @@ class StringEncoder {
     for (Node& node : std::exchange(graph_.nodes, {})) Add(std::move(node));
     for (const auto& output : graph_.outputs)
       INLAY_RETURN_IF_ERROR(kinds_[output.value].error);
-    if (std::ranges::none_of(kinds_, &Kind::is_string)) return false;
+    const bool has_strings = std::ranges::any_of(kinds_, &Kind::is_string);
+    if (is_subgraph)
+      return has_strings
+                 ? Unsupported(
+                       "strings within a branch or a loop are not supported")
+                 : absl::OkStatus();
     for (const auto& output : graph_.outputs) {
       const bool is_string = kinds_[output.value].is_string;
       if (is_string != (output.spec.type == DataType::kString)) {
@@ -90,8 +94,8 @@ class StringEncoder {
                        is_string ? "strings" : "numbers");
       }
     }
-    graph_.strings = dictionary.ToTensor();
-    return true;
+    if (has_strings) graph_.strings = dictionary.ToTensor();
+    return absl::OkStatus();
   }
 
  private:
@@ -172,10 +176,7 @@ class StringEncoder {
 }  // namespace
 
 absl::Status EncodeStrings(Graph& graph, bool is_subgraph) {
-  INLAY_ASSIGN_OR_RETURN(const bool has_strings, StringEncoder(graph).Run());
-  if (has_strings && is_subgraph)
-    return Unsupported("strings within a branch or a loop are not supported");
-  return absl::OkStatus();
+  return StringEncoder(graph).Run(is_subgraph);
 }
 
 }  // namespace inlay

@@ -47,6 +47,7 @@ void Flow::Clear() {
     activation.stacks.clear();
   }
   data_.clear();
+  unfinished_ = nullptr;
   depth_ = 0;
 }
 
@@ -97,9 +98,10 @@ absl::Status Flow::Enter(const Node& node) {
   if (node.op == kLoop) return BeginLoop(node);
   if (node.op == kIf) return Branch(node);
   const Stages::NodeInfo& info = body().stages.nodes[segment().nodes[0]];
-  INLAY_ASSIGN_OR_RETURN(Datum result,
-                         info.def->interpret({node, data_, *memory_, *strings_,
-                                              info.prepared.get()}));
+  INLAY_ASSIGN_OR_RETURN(
+      Datum result, info.def->interpret({node, data_, *memory_, *strings_,
+                                         info.prepared.get(), unfinished_}));
+  if (unfinished_ != nullptr) return absl::OkStatus();
   data_.assign(1, result);
   Yield();
   return absl::OkStatus();

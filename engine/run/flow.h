@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -38,7 +39,7 @@ class Flow {
 
   void Pass();
 
-  // Interprets one node, or leaves a subgraph that has ended.
+  // Interprets one node or a part of one, or leaves a subgraph that has ended.
   absl::Status Advance();
 
  private:
@@ -77,8 +78,9 @@ class Flow {
   Dictionary* strings_ = nullptr;
   std::deque<Activation> activations_;  // Those past `depth_` are spare.
   size_t depth_ = 0;
-  int64_t iterations_ = 0;   // Of all loops together.
-  std::vector<Datum> data_;  // On their way into or out of a node.
+  int64_t iterations_ = 0;            // Of all loops together.
+  std::vector<Datum> data_;           // On their way into or out of a node.
+  std::shared_ptr<void> unfinished_;  // As Interpretation has it.
 };
 
 }  // namespace inlay

@@ -117,7 +117,7 @@ absl::StatusOr<Tensor> Run::StringsOf(int index, const Tensor& ids) {
   return Tensor::Wrap(DataType::kString, ids.shape(), memory.data(), bytes);
 }
 
-// Afterwards, since the limits on one tensor of strings bound their growth.
+// Afterwards, since one input or one part of a pass adds a bounded amount.
 absl::Status Run::ChargeStrings() {
   const int64_t more = strings_.bytes() - string_bytes_;
   if (more == 0) return absl::OkStatus();

@@ -31,7 +31,7 @@ struct RunOptions {
   // Of one model's submitted jobs, the lowest goes first.
   uint64_t priority = UINT64_MAX;
   // Likewise, of those with one priority. A job with none goes after all that
-  // came before it.
+  // are waiting.
   std::optional<double> turn;
 
   // Whether the job's Begin takes only microseconds, and little memory. Submit

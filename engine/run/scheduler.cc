@@ -94,7 +94,6 @@ struct Scheduler::RunQueue {
   Planner& planner;
   Tasks waiting;
   std::list<Batch> aside;
-  double last_turn = 0;      // The highest so far.
   Clock::duration served{};  // The workers' time that it has had.
   // From Begin to End, lately. An estimate, so it is used without the lock.
   std::atomic<Clock::duration> typical_time{};
@@ -124,14 +123,25 @@ void Scheduler::Submit(const std::shared_ptr<RunQueue>& run_queue, Job& job,
     lock.unlock();
     return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
   }
-  task.rank = {options.priority, options.turn.value_or(run_queue->last_turn)};
-  run_queue->last_turn = std::max(run_queue->last_turn, task.rank.second);
+  task.rank = {options.priority, options.turn
+                                     ? *options.turn
+                                     : LastTurn(*run_queue, options.priority)};
   if (MayRunInline(task)) return RunInline(std::move(tasks), lock);
   const auto ahead =
       std::find_if(run_queue->waiting.rbegin(), run_queue->waiting.rend(),
                    [&](const Task& other) { return other.rank <= task.rank; });
   Enqueue(tasks, tasks.begin(), run_queue->waiting, ahead.base());
   Wake(run_queue);
+}
+
+double Scheduler::LastTurn(const RunQueue& run_queue, uint64_t priority) {
+  const auto last = std::find_if(
+      run_queue.waiting.rbegin(), run_queue.waiting.rend(),
+      [&](const Task& task) { return task.rank.first <= priority; });
+  double turn = last != run_queue.waiting.rend() ? last->rank.second : 0;
+  for (const Batch& batch : run_queue.aside)
+    turn = std::max(turn, batch.tasks.front().rank.second);
+  return turn;
 }
 
 bool Scheduler::MayRunInline(const Task& task) const {

@@ -73,6 +73,7 @@ class Scheduler {
   std::shared_ptr<RunQueue> LeastServed();
   static Rank RankOf(const Batch& batch);
   Rank NextRank(const RunQueue& run_queue) const;
+  static double LastTurn(const RunQueue& run_queue, uint64_t priority);
   void TakeNext(Batch& batch);
   bool MayRunInline(const Task& task) const;
   void RunInline(Tasks tasks, Lock& lock);  // Releases it for a time.

@@ -24,7 +24,7 @@ constexpr DataType TypeInRun(DataType type) {
 // empty string has the id 0. The const methods are thread-safe.
 class Dictionary {
  public:
-  // For one tensor. They bound the time of an operator, which cannot pause.
+  // For one tensor.
   static constexpr int64_t kMaxStrings = 4 << 20;
   static constexpr int64_t kMaxTextBytes = 16 << 20;
   static absl::Status CheckLimits(int64_t strings, int64_t bytes);

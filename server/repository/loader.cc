@@ -54,12 +54,13 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
     return Invalid("--load-model needs --model-control-mode explicit");
   }
   if (options_.control == ModelControl::kNone && listing_.empty()) {
-    return absl::NotFoundError(
-        absl::StrCat("the folder ", Quote(options_.paths.front()),
-                     " has no .onnx, .mnn or .tflite files, no "
-                     "NAME/VERSION/model.onnx, and no "
-                     "config.json with its weights; name a model, "
-                     "or a folder that holds some"));
+    return absl::NotFoundError(absl::StrCat(
+        "the folder ", Quote(options_.paths.front()),
+        " has no .onnx, .mnn or .tflite files, none from save_model() of "
+        "XGBoost or LightGBM (a pickle is never read), no "
+        "NAME/VERSION/model.onnx, and no "
+        "config.json with its weights; name a model, "
+        "or a folder that holds some"));
   }
   for (const std::string& name : options_.load) {
     if (name != "*" && !listing_.contains(name)) {

@@ -246,6 +246,14 @@ bool AddVersions(const fs::path& root, const fs::path& model,
       return true;
     }
     for (const fs::path& name : names) add(folder / name, version);
+    // So that it is refused with its reason, and not as a missing file.
+    for (const char* pickle : {"model.joblib", "model.pkl"}) {
+      if (!names.empty() || folder == model ||
+          StampOf(root / folder / pickle) == FileStamp())
+        continue;
+      add(folder / pickle, version);
+      return true;
+    }
     return !names.empty();
   };
   add_contents(model, 1, any_name);

@@ -348,6 +348,7 @@ def test_which_files_are_models(tmp_path):
         "nested/model.bst": bytes(booster.save_raw()),
         "versioned/2/any_name.txt": text,
         "versioned/2/features.txt": "tree\nheight\n",
+        "reordered.json": json.dumps(dict(reversed(json.loads(saved).items()))),
         "settings.json": booster.save_config(),
         "notes.txt": "trees",
     }
@@ -355,6 +356,7 @@ def test_which_files_are_models(tmp_path):
         assert list(server.index()) == [
             ("nested", 1),
             ("pretty", 1),
+            ("reordered", 1),
             ("versioned", 2),
             ("windows", 1),
         ]

@@ -5,10 +5,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import skl2onnx
 from harness import error_of, serve
 from node_cases import as_array, infer, load
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import MultiOutputClassifier
 
 ML, MICROSOFT = "ai.onnx.ml", "com.microsoft"
 TRANSFORMS = ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT"]
@@ -292,6 +295,7 @@ def test_as_in_onnx_runtime(run, op, x, types, attributes):
     "attributes",
     [
         {"tokenexp": r"\w+"},
+        {"tokenexp": "."},
         {"tokenexp": r"\b\w\w+\b"},
         {"tokenexp": r"a|ab|\bc|x*"},
         {"tokenexp": r"\w+", "mincharnum": 2, "mark": 1},
@@ -304,7 +308,7 @@ def test_the_tokenizer(run, attributes):
     check(
         run,
         "Tokenizer",
-        ["ab c;d  éf", "", "the cat"],
+        ["ab c;d  éf", "", "the\ncat"] * 999,
         "O",
         domain=MICROSOFT,
         **usual | attributes,
@@ -347,6 +351,7 @@ def test_bad_strings_are_refused_and_others_go_on(run):
     for model, texts, message in [
         (lower, ["a", b"\xff"], "string 1: it is not UTF-8"),
         (lower, ["a" * (16 << 20), "b"], "over the limit of 16777216 bytes"),
+        (lower, ["a", "b" * (2 << 20)], "string 1: it has 2097152 bytes"),
         (split, ["a " * 10_000] + [""] * 10_000, "send the longest apart"),
         (number, ["1", "3x"], "string 1: it is not a number"),
     ]:
@@ -381,6 +386,10 @@ def with_strings(op, *inputs, **attributes):
         (regressor(nodes_values=[0.0]), "expected 3 of nodes_values, got 1"),
         (regressor(target_ids=[1]), "target 1 is out of range"),
         (regressor(n_targets=2**40), "targets, but the limit is 65536"),
+        (
+            one_node("Neg", np.int64([1]), "O", ""),
+            "declared as string, but the graph computes numbers",
+        ),
         (with_strings("Add", "x", "x"), "it is not supported for strings"),
         (with_strings("Gather", "x", "x"), "both strings and numbers"),
         (
@@ -413,3 +422,30 @@ def test_all_that_a_model_lacks_is_in_one_message(tmp_path):
         'output "y": complex',
     ]:
         assert part in error
+
+
+def test_one_target_takes_a_leafs_first_weight(run):
+    leaves = {
+        "target_treeids": [0] * 3,
+        "target_nodeids": [1, 1, 2],
+        "target_ids": [0] * 3,
+    }
+    check(
+        run,
+        "TreeEnsembleRegressor",
+        SIDES,
+        n_targets=1,
+        target_weights=[1.0, 2.0, 4.0],
+        **STUMP,
+        **leaves,
+    )
+
+
+def test_a_classifier_of_several_targets(run):
+    x = np.random.default_rng(0).standard_normal((50, 3), np.float32)
+    fitted = MultiOutputClassifier(LogisticRegression()).fit(
+        x, (x[:, :2] > 0).astype(int)
+    )
+    labels, *scores = run(skl2onnx.to_onnx(fitted, x[:1]), x)
+    np.testing.assert_array_equal(labels, fitted.predict(x))
+    np.testing.assert_allclose(scores, fitted.predict_proba(x), atol=1e-6)

@@ -75,6 +75,7 @@ def layout(message):
             field.message_type and layout(field.message_type),
         )
         for field in message.fields
+        if field.number < 100  # Inlay's own begin there.
     }
 
 

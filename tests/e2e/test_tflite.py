@@ -576,9 +576,7 @@ def test_a_wrong_extension_is_named(tmp_path):
     assert "the extension .tflite" in error_of(
         "explain", lite.save(tmp_path / "m.onnx")
     )
-    assert "expected the extension" in error_of(
-        "explain", lite.save(tmp_path / "m.bin")
-    )
+    assert "the extension .tflite" in error_of("explain", lite.save(tmp_path / "m.bin"))
     assert "not a TFLite model" in error_of(
         "explain", harness.save_echo(tmp_path / "m.tflite", "f")
     )

@@ -18,12 +18,13 @@ constexpr std::string_view kHead = "| Family | Operators |\n| --- | --- |\n";
 std::string Rows() {
   std::string rows;
   for (const auto& [title, ops] : OpFamilies()) {
-    absl::StrAppend(&rows, "| ", title, " |");
+    std::string names;
     for (const OpDef& def : ops()) {
       if (std::string_view(def.name).starts_with("inlay.")) continue;
-      absl::StrAppend(&rows, " `", def.name, "`");
+      absl::StrAppend(&names, " `", def.name, "`");
     }
-    rows += " |\n";
+    if (!names.empty())
+      absl::StrAppend(&rows, "| ", title, " |", names, " |\n");
   }
   const std::pair<const char*, absl::Span<const tflite::Translation>>
       families[] = {

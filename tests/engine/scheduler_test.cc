@@ -207,6 +207,29 @@ TEST(Lockstep, RunsThatSkipAProductKeepTheirBits) {
   ExpectSameBitsInBatches(net, inputs);
 }
 
+TEST(Lockstep, RowsOfAForestKeepTheirBits) {
+  using Reals = std::vector<float>;
+  Net net;
+  net.Output(net.Add(
+      "ai.onnx.ml.TreeEnsembleRegressor", {net.Input()},
+      {{"nodes_treeids", List{0, 0, 0, 1, 1, 1}},
+       {"nodes_nodeids", List{0, 1, 2, 0, 1, 2}},
+       {"nodes_modes", std::vector<std::string>{"BRANCH_LT", "LEAF", "LEAF",
+                                                "BRANCH_GT", "LEAF", "LEAF"}},
+       {"nodes_featureids", List{0, 0, 0, 1, 0, 0}},
+       {"nodes_values", Reals(6)},
+       {"nodes_truenodeids", List{1, 0, 0, 1, 0, 0}},
+       {"nodes_falsenodeids", List{2, 0, 0, 2, 0, 0}},
+       {"target_treeids", List{0, 0, 1, 1}},
+       {"target_nodeids", List{1, 2, 1, 2}},
+       {"target_ids", List(4)},
+       {"target_weights", Reals{1, 2, 10, 20}}}));
+  std::vector<Tensor> inputs(80);
+  for (int i = 0; i < 80; ++i)
+    inputs[i] = Noise({i % 9 == 8 ? 3 : 1, 2 + i % 2}, i);
+  ExpectSameBitsInBatches(net, inputs);
+}
+
 class SchedulerTest : public ::testing::Test {
  protected:
   TestJob& Add(const Tensor& input) {
@@ -222,6 +245,18 @@ TEST_F(SchedulerTest, ALoneJobWaitsForNoCompany) {
   Add(Tokens(3)).Submit(*session);
   EXPECT_TRUE(MatchesALoneRun(jobs[0], *session));
   EXPECT_EQ(jobs[0].batch_size, 1);
+}
+
+TEST_F(SchedulerTest, TheEarliestTurnGoesFirstAndNoTurnGoesLast) {
+  Add(Tokens(100)).options.turn = 2;
+  Add(Tokens(100));
+  Add(Tokens(100)).options.turn = 3;
+  Add(Tokens(100)).options.turn = 1;
+  SubmitTogether(jobs, *session, runtime);
+  for (TestJob& job : jobs) EXPECT_TRUE(job.Wait().ok());
+  EXPECT_LT(jobs[3].rank, jobs[0].rank);
+  EXPECT_LT(jobs[0].rank, jobs[1].rank);
+  EXPECT_LT(jobs[1].rank, jobs[2].rank);
 }
 
 TEST_F(SchedulerTest, ManyRowsAreNotBatched) {

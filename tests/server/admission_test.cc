@@ -42,6 +42,13 @@ class AdmissionTest : public ::testing::Test {
   std::list<QueueLoad> clients_;
 };
 
+TEST_F(AdmissionTest, ARequestThatFitsOnlyAloneLeavesRoomForSmallOnes) {
+  Admission admission({.requests = 100, .bytes = 640});
+  const absl::StatusOr<Permit> large = Admit(admission, "a", 5000);
+  ASSERT_TRUE(large.ok());
+  EXPECT_EQ(Fill(admission, "a", 2).size(), 5);
+}
+
 TEST_F(AdmissionTest, BoundsEachModelsRequests) {
   Admission admission({.requests = 3, .bytes = 1000});
   std::vector<Permit> permits = Fill(admission, "a", 1);

@@ -1,5 +1,7 @@
 #include "engine/formats/onnx/classes.h"
 
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -27,6 +29,35 @@ bool ScoresClasses(const Node& node) {
           node.attributes.contains("prob_a"));
 }
 
+// A classifier of several targets gives a tensor list, with a matrix for each.
+// Those become outputs NAME_0, NAME_1 and so on.
+void SpreadLists(Graph& graph, absl::flat_hash_set<std::string>& mended) {
+  const auto is_tabular = [](const Node& node) {
+    return node.op.starts_with("ai.onnx.ml.");
+  };
+  if (std::ranges::none_of(graph.nodes, is_tabular)) return;
+  std::vector<const Node*> lists(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (node.output(0) == kNoValue || node.input(0) == kNoValue) continue;
+    if (node.op == "Identity") lists[node.outputs[0]] = lists[node.inputs[0]];
+    if (node.op == "SequenceConstruct" &&
+        std::ranges::count(node.inputs, kNoValue) == 0)
+      lists[node.outputs[0]] = &node;
+  }
+  for (Graph::ValueInfo& output : std::exchange(graph.outputs, {})) {
+    const Node* list = lists[output.value];
+    if (list == nullptr) {
+      graph.outputs.push_back(std::move(output));
+      continue;
+    }
+    mended.insert(output.spec.name);
+    for (size_t i = 0; i < list->inputs.size(); ++i)
+      graph.outputs.push_back({{absl::StrCat(output.spec.name, "_", i),
+                                DataType::kFloat32, std::vector<Dim>(2)},
+                               list->inputs[i]});
+  }
+}
+
 }  // namespace
 
 absl::flat_hash_set<std::string> LabelClasses(Graph& graph) {
@@ -44,6 +75,7 @@ absl::flat_hash_set<std::string> LabelClasses(Graph& graph) {
     }
   }
   absl::flat_hash_set<std::string> matrices;
+  SpreadLists(graph, matrices);
   for (Graph::ValueInfo& output : graph.outputs) {
     const auto [node, index] = sources[output.value];
     TensorSpec& spec = output.spec;
@@ -56,10 +88,8 @@ absl::flat_hash_set<std::string> LabelClasses(Graph& graph) {
     } else if (ScoresClasses(*node)) {
       if (index == 1) spec.labels = LabelsOf(*node);
       // onnxmltools declares one label, however many rows there are.
-      const auto& rows =
-          graph.inputs.empty() ? std::nullopt : graph.inputs[0].spec.dims;
-      if (spec.dims && !spec.dims->empty() && rows && rows->size() == 2)
-        spec.dims->front() = rows->front();
+      if (spec.dims && !spec.dims->empty() && spec.dims->front().size == 1)
+        spec.dims->front() = {};
     }
   }
   for (Node& node : graph.nodes) {

@@ -128,7 +128,9 @@ absl::StatusOr<std::string> ReadBoosterFile(ModelSource& source) {
   // Parsed, and then as a forest and its layout, a trained model takes up to
   // this many times its file.
   constexpr int64_t kGrowth = 6;
-  INLAY_RETURN_IF_ERROR(source.charge.Add(kGrowth * source.size));
+  if (const absl::Status room = source.charge.Add(kGrowth * source.size);
+      !room.ok())
+    return Annotate(room, "while it is parsed");
   std::string bytes(source.size, '\0');
   if (!std::ifstream(source.path, std::ios::binary)
            .read(bytes.data(), source.size))

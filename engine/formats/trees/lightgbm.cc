@@ -1,6 +1,7 @@
 // LightGBM's save_model(): lines of KEY=VALUE, first for the model, and then
 // for each tree.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -98,13 +99,18 @@ double AroundZero(double threshold) {
 }
 
 // Each is some words of bits.
-absl::Status ReadBitSets(Section& tree, int64_t count, Forest& forest) {
+absl::Status ReadBitSets(Section& tree, int64_t count, Forest& forest,
+                         MemoryBudget::Charge& charge) {
   if (count == 0) return absl::OkStatus();
   const auto ends = tree.List<uint32_t>("cat_boundaries", count + 1);
   if (ends.empty() || !std::ranges::is_sorted(ends))
     return Invalid("cat_boundaries is not ", count + 1, " numbers in order");
   const auto words = tree.List<uint32_t>("cat_threshold", ends.back());
   INLAY_RETURN_IF_ERROR(tree.status);
+  constexpr int64_t kBytesPerMember = 32;  // Until the forest is laid out.
+  int64_t members = 0;
+  for (const uint32_t word : words) members += std::popcount(word);
+  INLAY_RETURN_IF_ERROR(charge.Add(members * kBytesPerMember));
   for (int64_t i = 0; i < count; ++i) {
     std::vector<double>& set = forest.sets.emplace_back();
     for (size_t bit = 0; bit < size_t{32} * (ends[i + 1] - ends[i]); ++bit) {
@@ -115,7 +121,8 @@ absl::Status ReadBitSets(Section& tree, int64_t count, Forest& forest) {
   return absl::OkStatus();
 }
 
-absl::Status AddLightGbmTree(Section& tree, Forest& forest) {
+absl::Status AddLightGbmTree(Section& tree, Forest& forest,
+                             MemoryBudget::Charge& charge) {
   // The bits of decision_type.
   enum : uint8_t {
     kCategorical = 1,
@@ -136,7 +143,7 @@ absl::Status AddLightGbmTree(Section& tree, Forest& forest) {
   INLAY_RETURN_IF_ERROR(tree.status);
   auto next_set = static_cast<int32_t>(forest.sets.size());
   const int32_t first_set = next_set;
-  INLAY_RETURN_IF_ERROR(ReadBitSets(tree, sets, forest));
+  INLAY_RETURN_IF_ERROR(ReadBitSets(tree, sets, forest, charge));
 
   const int64_t first_split = std::ssize(forest.splits);
   const int64_t first_leaf = forest.leaves;
@@ -202,7 +209,8 @@ absl::StatusOr<Booster> ReadLightGbmHeader(Section& header) {
   return booster;
 }
 
-absl::StatusOr<Booster> ParseLightGbm(absl::string_view text) {
+absl::StatusOr<Booster> ParseLightGbm(absl::string_view text,
+                                      MemoryBudget::Charge& charge) {
   Section header;
   Section tree;
   std::optional<Booster> booster;
@@ -217,7 +225,7 @@ absl::StatusOr<Booster> ParseLightGbm(absl::string_view text) {
     if (!booster) {
       INLAY_ASSIGN_OR_RETURN(booster, ReadLightGbmHeader(header));
     } else if (const absl::Status added =
-                   AddLightGbmTree(tree, booster->forest);
+                   AddLightGbmTree(tree, booster->forest, charge);
                !added.ok()) {
       return Annotate(added,
                       absl::StrCat("tree ", booster->forest.roots.size()));
@@ -239,7 +247,8 @@ absl::StatusOr<Booster> ParseLightGbm(absl::string_view text) {
 
 absl::StatusOr<Graph> ReadLightGbm(ModelSource& source) {
   INLAY_ASSIGN_OR_RETURN(const std::string text, ReadBoosterFile(source));
-  INLAY_ASSIGN_OR_RETURN(const Booster booster, ParseLightGbm(text));
+  INLAY_ASSIGN_OR_RETURN(const Booster booster,
+                         ParseLightGbm(text, source.charge));
   return GraphOf(booster, source);
 }
 

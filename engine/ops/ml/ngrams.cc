@@ -61,6 +61,10 @@ absl::Status ExpandMatchNgrams(const Node& node, Graph& graph) {
   const auto skips = node.Get<int64_t>("max_skip_count", 0);
   if (shortest < 1 || longest < shortest || skips < 0)
     return Invalid("its lengths or its max_skip_count are out of range");
+  constexpr int64_t kMaxSkips =
+      16;  // Each multiplies the time. Converters use 0.
+  if (skips > kMaxSkips)
+    return Invalid("max_skip_count is over the limit of ", kMaxSkips);
   if (indexes.empty() || std::ranges::min(indexes) < 0)
     return Invalid("ngram_indexes is empty or negative");
   std::map<std::pair<int64_t, int64_t>, int64_t> edges;

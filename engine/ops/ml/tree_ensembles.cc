@@ -185,6 +185,14 @@ absl::StatusOr<ValueId> Scores(Expansion& nodes, ValueId x, Forest& forest,
 absl::Status ExpandTreeRegressor(const Node& node, Graph& graph) {
   INLAY_ASSIGN_OR_RETURN(Forest forest, NamedNodes::Read(node, "target"));
   forest.targets = node.Get<int64_t>("n_targets", 1);
+  // ONNX Runtime then reads only a leaf's first weight, and skl2onnx relies on
+  // that.
+  if (forest.targets == 1) {
+    std::vector<int> counts(forest.leaves);
+    std::erase_if(forest.weights, [&](const Forest::Weight& weight) {
+      return counts[weight.leaf]++ > 0;
+    });
+  }
   INLAY_ASSIGN_OR_RETURN(
       const int word,
       ChooseWord(node, "aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));

@@ -42,6 +42,9 @@ def examples():
         inputs, outputs = ([*map(as_array, part)] for part in case.data_sets[0])
         node = graph.node[0]
         odd = any(x.dtype.name.endswith("float16") for x in inputs + outputs)
+        # test_ml_operators.py and test_tabular_exports.py have these.
+        odd |= any(x.dtype == object for x in inputs + outputs)
+        odd |= node.domain != "" or node.op_type == "TfIdfVectorizer"
         if len(graph.node) > 1 or graph.initializer or "" in node.output or odd:
             continue
         given = dict(zip((port.name for port in graph.input), inputs, strict=True))
