@@ -43,9 +43,9 @@ class AddedTokens {
   // Null if it is none of these. The content is as it is looked for.
   const AddedToken* Find(TokenId id) const;
 
-  // Goes through `text` in order, for the tokens that are `normalized` or the
+  // Goes through `piece` in order, for the tokens that are `normalized` or the
   // others. Appends each that it finds, and passes on what lies between.
-  absl::Status Split(Piece text, bool normalized, std::vector<Token>& tokens,
+  absl::Status Split(Piece piece, bool normalized, std::vector<Token>& tokens,
                      absl::FunctionRef<absl::Status(Piece)> on_text) const;
 
  private:

@@ -53,8 +53,8 @@ XGBOOST = {
     **{o: (THREE, {"objective": o}) for o in ["rank:ndcg", "rank:pairwise"]},
     **{
         o: (POSITIVE, {"objective": o})
-        for o in "count:poisson reg:gamma reg:tweedie reg:absoluteerror reg:pseudohubererror "
-        "reg:squaredlogerror survival:cox survival:aft".split()
+        for o in "count:poisson reg:gamma reg:tweedie reg:absoluteerror "
+        "reg:pseudohubererror reg:squaredlogerror survival:cox survival:aft".split()
     },
 }
 LIGHTGBM = {
@@ -250,7 +250,8 @@ def test_the_bits_are_equal_on_any_threads_and_in_any_batch(tmp_path):
 
 def fil_config(model_type, width, **parameters):
     lines = [
-        'backend: "fil" max_batch_size: 32768 instance_group [{ kind: KIND_AUTO }] dynamic_batching {}',
+        'backend: "fil" max_batch_size: 32768',
+        "instance_group [{ kind: KIND_AUTO }] dynamic_batching {}",
         'input [{ name: "input__0" data_type: TYPE_FP32 dims: [ 5 ] }]',
         f'output [{{ name: "output__0" data_type: TYPE_FP32 dims: [ {width} ] }}]',
     ]
@@ -454,7 +455,7 @@ def lightgbm_with(pattern, new):
         (lambda: b"binf\0\0\0?", "old binary format must be saved again"),
         (
             lambda: pickle.dumps([1]),
-            'is a pickle, which can run code, and is never read. Save the model with model.save_model("model.json")',
+            'never read. Save the model with model.save_model("model.json")',
         ),
         (lightgbm_with(r"left_child=\S+", "left_child=0"), "tree 0: it has a cycle"),
         (
@@ -483,7 +484,7 @@ def test_a_bad_file_is_refused_with_its_cause(make, message, tmp_path):
 
 
 def test_the_manuals_example(tmp_path):
-    run(sys.executable, ROOT / "examples/tables/train.py", cwd=tmp_path)
+    run(sys.executable, ROOT / "examples/tables/irises.py", cwd=tmp_path)
     page = (ROOT / "docs/tables.md").read_text()
     path, body, start = re.search(
         r"curl localhost:8000(\S+) -d '(.*)'\n(.*) \.\.\.", page

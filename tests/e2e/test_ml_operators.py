@@ -104,7 +104,8 @@ def random_trees(rng, fewest_targets):
             for leaf in leaves
             for t in rng.permutation(3)[: rng.integers(fewest_targets, 4)]
         ]
-    names = "treeids nodeids modes featureids values truenodeids falsenodeids missing_value_tracks_true"
+    names = "treeids nodeids modes featureids values truenodeids falsenodeids"
+    names += " missing_value_tracks_true"
     columns = dict(
         zip(
             [f"nodes_{n}" for n in names.split()], zip(*nodes, strict=True), strict=True
@@ -129,7 +130,7 @@ def test_random_trees(run, seed):
         trees["nodes_values_as_tensor"] = onnx.numpy_helper.from_array(
             np.array(trees.pop("nodes_values"))
         )
-    near = np.array(VALUES + [np.float32(0.1)], dtype)
+    near = np.array([*VALUES, np.float32(0.1)], dtype)
     x = rng.choice(
         np.concatenate(
             [near, np.nextafter(near, dtype(9)), np.nextafter(near, dtype(-9))]

@@ -33,6 +33,13 @@ struct Booster {
   Classes classes = Classes::kNone;
 };
 
+// A row of a library's table.
+struct Objective {
+  absl::string_view name;
+  Booster::Link link = Booster::Link::kIdentity;
+  Booster::Classes classes = Booster::Classes::kNone;
+};
+
 absl::StatusOr<Graph> ReadXgboost(ModelSource& source);
 absl::StatusOr<Graph> ReadLightGbm(ModelSource& source);
 

@@ -19,13 +19,7 @@
 namespace inlay {
 namespace {
 
-struct LightGbmObjective {
-  absl::string_view name;
-  Booster::Link link = Booster::Link::kIdentity;
-  Booster::Classes classes = Booster::Classes::kNone;
-};
-
-constexpr LightGbmObjective kLightGbmObjectives[] = {
+constexpr Objective kLightGbmObjectives[] = {
     {""},  // It was the user's own, so LightGBM too predicts the sums.
     {"binary", Booster::Link::kSigmoid, Booster::Classes::kSecondOfTwo},
     {"cross_entropy", Booster::Link::kSigmoid},
@@ -184,8 +178,8 @@ absl::Status AddLightGbmTree(Section& tree, Forest& forest,
 absl::StatusOr<Booster> ReadLightGbmHeader(Section& header) {
   const std::vector<absl::string_view> words =
       absl::StrSplit(header.Text("objective"), ' ');
-  const auto* objective = std::ranges::find(kLightGbmObjectives, words[0],
-                                            &LightGbmObjective::name);
+  const auto* objective =
+      std::ranges::find(kLightGbmObjectives, words[0], &Objective::name);
   if (objective == std::end(kLightGbmObjectives))
     return Unsupported("the objective ", Quote(words[0]), " is not supported");
   Booster booster{.forest = {.features = header.Int("max_feature_idx") + 1,

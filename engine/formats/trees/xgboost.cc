@@ -16,13 +16,7 @@
 namespace inlay {
 namespace {
 
-struct XgboostObjective {
-  absl::string_view name;
-  Booster::Link link = Booster::Link::kIdentity;
-  Booster::Classes classes = Booster::Classes::kNone;
-};
-
-constexpr XgboostObjective kXgboostObjectives[] = {
+constexpr Objective kXgboostObjectives[] = {
     {"binary:hinge", Booster::Link::kStep, Booster::Classes::kSecondOfTwo},
     {"binary:logistic", Booster::Link::kSigmoid,
      Booster::Classes::kSecondOfTwo},
@@ -284,8 +278,8 @@ absl::StatusOr<Booster> ParseXgboost(ModelSource& source) {
         "for LightGBM, use save_model(\"model.txt\")");
   }
   const JsonValue name = learner["objective"]["name"];
-  const auto* objective = std::ranges::find(kXgboostObjectives, name.String(),
-                                            &XgboostObjective::name);
+  const auto* objective =
+      std::ranges::find(kXgboostObjectives, name.String(), &Objective::name);
   INLAY_RETURN_IF_ERROR(file.status());
   if (objective == std::end(kXgboostObjectives))
     return Unsupported("the objective ", Quote(name.String()),
