@@ -94,8 +94,8 @@ class Arranger {
     for (const Scale& scale : tests_.scales)
       features = std::max<int64_t>(features, scale.feature + 1);
     return LaidOutForest{std::move(bytes),
-                         {features, tests_.columns, std::ssize(trees_),
-                          forest_.targets, steps_}};
+                         {features, std::max(tests_.columns, 1),
+                          std::ssize(trees_), forest_.targets, steps_}};
   }
 
  private:

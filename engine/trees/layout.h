@@ -17,7 +17,7 @@ namespace inlay {
 // What planning needs to know of it.
 struct ForestSizes {
   int64_t features;  // The fewest that a row may have.
-  int64_t columns;
+  int64_t columns;   // At least one, so that there are keys to point at.
   int64_t trees;
   int64_t targets;
   int64_t steps;  // The most that one row takes, in all the trees.

@@ -17,8 +17,7 @@ constexpr int64_t kMostBlocksPerTask = 4;
 int64_t TileRows(const Prediction& job) {
   constexpr int64_t kMostBlocks = 64;
   constexpr int64_t kMostKeys = 2 << 20;
-  const int64_t blocks =
-      kMostKeys / (std::max<int64_t>(job.sizes.columns, 1) * kBlockRows);
+  const int64_t blocks = kMostKeys / (job.sizes.columns * kBlockRows);
   return std::min(job.rows,
                   std::clamp<int64_t>(blocks, 1, kMostBlocks) * kBlockRows);
 }
