@@ -38,5 +38,5 @@ set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEV_DESCRIPTION "The C++ libraries: a client, and the engine.")
 # Debian's CMake files for gRPC and Highway fail without the plugins and GoogleTest.
 set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS
-  "libabsl-dev, libgrpc++-dev, libgtest-dev, libhwy-dev, libprotobuf-dev, libre2-dev, libtbb-dev, libutf8proc-dev, protobuf-compiler-grpc")
+  "libabsl-dev, libgrpc++-dev, libgtest-dev, libhwy-dev, libjpeg62-turbo-dev, libpng-dev, libprotobuf-dev, libre2-dev, libtbb-dev, libutf8proc-dev, libwebp-dev, protobuf-compiler-grpc")
 include(CPack)

@@ -81,6 +81,14 @@ add_library(inlay_engine
   graph/forest_node.cc
   graph/graph.cc
   graph/type_codes.cc
+  image/decoder.cc
+  image/jpeg.cc
+  image/orientation.cc
+  image/png.cc
+  image/preprocessing.cc
+  image/resizer.cc
+  image/taps.cc
+  image/webp.cc
   json/json.cc
   lower/any_type.cc
   lower/builder.cc
@@ -159,7 +167,7 @@ find_package(nlohmann_json REQUIRED)
 target_link_libraries(inlay_engine
   PUBLIC inlay_kernels absl::flat_hash_map absl::flat_hash_set
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-  PRIVATE absl::str_format protobuf::libprotobuf re2 utf8proc)
+  PRIVATE absl::str_format jpeg png protobuf::libprotobuf re2 utf8proc webp webpdemux)
 # Its loops over a block of rows are written for the compiler to vectorise.
 set_source_files_properties(trees/keys.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -92,6 +92,11 @@ absl::StatusOr<std::shared_ptr<void>> Runtime::ChargeMemory(int64_t bytes) {
   return charge;
 }
 
+absl::StatusOr<Tensor> Runtime::BorrowTensor(DataType type,
+                                             const Shape& shape) {
+  return state_->resources.memory.BorrowTensor(type, shape);
+}
+
 std::string Runtime::InstructionSet() { return TargetFamily(CurrentTarget()); }
 
 Precision Runtime::PrecisionFor(Precision wanted) {
@@ -267,6 +272,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(
                       Runtime::PrecisionFor(precision));
 }
 
+std::unique_ptr<Session> Session::Empty(Runtime& runtime) {
+  return FromGraph({}, runtime).value();
+}
+
 absl::StatusOr<std::unique_ptr<Session>> Session::FromCompiled(
     Compiled compiled, Runtime& runtime, Precision precision) {
   compiled.precision = precision;
@@ -281,6 +290,10 @@ const std::vector<TensorSpec>& Session::inputs() const {
 
 const std::vector<TensorSpec>& Session::outputs() const {
   return state_->outputs;
+}
+
+int Session::optional_inputs() const {
+  return static_cast<int>(state_->planner.main().graph.defaults.size());
 }
 
 const std::vector<NamedTensor>& Session::initial_state() const {

@@ -61,6 +61,9 @@ class Runtime {
   // Counts other memory against the limit, for as long as the result lives.
   // Fails with RESOURCE_EXHAUSTED if it does not fit.
   absl::StatusOr<std::shared_ptr<void>> ChargeMemory(int64_t bytes);
+  // An uninitialised tensor of numbers, which is likewise counted until its
+  // last copy goes.
+  absl::StatusOr<Tensor> BorrowTensor(DataType type, const Shape& shape);
 
   // The SIMD target in use: "AVX-512", "AVX2", ...
   static std::string InstructionSet();
@@ -95,6 +98,9 @@ class Session {
       const ReadOptions& options = {});
   static absl::StatusOr<std::unique_ptr<Session>> FromGraph(
       Graph graph, Runtime& runtime, Precision precision = Precision::kFloat32);
+  // One with no inputs and no outputs, whose jobs do all their work in Begin or
+  // End. So work that is no graph's takes its turn on the pool as a model does.
+  static std::unique_ptr<Session> Empty(Runtime& runtime);
   // The protocol's name for a file's format. Null if it has
   // none.
   static const char* PlatformOf(const std::string& path);
@@ -102,6 +108,8 @@ class Session {
 
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
+  // How many of the last inputs a run may leave out.
+  int optional_inputs() const;
   // What a model that has variables starts from. Neither list above has them.
   const std::vector<NamedTensor>& initial_state() const;
 

@@ -6,14 +6,18 @@ target_sources(inlay_engine PRIVATE
   hugging_face/distilbert.cc
   hugging_face/encoder.cc
   hugging_face/folder_files.cc
+  hugging_face/image_processor.cc
+  hugging_face/layer_writer.cc
   hugging_face/model_folder.cc
   hugging_face/modernbert.cc
   hugging_face/mpnet.cc
   hugging_face/reader.cc
+  hugging_face/resnet.cc
   hugging_face/roberta.cc
   hugging_face/safetensors.cc
   hugging_face/sentence_transformers.cc
   hugging_face/text_output.cc
+  hugging_face/vit.cc
   idioms.cc
   mnn/arithmetic.cc
   mnn/call.cc

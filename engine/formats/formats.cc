@@ -21,7 +21,8 @@ namespace {
 
 constexpr Format kXgboost = {".ubj", "xgboost", ReadXgboost};
 constexpr Format kLightGbm = {".txt", "lightgbm", ReadLightGbm};
-constexpr Format kFormats[] = {{".onnx", "onnx_onnxv1", ReadOnnx},
+constexpr Format kOnnx = {".onnx", "onnx_onnxv1", ReadOnnx};
+constexpr Format kFormats[] = {kOnnx,
                                {".mnn", "mnn", ReadMnn},
                                {".tflite", "tensorflow_lite", ReadTflite},
                                kXgboost};
@@ -61,7 +62,8 @@ const Format* FormatOfTrees(absl::string_view start) {
 }
 
 // For a file that is said to be a model, whatever its name.
-absl::StatusOr<const Format*> ChooseFormat(const std::string& path) {
+absl::StatusOr<const Format*> ChooseFormat(const std::string& path,
+                                           bool is_onnx) {
   INLAY_ASSIGN_OR_RETURN(const std::string start, StartOf(path));
   INLAY_RETURN_IF_ERROR(RefuseLfsPointer(start));
   // The opcode that names a pickle's protocol, from 2 to 5.
@@ -84,6 +86,7 @@ absl::StatusOr<const Format*> ChooseFormat(const std::string& path) {
     return Invalid("this is a TFLite model; give it the extension .tflite");
   if (format == nullptr) format = FormatOfTrees(start);
   if (format != nullptr) return format;
+  if (is_onnx) return &kOnnx;
   if (absl::StartsWith(TextOfStart(start), "{") ||
       absl::StartsWith(TextOfStart(start), "["))
     return &kXgboost;
@@ -105,14 +108,15 @@ absl::StatusOr<Graph> ReadModelFile(const std::string& path,
   ModelSource source{.path = path,
                      .charge = {memory, MemoryBudget::Use::kWeights},
                      .files = files,
-                     .fil = options.fil};
+                     .options = options};
   source.Note(path);
   std::error_code error;
   const auto size =
       static_cast<int64_t>(std::filesystem::file_size(path, error));
   if (error) return absl::NotFoundError(error.message());
   if (size == 0) return Invalid("the file is empty");
-  INLAY_ASSIGN_OR_RETURN(const Format* format, ChooseFormat(path));
+  INLAY_ASSIGN_OR_RETURN(const Format* format,
+                         ChooseFormat(path, options.is_onnx));
   if (options.fil && format->read != ReadXgboost &&
       format->read != ReadLightGbm)
     return Invalid(

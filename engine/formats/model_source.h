@@ -22,7 +22,7 @@ struct ModelSource {
   MemoryBudget::Charge
       charge;  // Holds `size`, and takes whatever more is read.
   FileStamps& files;
-  std::optional<FilOptions> fil;
+  const ReadOptions& options;
 };
 
 }  // namespace inlay

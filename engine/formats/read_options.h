@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "engine/formats/hugging_face/folder_options.h"
 
 namespace inlay {
@@ -24,7 +26,10 @@ struct FilOptions {
 struct ReadOptions {
   // Differs whenever the options do.
   std::string Key() const {
-    if (!fil) return folder.Key();
+    if (!fil) {
+      return absl::StrCat(folder.Key(), "\n", is_onnx, "\n",
+                          absl::StrJoin(given_inputs, "\n"));
+    }
     return absl::StrCat("fil ", fil->classifies, fil->gives_probabilities, " ",
                         std::bit_cast<uint32_t>(fil->threshold), " ",
                         fil->width);
@@ -32,6 +37,10 @@ struct ReadOptions {
 
   FolderOptions folder;
   std::optional<FilOptions> fil;
+  bool is_onnx = false;  // Even if its name says nothing.
+  // An ONNX input that has an initializer is a constant, unless it is one of
+  // these. The initializer is then its default.
+  std::vector<std::string> given_inputs;
 };
 
 }  // namespace inlay

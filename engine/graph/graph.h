@@ -109,6 +109,9 @@ struct Graph {
   // state: each such output is its input on the next call. On the first, that
   // input has no elements, and the graph supplies the initial value.
   int states = 0;
+  // What the last inputs are if a request leaves them out. A graph with states
+  // has none.
+  std::vector<Tensor> defaults;
   // Once it is rewritten: the strings that its constants' ids stand for.
   Tensor strings;
   // What its file has that cannot be read. Such a graph is refused, along with

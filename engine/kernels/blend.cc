@@ -22,6 +22,32 @@ void BlendVectors(const float* in, absl::Span<const int64_t> offsets,
   }
 }
 
+void BlendByteVectors(const uint8_t* const* runs,
+                      absl::Span<const int32_t> weights, uint8_t* out,
+                      int64_t count) {
+  constexpr int kVectors = 4;
+  static_assert(kBlendUnit % (kVectors * kLanes) == 0);
+  const hn::RebindToSigned<Floats> integers;
+  const hn::Rebind<uint8_t, Floats> bytes;
+  for (int64_t i = 0; i < count; i += kVectors * kLanes) {
+    const auto half = hn::Set(integers, 1 << (kBlendBits - 1));
+    hn::Vec<decltype(integers)> sums[kVectors] = {half, half, half, half};
+    for (size_t t = 0; t < weights.size(); ++t) {
+      const auto weight = hn::Set(integers, weights[t]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const auto run = hn::LoadU(bytes, runs[t] + i + v * kLanes);
+        sums[v] = sums[v] + hn::PromoteTo(integers, run) * weight;
+      }
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<kBlendBits>(sums[v])),
+                 bytes, out + i + v * kLanes);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace inlay::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -29,7 +55,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace inlay {
 
+HWY_EXPORT(BlendByteVectors);
 HWY_EXPORT(BlendVectors);
+
+void BlendBytes(const uint8_t* const* runs, absl::Span<const int32_t> weights,
+                uint8_t* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(BlendByteVectors)(runs, weights, out, count);
+}
 
 void Blend(const float* in, absl::Span<const int64_t> offsets,
            const float* weights, float* out, int64_t count) {

@@ -16,6 +16,14 @@ void Blend(const float* in, absl::Span<const int64_t> offsets,
 void Blend(const double* in, absl::Span<const int64_t> offsets,
            const double* weights, double* out, int64_t count);
 
+// The same for bytes, with exact sums. runs[t] takes the place of in +
+// offsets[t], and a weight of 1 is 2^kBlendBits, as in Pillow. Each sum is
+// rounded and clamped. `count` is a multiple of kBlendUnit.
+inline constexpr int kBlendBits = 22;
+inline constexpr int64_t kBlendUnit = 64;
+void BlendBytes(const uint8_t* const* runs, absl::Span<const int32_t> weights,
+                uint8_t* out, int64_t count);
+
 // Keys's cubic: the weight of a sample at `distance`.
 template <typename T>
 T CubicWeight(T distance, T a) {

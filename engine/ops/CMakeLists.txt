@@ -12,6 +12,7 @@ target_sources(inlay_engine PRIVATE
   einsum.cc
   elementwise.cc
   generators.cc
+  images.cc
   indexing.cc
   joining.cc
   losses.cc

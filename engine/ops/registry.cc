@@ -49,6 +49,7 @@ constexpr OpFamily kFamilies[] = {
     {"Strings", StringOps},
     {"N-grams", NgramOps},
     {"Tree ensembles", TreeOps},
+    {"Image files", ImageOps},
     {"Linear models and SVMs", LinearModelOps},
     {"Scores of those", ScoreOps},
     {"Numeric columns", PreprocessingOps},

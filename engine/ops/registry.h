@@ -25,6 +25,7 @@ absl::Span<const OpDef> ElementwiseOps();
 absl::Span<const OpDef> FusedAttentionOps();
 absl::Span<const OpDef> FusedLayerOps();
 absl::Span<const OpDef> GeneratorOps();
+absl::Span<const OpDef> ImageOps();
 absl::Span<const OpDef> IndexingOps();
 absl::Span<const OpDef> JoiningOps();
 absl::Span<const OpDef> LossOps();

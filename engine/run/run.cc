@@ -56,6 +56,7 @@ Run::Run(Planner& planner, RunResources& resources,
       strings_(&planner.strings()) {
   workspace_->flow.Start(planner.main(), resources.memory, strings_);
   Check(BindInputs(inputs));
+  if (flow().ended()) phase_ = Phase::kEnded;  // An empty graph has no segment.
 }
 
 absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
@@ -70,21 +71,33 @@ absl::Status Run::BindInputs(absl::Span<const NamedTensor> inputs) {
       return Invalid("unknown input ", Quote(input.name), "; expected ",
                      InputNames(graph));
     }
-    Datum& slot = flow.slot(static_cast<int>(info - graph.inputs.begin()));
-    if (std::holds_alternative<Tensor>(slot))
-      return Invalid("input ", Quote(input.name), " is given twice");
-    INLAY_RETURN_IF_ERROR(CheckInput(info->spec, input.tensor));
-    slot = input.tensor;
-    if (input.tensor.type() != DataType::kString) continue;
-    const absl::StatusOr<Tensor> ids = IdsOf(input.tensor);
-    if (!ids.ok()) return Annotate(ids.status(), "input " + Quote(input.name));
-    slot = *ids;
+    INLAY_RETURN_IF_ERROR(
+        BindInput(static_cast<int>(info - graph.inputs.begin()), input.tensor));
   }
+  const int64_t required =
+      std::ssize(graph.inputs) - std::ssize(graph.defaults);
   for (int i = 0; i < std::ssize(graph.inputs); ++i) {
     if (std::holds_alternative<Tensor>(flow.slot(i))) continue;
-    return Invalid("input ", Quote(graph.inputs[i].spec.name),
-                   " is missing; expected ", InputNames(graph));
+    if (i < required) {
+      return Invalid("input ", Quote(graph.inputs[i].spec.name),
+                     " is missing; expected ", InputNames(graph));
+    }
+    INLAY_RETURN_IF_ERROR(BindInput(i, graph.defaults[i - required]));
   }
+  return absl::OkStatus();
+}
+
+absl::Status Run::BindInput(int index, const Tensor& tensor) {
+  const TensorSpec& spec = planner_.main().graph.inputs[index].spec;
+  Datum& slot = workspace_->flow.slot(index);
+  if (std::holds_alternative<Tensor>(slot))
+    return Invalid("input ", Quote(spec.name), " is given twice");
+  INLAY_RETURN_IF_ERROR(CheckInput(spec, tensor));
+  slot = tensor;
+  if (tensor.type() != DataType::kString) return absl::OkStatus();
+  const absl::StatusOr<Tensor> ids = IdsOf(tensor);
+  if (!ids.ok()) return Annotate(ids.status(), "input " + Quote(spec.name));
+  slot = *ids;
   return absl::OkStatus();
 }
 

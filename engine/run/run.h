@@ -98,6 +98,7 @@ class Run {
   }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);
+  absl::Status BindInput(int index, const Tensor& tensor);
   absl::StatusOr<Tensor> IdsOf(const Tensor& strings);
   absl::StatusOr<Tensor> StringsOf(int index, const Tensor& ids);
   absl::Status ChargeStrings();

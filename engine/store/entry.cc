@@ -161,6 +161,8 @@ class Writer {
     for (const Graph::ValueInfo& info : graph.outputs)
       to->outputs.push_back(Put(info));
     to->states = graph.states;
+    for (const Tensor& tensor : graph.defaults)
+      to->defaults.push_back(Put(tensor));
     to->strings = Put(graph.strings);
     return to;
   }
@@ -262,6 +264,8 @@ class Reader {
     for (const auto& info : from.inputs) graph.inputs.push_back(Get(*info));
     for (const auto& info : from.outputs) graph.outputs.push_back(Get(*info));
     graph.states = from.states;
+    for (const auto& array : from.defaults)
+      graph.defaults.push_back(Get(*array));
     graph.strings = Get(*from.strings);
     return graph;
   }

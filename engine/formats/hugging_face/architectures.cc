@@ -1,7 +1,9 @@
 #include "engine/formats/hugging_face/architectures.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
@@ -15,7 +17,9 @@ constexpr std::pair<const char*, const Architecture*> kArchitectures[] = {
     {"distilbert", &kDistilBert},
     {"modernbert", &kModernBert},
     {"mpnet", &kMpNet},
+    {"resnet", &kResNet},
     {"roberta", &kRoberta},
+    {"vit", &kVit},
     {"xlm-roberta", &kRoberta}};
 
 }  // namespace
@@ -27,6 +31,18 @@ const Architecture* ArchitectureOf(const JsonValue& config) {
   return nullptr;
 }
 
+bool HasHead(const JsonValue& config, absl::string_view head) {
+  return std::ranges::any_of(config["architectures"].Items(),
+                             [&](const JsonValue& name) {
+                               return absl::EndsWith(name.String(), head);
+                             });
+}
+
+bool ClassifiesImages(const JsonValue& config) {
+  return HasHead(config, "ForImageClassification") ||
+         HasHead(config, "ForImageClassificationWithTeacher");
+}
+
 absl::Status CheckBuildable(const JsonValue& config) {
   const Architecture* architecture = ArchitectureOf(config);
   if (architecture == nullptr) {
@@ -34,7 +50,11 @@ absl::Status CheckBuildable(const JsonValue& config) {
                        Quote(config["model_type"].String("")),
                        " is not built in");
   }
+  if ((architecture->classify_image != nullptr) != ClassifiesImages(config))
+    return Unsupported(
+        "a model of images is built in only with its classifier");
   if (config["auto_map"]["AutoModel"].exists() ||
+      config["auto_map"]["AutoModelForImageClassification"].exists() ||
       config["auto_map"]["AutoModelForSequenceClassification"].exists())
     return Unsupported("the model has code of its own, which is never run");
   if (config["quantization_config"].exists())

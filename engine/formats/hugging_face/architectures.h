@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "engine/formats/hugging_face/encoder.h"
+#include "engine/image/rows.h"
 
 namespace inlay {
 
@@ -21,10 +22,19 @@ struct Architecture {
   ValueId (*classify)(Encoder& encoder, ValueId states, int64_t labels);
   // How many of max_position_embeddings no token can have. Null if none.
   int64_t (*reserved_positions)(const JsonValue& config) = nullptr;
+
+  // In place of all but the prefix, for a model of images: adds its input, and
+  // gives [batch, labels], as its ForImageClassification does.
+  ValueId (*classify_image)(LayerWriter& layers, const JsonValue& config,
+                            int64_t labels) = nullptr;
 };
 
 // By the model_type in config.json. Null if there is none.
 const Architecture* ArchitectureOf(const JsonValue& config);
+
+// Whether one of the classes that it names ends so.
+bool HasHead(const JsonValue& config, absl::string_view head);
+bool ClassifiesImages(const JsonValue& config);
 
 // OK if it has one, and asks for nothing that the graph would lack.
 absl::Status CheckBuildable(const JsonValue& config);
@@ -48,7 +58,9 @@ extern const Architecture kBert;
 extern const Architecture kDistilBert;
 extern const Architecture kModernBert;
 extern const Architecture kMpNet;
+extern const Architecture kResNet;
 extern const Architecture kRoberta;
+extern const Architecture kVit;
 
 }  // namespace inlay
 

@@ -7,57 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/formats/hugging_face/safetensors.h"
-#include "engine/graph/expansion.h"
-#include "engine/json/json.h"
+#include "engine/formats/hugging_face/layer_writer.h"
 
 namespace inlay {
-
-// Writes layers into a graph. After an error it goes on, but with values that
-// mean nothing, so only the last step need check.
-class LayerWriter {
- public:
-  // A weight's name may have `prefix` before it, such as "bert.". All the
-  // references must outlive this.
-  LayerWriter(Graph& graph, const Safetensors* weights, std::string prefix = "")
-      : parts_(graph, place_), weights_(weights), prefix_(std::move(prefix)) {}
-
-  const absl::Status& status() const { return status_; }
-  Expansion& parts() { return parts_; }
-
-  ValueId Add(std::string op, std::vector<ValueId> inputs,
-              Attributes attributes = {}) {
-    return parts_.Add(std::move(op), std::move(inputs), std::move(attributes));
-  }
-  ValueId Float(float number);
-  ValueId Cast(ValueId x, DataType type);  // To float32 or int64.
-
-  // 0, 1, 2... as long as axis 1 of `x`, in int64.
-  ValueId Positions(ValueId x);
-
-  // These read the tensors `name`.weight and `name`.bias. The nodes from there
-  // on go by that name.
-  ValueId Weight(const std::string& name, IntSpan shape);
-  ValueId Linear(const std::string& name, ValueId x, int64_t inputs,
-                 int64_t outputs, bool has_bias = true);
-  ValueId LayerNorm(const std::string& name, ValueId x, int64_t size,
-                    double epsilon, bool has_bias = true);
-
-  // Of a Weight.
-  int64_t RowsOf(ValueId weight);
-
-  // By its name in transformers, or its class in PyTorch.
-  ValueId Activate(const JsonValue& name, absl::string_view usual, ValueId x);
-
- private:
-  ValueId Read(const std::string& name, IntSpan shape);
-
-  Node place_;
-  Expansion parts_;
-  const Safetensors* const weights_;  // Null if no layer has any.
-  const std::string prefix_;
-  absl::Status status_;
-};
 
 // The names and sizes of one of BERT's layers, which have their norms last.
 struct BertLayer {
@@ -113,12 +65,8 @@ class Encoder : public LayerWriter {
   ValueId BertLayers(const std::string& stem, const BertLayer& names,
                      double epsilon, ValueId x, ValueId bias = kNoValue);
 
-  ValueId FirstToken(ValueId states);
-
  private:
   ValueId AddTokenInput(const char* name);
-  ValueId SelfAttention(const std::string& layer, const BertLayer& names,
-                        ValueId x, absl::Span<const ValueId> biases);
 
   const JsonValue config_;
   const char* const activation_key_;

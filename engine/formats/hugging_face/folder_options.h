@@ -52,6 +52,10 @@ struct FolderOptions {
   bool adds_text_output = false;
 };
 
+// Those of an image classifier.
+inline constexpr char kPixelInput[] = "pixel_values";
+inline constexpr char kLogitsOutput[] = "logits";
+
 inline constexpr char kTextOutput[] = "inlay.text";  // Float32 [1, width].
 // Int64 [1]: how many of the first tokens are the prompt's.
 inline constexpr char kPromptTokensInput[] = "inlay.prompt_tokens";

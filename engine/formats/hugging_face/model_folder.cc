@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "engine/formats/hugging_face/architectures.h"
+#include "engine/formats/hugging_face/image_processor.h"
 #include "engine/formats/hugging_face/sentence_transformers.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
@@ -19,8 +20,8 @@ constexpr char kShardIndexFile[] = "model.safetensors.index.json";
 
 constexpr char kHowToExport[] =
     "export it to ONNX with `optimum-cli export onnx --model MODEL --task "
-    "feature-extraction FOLDER`, or --task text-classification, and serve that "
-    "folder";
+    "feature-extraction FOLDER`, or --task text-classification or "
+    "image-classification, and serve that folder";
 
 // The first of `names` that the folder has; or "".
 absl::StatusOr<std::string> FirstFile(FolderFiles& files,
@@ -168,13 +169,6 @@ void SetLabels(const JsonValue& config, JsonValue activation,
     activation.Expected("Identity, Sigmoid or Softmax");
 }
 
-bool HasHead(const JsonValue& config, absl::string_view head) {
-  return std::ranges::any_of(config["architectures"].Items(),
-                             [&](const JsonValue& name) {
-                               return absl::EndsWith(name.String(), head);
-                             });
-}
-
 absl::StatusOr<std::string> WhyNoPooling(FolderFiles& files,
                                          const ModelFolder& folder) {
   for (const char* head : {"ForTokenClassification", "ForQuestionAnswering"}) {
@@ -207,6 +201,17 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
   const std::string config_file = folder.subfolder + "config.json";
   INLAY_RETURN_IF_ERROR(files.PathOf(config_file).status());
   INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson(config_file));
+  if (ClassifiesImages(folder.config.root())) {
+    INLAY_ASSIGN_OR_RETURN(
+        folder.image,
+        ReadImageProcessor(files, kImageProcessorFile,
+                           folder.config["model_type"].String("")));
+    folder.text.scores = true;
+    SetLabels(folder.config.root(), settings["activation_fn"], folder.text);
+    INLAY_RETURN_IF_ERROR(folder.config.status());
+    INLAY_RETURN_IF_ERROR(FindWeights(files, options.onnx_variant, folder));
+    return folder;
+  }
   folder.has_classifier =
       folder.poolings.empty() &&
       HasHead(folder.config.root(), "ForSequenceClassification");
@@ -228,6 +233,16 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
   return folder;
 }
 
+absl::StatusOr<ModelFolder> ReadTokenizerFolder(FolderFiles& files) {
+  ModelFolder folder;
+  INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson("config.json"));
+  INLAY_RETURN_IF_ERROR(FindTokenizer(files, folder));
+  SetMaxTokens(folder);
+  INLAY_RETURN_IF_ERROR(folder.config.status());
+  INLAY_RETURN_IF_ERROR(folder.tokenizer_config.status());
+  return folder;
+}
+
 bool IsModelFolder(const std::string& path, const std::string& onnx_variant) {
   const auto has_any = [&](std::initializer_list<std::string> names) {
     return std::ranges::any_of(names, [&](const std::string& name) {
@@ -240,10 +255,16 @@ bool IsModelFolder(const std::string& path, const std::string& onnx_variant) {
     return has_any({"modules.json"}) &&
            has_any({"0_Transformer", "0_BERT", "1_Pooling",
                     "config_sentence_transformers.json"});
+  const auto classifies_images = [&] {
+    FileStamps stamps;
+    const auto config = FolderFiles(path, stamps).ReadJson("config.json");
+    return config.ok() && ClassifiesImages(config->root());
+  };
   return has_any({"modules.json", kSafetensorsFile, kShardIndexFile,
                   "pytorch_model.bin", "pytorch_model.bin.index.json"}) ||
-         (has_any({"tokenizer.json", "vocab.txt"}) &&
-          has_any({"onnx", OnnxFileName(""), OnnxFileName(onnx_variant)}));
+         (has_any({"onnx", OnnxFileName(""), OnnxFileName(onnx_variant)}) &&
+          (has_any({"tokenizer.json", "vocab.txt"}) ||
+           (has_any({kImageProcessorFile}) && classifies_images())));
 }
 
 }  // namespace inlay

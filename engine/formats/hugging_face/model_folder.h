@@ -12,6 +12,7 @@
 #include "engine/formats/hugging_face/folder_files.h"
 #include "engine/formats/hugging_face/folder_options.h"
 #include "engine/formats/hugging_face/text_settings.h"
+#include "engine/image/preprocessing.h"
 #include "engine/json/json.h"
 
 namespace inlay {
@@ -45,14 +46,19 @@ struct ModelFolder {
   std::optional<int64_t> kept_dimensions;
 
   TextSettings text;
+  // Set for an image classifier. Of `text` it has only what concerns labels.
+  std::optional<image::Preprocessing> image;
 };
 
 // It asks `files` for all that the graph and the tokeniser will need.
 absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
                                             const FolderOptions& options);
 
+// For a folder that need hold only a tokeniser.
+absl::StatusOr<ModelFolder> ReadTokenizerFolder(FolderFiles& files);
+
 // Judges by the names of its files. A bare ONNX export counts only with a
-// tokeniser beside it.
+// tokeniser beside it, or if it classifies images, a preprocessor.
 bool IsModelFolder(const std::string& path, const std::string& onnx_variant);
 
 }  // namespace inlay

@@ -15,17 +15,26 @@ absl::StatusOr<Graph> BuildGraph(const ModelFolder& folder, FolderFiles& files,
       Safetensors::Open(files, folder.safetensors_files, charge));
   const JsonValue config = folder.config.root();
   const Architecture& architecture = *ArchitectureOf(config);
+  const Dim batch = {.name = "batch"};
+  const int64_t labels = std::ssize(folder.text.labels);
+  const TensorSpec logits = {kLogitsOutput, DataType::kFloat32,
+                             std::vector<Dim>{batch, {labels}}};
   Graph graph;
+  if (folder.image) {
+    LayerWriter layers(graph, &weights, architecture.prefix);
+    graph.outputs.push_back(
+        {logits, architecture.classify_image(layers, config, labels)});
+    INLAY_RETURN_IF_ERROR(config.status());
+    INLAY_RETURN_IF_ERROR(layers.status());
+    return graph;
+  }
   Encoder encoder(graph, weights, architecture.prefix, config,
                   architecture.keys);
   INLAY_RETURN_IF_ERROR(config.status());
   const ValueId states = architecture.encode(encoder);
-  const Dim batch = {.name = "batch"};
   if (folder.has_classifier) {
-    const int64_t labels = std::ssize(folder.text.labels);
     graph.outputs.push_back(
-        {{"logits", DataType::kFloat32, std::vector<Dim>{batch, {labels}}},
-         architecture.classify(encoder, states, labels)});
+        {logits, architecture.classify(encoder, states, labels)});
   } else {
     graph.outputs.push_back(
         {{"last_hidden_state", DataType::kFloat32,
@@ -57,7 +66,7 @@ absl::StatusOr<Graph> ReadFolder(
     graph = read_file(file);
     if (!graph.ok()) return Annotate(graph.status(), folder.onnx_file);
   }
-  if (graph.ok() && options.adds_text_output)
+  if (graph.ok() && options.adds_text_output && !folder.image)
     INLAY_RETURN_IF_ERROR(AddTextOutput(folder, files, charge, *graph));
   return graph;
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "engine/formats/hugging_face/encoder.h"
+#include "engine/formats/hugging_face/layer_writer.h"
 #include "engine/formats/idioms.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"

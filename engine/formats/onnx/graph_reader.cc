@@ -471,14 +471,35 @@ class Reader {
   bool labelled_ = false;  // Whether the error names its node yet.
 };
 
+// Makes an input of each such constant.
+absl::Status AddInputsWithDefaults(const onnx::Graph& source,
+                                   absl::Span<const std::string> given_inputs,
+                                   const Scope& scope) {
+  Graph& graph = scope.graph;
+  for (const onnx::ValueInfo& info : source.inputs()) {
+    if (std::ranges::count(given_inputs, info.name()) == 0) continue;
+    const ValueId value = scope.ids.at(info.name());
+    std::optional<Tensor>& constant = graph.values[value].constant;
+    if (!constant) continue;
+    INLAY_ASSIGN_OR_RETURN(TensorSpec spec, ReadSpec(info));
+    graph.inputs.push_back({std::move(spec), value});
+    graph.defaults.push_back(*constant);
+    constant.reset();
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors) {
+absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors,
+                                absl::Span<const std::string> given_inputs) {
   Graph graph;
   const Opsets opsets = WithOpsets({}, model.operator_sets());
   Scope scope{graph, opsets};
   Reader reader(model, tensors);
   INLAY_RETURN_IF_ERROR(reader.Read(scope, *model.mutable_graph()));
+  INLAY_RETURN_IF_ERROR(
+      AddInputsWithDefaults(model.graph(), given_inputs, scope));
   graph.unread = reader.Unread(LabelClasses(graph));
   return graph;
 }

@@ -9,7 +9,9 @@
 namespace inlay {
 
 // Inlines the model's functions, and lists what each subgraph captures.
-absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors);
+// `given_inputs` are as in ReadOptions.
+absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors,
+                                absl::Span<const std::string> given_inputs);
 
 }  // namespace inlay
 

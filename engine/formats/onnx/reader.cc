@@ -38,7 +38,7 @@ absl::StatusOr<Graph> ReadOnnx(ModelSource& source) {
     return Invalid("the model has no outputs");
   }
   TensorReader tensors(source);
-  return ReadGraph(model, tensors);
+  return ReadGraph(model, tensors, source.options.given_inputs);
 }
 
 }  // namespace inlay

@@ -141,7 +141,7 @@ absl::StatusOr<std::string> ReadBoosterFile(ModelSource& source) {
 
 absl::StatusOr<Graph> GraphOf(const Booster& booster,
                               const ModelSource& source) {
-  return BoosterGraph(booster).Build(source.fil);
+  return BoosterGraph(booster).Build(source.options.fil);
 }
 
 }  // namespace inlay

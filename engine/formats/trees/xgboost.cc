@@ -300,7 +300,7 @@ absl::StatusOr<Booster> ParseXgboost(ModelSource& source) {
       booster.forest.targets > 1)
     booster.classes = Booster::Classes::kNone;
   booster.forest.base = BaseMargins(settings["base_score"], booster);
-  ReadXgboostTrees(learner, /*uses_all=*/source.fil.has_value(),
+  ReadXgboostTrees(learner, /*uses_all=*/source.options.fil.has_value(),
                    booster.forest);
   INLAY_RETURN_IF_ERROR(file.status());
   return booster;
