@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <optional>
 #include <random>
@@ -15,6 +17,7 @@
 #include "cli/npy.h"
 #include "cli/shape_pattern.h"
 #include "cli/text.h"
+#include "engine/image/decoder.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "engine/tensor/types.h"
@@ -83,7 +86,35 @@ absl::StatusOr<Tensor> ReadLines(const std::string& path) {
   return Tensor::OfStrings({std::ssize(lines)}, lines);
 }
 
+// Judges by its first bytes. A pipe can be read only once, and so is none.
+bool IsImage(const std::string& path) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) return false;
+  std::string start(16, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return image::IsImageFile(start);
+}
+
+// As one string, or as a vector of bytes.
+absl::StatusOr<Tensor> ReadImage(const std::string& path,
+                                 const TensorSpec& spec) {
+  const absl::StatusOr<std::string> file =
+      ReadBytes(path, image::kMaxFileBytes);
+  if (!file.ok()) return Annotate(file.status(), path);
+  const size_t rank = spec.dims ? spec.dims->size() : 1;
+  if (spec.type == DataType::kString)
+    return Tensor::OfStrings(Shape(rank, 1), {*file});
+  if (spec.type != DataType::kUint8 || rank < 1 || rank > 2)
+    return Invalid(
+        path, " is an image, but the input takes an array, as a .npy file");
+  Shape shape(rank, 1);
+  shape.back() = std::ssize(*file);
+  return Tensor::Of<uint8_t>(
+      shape, {reinterpret_cast<const uint8_t*>(file->data()), file->size()});
+}
+
 absl::StatusOr<Tensor> ReadAs(const std::string& path, const TensorSpec& spec) {
+  if (IsImage(path)) return ReadImage(path, spec);
   if (spec.type == DataType::kString) {
     INLAY_ASSIGN_OR_RETURN(const Tensor lines, ReadLines(path));
     return AsColumn(lines, spec);
@@ -234,7 +265,8 @@ int64_t ByteSize(const Inputs& inputs) {
   return bytes;
 }
 
-absl::StatusOr<Inputs> TextInputs(absl::Span<const std::string> texts) {
+absl::StatusOr<Inputs> TextInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> texts) {
   std::map<std::string, std::vector<absl::string_view>> by_name;
   for (const absl::string_view text : texts) {
     const size_t equals = text.find('=');
@@ -248,7 +280,9 @@ absl::StatusOr<Inputs> TextInputs(absl::Span<const std::string> texts) {
   for (const auto& [name, values] : by_name) {
     INLAY_ASSIGN_OR_RETURN(Tensor tensor,
                            Tensor::OfStrings({std::ssize(values)}, values));
-    inputs.push_back({name, std::move(tensor)});
+    const auto spec = std::ranges::find(specs, name, &TensorSpec::name);
+    inputs.push_back(
+        {name, spec != specs.end() ? AsColumn(tensor, *spec) : tensor});
   }
   return inputs;
 }

@@ -18,12 +18,14 @@ using Inputs = std::vector<NamedTensor>;
 
 int64_t ByteSize(const Inputs& inputs);
 
-// Vectors of strings from `texts`, each "NAME=TEXT". A name may be repeated.
-absl::StatusOr<Inputs> TextInputs(absl::Span<const std::string> texts);
+// Lists of strings from `texts`, each "NAME=TEXT". A name may be repeated.
+absl::StatusOr<Inputs> TextInputs(absl::Span<const TensorSpec> specs,
+                                  absl::Span<const std::string> texts);
 
 // Reads every input from `files`, each "NAME=FILE.npy". An array of another
 // type is converted, with a note, if its values allow. An input of strings
-// is read from a file of text, a line for each, and may be left out.
+// is read from a file of text, a line for each, and may be left out. An image's
+// file is sent as it is.
 absl::StatusOr<Inputs> ReadInputs(absl::Span<const TensorSpec> specs,
                                   absl::Span<const std::string> files);
 

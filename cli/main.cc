@@ -7,6 +7,7 @@
 #include <iostream>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
@@ -26,6 +28,7 @@ constexpr int kUsageError = 2;
 
 // The longest time that a flag may give, which catches a slip of units.
 constexpr double kMaxSeconds = 3600;
+constexpr double kMaxServerSeconds = 7 * 24 * 3600;
 constexpr double kMinSeconds = 0.001;
 
 // Empty if it is not set.
@@ -225,9 +228,9 @@ CLI::Option* AddRemote(CLI::App& command, RemoteFlags& flags) {
 
 void AddInputs(CLI::App& command, std::vector<std::string>& inputs) {
   command
-      .add_option(
-          "--input", inputs,
-          "An input, as saved by numpy.save; for strings, a file of lines")
+      .add_option("--input", inputs,
+                  "An input, as saved by numpy.save; for strings, a file of "
+                  "lines; or an image")
       ->type_name("NAME=FILE.npy");
 }
 
@@ -307,8 +310,18 @@ void AddModelFlags(CLI::App& command, ModelOptions& models) {
              {"poll", ModelControl::kPoll},
              {"explicit", ModelControl::kExplicit}},
             "Load once, follow the folder, or obey load and unload calls");
-  AddNumber(command, "--repository-poll-secs", models.poll_seconds, kMinSeconds,
-            kMaxSeconds, "How often the poll mode looks at the folder");
+  AddNumber(command, "--repository-poll-secs", models.poll_seconds, 0.0,
+            kMaxServerSeconds,
+            "How often the poll mode looks at the folder; 0 for never");
+  command
+      .add_option("--model-config-name", models.settings.config_name,
+                  "Use a model's configs/NAME.pbtxt, if it has one")
+      ->check([](const std::string& name) {
+        return name.empty() || absl::StrContains(name, '/')
+                   ? "expected a file's name, with no slash"
+                   : "";
+      })
+      ->type_name("NAME");
   command
       .add_option("--load-model", models.load,
                   "What the explicit mode loads at the start; * for all")
@@ -351,6 +364,19 @@ void AddNetworkFlags(CLI::App& command, ServerOptions& options) {
           "Require client certificates from these authorities");
   AddFile(command, "--token-file", options.token_file,
           "Require this bearer token, except of health checks");
+  command.add_option("--allow-client-shm",
+                     options.requests.allows_shared_memory,
+                     "Whether clients may pass tensors through shared memory");
+  ConnectionTimes& times = options.grpc_times;
+  AddNumber(command, "--grpc-max-connection-age", times.age, 0, INT32_MAX,
+            "Milliseconds after which a client is asked to connect anew");
+  AddNumber(command, "--grpc-keepalive-time", times.keepalive, 1, INT32_MAX,
+            "Milliseconds of silence after which a client is pinged");
+  AddNumber(command, "--grpc-keepalive-timeout", times.keepalive_timeout, 1,
+            INT32_MAX, "Milliseconds that it then has to answer");
+  command.add_option("--grpc-keepalive-permit-without-calls",
+                     times.pings_without_calls,
+                     "Whether to ping a client that has no call open");
 }
 
 void AddCapacityFlags(CLI::App& command, RuntimeOptions& runtime,
@@ -394,12 +420,9 @@ void AddServerFlags(CLI::App& command, ServeFlags& flags,
       [&flags](int64_t count) {
         flags.server.policies = count > 0 ? kTritonPolicies : Policies();
       },
-      "Add Triton's counters, and use its codes for a full queue");
-  AddNumber(command, "--grpc-max-connection-age",
-            flags.server.grpc_connection_age_ms, 0, INT32_MAX,
-            "Milliseconds after which a client is asked to connect anew");
+      "Answer as Triton does, where that differs, and add its counters");
   AddNumber(command, "--exit-timeout-secs", flags.server.exit_timeout_seconds,
-            0.0, kMaxSeconds,
+            0.0, kMaxServerSeconds,
             "How long requests in progress have after SIGTERM");
   AddModelFlags(command, flags.server.models);
   AddNetworkFlags(command, flags.server);
@@ -440,6 +463,11 @@ void AddTritonFlags(CLI::App& command, TritonFlags& flags) {
                             skip("--disable-auto-complete-config"));
   for (const std::string& name : TritonFlags::Skipped())
     command.add_option_function<std::string>("--" + name, skip("--" + name));
+  // These let clients ping more often, and here they may as often as they like.
+  for (const char* name :
+       {"--grpc-http2-max-ping-strikes", "--grpc-http2-max-pings-without-data",
+        "--grpc-http2-min-recv-ping-interval-without-data"})
+    command.add_option_function<int>(name, [](int) {});
   for (const std::string& name : TritonFlags::OnlyOff()) {
     command.add_option_function<bool>("--" + name, [name](bool on) {
       if (on) throw CLI::ValidationError("--" + name, "it is not supported");
@@ -524,6 +552,26 @@ absl::Status Bench(const BenchFlags& flags) {
   return flags.remote.server.empty() ? BenchFile(flags) : BenchServer(flags);
 }
 
+// Triton reads its flags with getopt_long, which takes any unique prefix.
+void CompletePrefixes(const CLI::App& command,
+                      std::vector<std::string>& arguments) {
+  for (std::string& argument : arguments) {
+    if (!argument.starts_with("--") || argument.size() == 2) continue;
+    const std::string prefix = argument.substr(2, argument.find('=') - 2);
+    std::set<std::string> names;
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) {
+        if (name.starts_with(prefix)) names.insert(name);
+      }
+    }
+    if (names.empty() || names.contains(prefix)) continue;
+    if (names.size() > 1)
+      throw CLI::ValidationError(
+          "--" + prefix, "it may be --" + absl::StrJoin(names, " or --"));
+    argument.replace(2, prefix.size(), *names.begin());
+  }
+}
+
 int Main(int argc, char** argv) {
   // Debian's Abseil checks the order of every lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -562,6 +610,8 @@ int Main(int argc, char** argv) {
   if (std::filesystem::path(argv[0]).filename() == "tritonserver")
     arguments.emplace_back("tritonserver");
   try {
+    if (!arguments.empty() && arguments.back() == "tritonserver")
+      CompletePrefixes(*app.get_subcommand("tritonserver"), arguments);
     app.parse(std::move(arguments));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;

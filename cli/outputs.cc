@@ -57,7 +57,7 @@ Ints Coordinates(IntSpan shape, int64_t index) {
   return coordinates;
 }
 
-void Print(const NamedTensor& output) {
+void Print(const NamedTensor& output, absl::Span<const TensorSpec> specs) {
   const Tensor& tensor = output.tensor;
   std::cout << output.name << ": " << TypeName(tensor.type()) << ' '
             << ShapeString(tensor.shape()) << '\n';
@@ -75,7 +75,13 @@ void Print(const NamedTensor& output) {
   if (tensor.size() > 1 && IsFloat(tensor.type())) {
     const int64_t index = IndexOfLargest(tensor);
     std::cout << "  largest: " << FormatElement(tensor, index) << " at "
-              << ShapeString(Coordinates(tensor.shape(), index)) << '\n';
+              << ShapeString(Coordinates(tensor.shape(), index));
+    const auto* spec = std::ranges::find(specs, output.name, &TensorSpec::name);
+    if (spec != specs.end() &&
+        std::ssize(spec->labels) == tensor.shape().back())
+      std::cout << ", "
+                << JsonString(spec->labels[index % spec->labels.size()]);
+    std::cout << '\n';
   }
 }
 
@@ -113,9 +119,10 @@ std::vector<std::string> OutputFileNames(absl::Span<const std::string> names) {
 }  // namespace
 
 absl::Status ReportOutputs(absl::Span<const NamedTensor> outputs,
+                           absl::Span<const TensorSpec> specs,
                            const std::string& dir) {
   if (dir.empty()) {
-    std::ranges::for_each(outputs, Print);
+    for (const NamedTensor& output : outputs) Print(output, specs);
     return absl::OkStatus();
   }
   std::error_code error;
@@ -128,7 +135,7 @@ absl::Status ReportOutputs(absl::Span<const NamedTensor> outputs,
   for (const NamedTensor& output : outputs) names.push_back(output.name);
   const std::vector<std::string> files = OutputFileNames(names);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    Print(outputs[i]);
+    Print(outputs[i], specs);
     INLAY_RETURN_IF_ERROR(
         Save(outputs[i], std::filesystem::path(dir) / files[i]));
   }

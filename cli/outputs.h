@@ -10,9 +10,11 @@
 
 namespace inlay::cli {
 
-// Prints each output's type, shape and first values. Unless `dir` is empty,
-// saves them there too, creating it if need be.
+// Prints each output's type, shape and first values, with any label that
+// `specs` have for the largest. Unless `dir` is empty, saves them there too,
+// creating it if need be.
 absl::Status ReportOutputs(absl::Span<const NamedTensor> outputs,
+                           absl::Span<const TensorSpec> specs,
                            const std::string& dir);
 
 }  // namespace inlay::cli

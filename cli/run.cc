@@ -20,7 +20,7 @@ absl::Status Run(const RunFlags& flags) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     outputs.push_back({session->outputs()[i].name, std::move(tensors[i])});
   }
-  return ReportOutputs(outputs, flags.output_dir);
+  return ReportOutputs(outputs, session->outputs(), flags.output_dir);
 }
 
 }  // namespace inlay::cli

@@ -10,12 +10,9 @@ std::vector<std::string> TritonFlags::Skipped() {
       "allow-cpu-metrics allow-gpu-metrics backend-config backend-directory "
       "buffer-manager-thread-count cache-config cache-directory "
       "cuda-memory-pool-byte-size cuda-virtual-address-size enable-peer-access "
-      "grpc-header-forward-pattern grpc-http2-max-ping-strikes "
-      "grpc-http2-max-pings-without-data "
-      "grpc-http2-min-recv-ping-interval-without-data "
+      "grpc-header-forward-pattern "
       "grpc-infer-allocation-pool-size grpc-infer-response-compression-level "
-      "grpc-infer-thread-count grpc-keepalive-permit-without-calls "
-      "grpc-keepalive-time grpc-keepalive-timeout "
+      "grpc-infer-thread-count "
       "grpc-max-connection-age-grace grpc-max-response-pool-size host-policy "
       "http-header-forward-pattern http-max-input-size http-thread-count id "
       "log-error log-file log-info log-verbose log-warning metrics-config "
@@ -29,8 +26,8 @@ std::vector<std::string> TritonFlags::Skipped() {
 }
 
 std::vector<std::string> TritonFlags::OnlyOff() {
-  return {"allow-client-shm",  "allow-sagemaker", "allow-vertex-ai",
-          "model-namespacing", "reuse-grpc-port", "reuse-http-port"};
+  return {"allow-sagemaker", "allow-vertex-ai", "model-namespacing",
+          "reuse-grpc-port", "reuse-http-port"};
 }
 
 TritonFlags::TritonFlags() {

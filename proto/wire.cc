@@ -59,12 +59,10 @@ absl::Status CheckBools(const Tensor& tensor) {
 }
 
 absl::StatusOr<Tensor> WrapRaw(DataType type, IntSpan shape,
-                               const std::string& raw,
+                               absl::string_view raw,
                                std::shared_ptr<const void> owner) {
   // Before the shape is copied, since it may be of any length.
   INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shape).status());
-  // libstdc++ keeps characters on the heap or in a union with a size_t, so they
-  // are aligned for every element type.
   INLAY_ASSIGN_OR_RETURN(
       Tensor tensor, Tensor::Wrap(type, Shape(shape.begin(), shape.end()),
                                   raw.data(), raw.size(), std::move(owner)));

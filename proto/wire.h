@@ -32,9 +32,10 @@ absl::Status CheckBools(const Tensor& tensor);
 
 // A tensor that refers to `raw` without copying. Fails unless `raw` is a valid
 // tensor of this type and shape. `owner` keeps `raw` alive; with none, the
-// caller does.
+// caller does. It must be aligned for the type, as a whole std::string is:
+// libstdc++ keeps characters on the heap, or in a union with a size_t.
 absl::StatusOr<Tensor> WrapRaw(DataType type, IntSpan shape,
-                               const std::string& raw,
+                               absl::string_view raw,
                                std::shared_ptr<const void> owner = {});
 
 }  // namespace inlay

@@ -10,7 +10,7 @@ find_library(NGHTTP2_LIBRARY nghttp2 REQUIRED)
 find_path(NGHTTP2_INCLUDE_DIR nghttp2/nghttp2.h REQUIRED)
 
 # Reading configs and listing models is slow to compile, and no part of a request.
-file(GLOB loading CONFIGURE_DEPENDS config/*.cc repository/loader.cc repository/model_*.cc)
+file(GLOB loading CONFIGURE_DEPENDS config/*.cc repository/loader.cc repository/members.cc repository/model_*.cc)
 add_library(inlay_loading OBJECT ${loading})
 target_link_libraries(inlay_loading PRIVATE inlay_engine inlay_proto)
 target_compile_options(inlay_loading PRIVATE $<$<CONFIG:Release>:-O1>)

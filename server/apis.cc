@@ -17,6 +17,8 @@ struct Api {
 std::vector<Api> Apis() {
   return {
       {.routes = kserve::Routes(), .methods = kserve::Methods()},
+      {.routes = kserve::SharedMemoryRoutes(),
+       .methods = kserve::SharedMemoryMethods()},
       {.routes = openai::Routes()},
       {.routes = tei::Routes()},
       {.routes = cohere::Routes()},

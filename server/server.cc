@@ -144,9 +144,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
                                state->http));
   INLAY_RETURN_IF_ERROR(listen(
       Port::kGrpc, options.grpc, "gRPC (--grpc-port)",
-      GrpcProtocol(service, AllMethods(),
-                   std::chrono::milliseconds(options.grpc_connection_age_ms)),
-      state->grpc));
+      GrpcProtocol(service, AllMethods(), options.grpc_times), state->grpc));
 
   LogSettings(options, service.runtime());
   service.loader().Start();

@@ -40,8 +40,20 @@ ENGINE_FACE = [
 PROTOBUF = ["google/protobuf/"]
 TRANSPORT = [*server("service net admission base"), "boost/"]
 MODEL_FOLDER = "engine/formats/hugging_face/model_folder.h"
-API = [*server("service http grpc net model base"), "proto/", "nlohmann/", *PROTOBUF]
-TEXT_API = [*server("text_api service http model base"), "engine/json/", "nlohmann/"]
+IMAGE_FILES = "engine/image/decoder.h"
+API = [
+    *server("service http grpc net model base"),
+    "engine/json/",
+    "proto/",
+    "nlohmann/",
+    *PROTOBUF,
+]
+TEXT_API = [
+    *server("text_api service http model base"),
+    "engine/json/",
+    "nlohmann/",
+    IMAGE_FILES,
+]
 
 # What the files in each folder, and in its subfolders that have no row, may include.
 # All but the public headers and the examples may also include engine/tensor.
@@ -52,15 +64,20 @@ ALLOWED = {
     "engine/geometry": [],
     "engine/graph": engine("trees"),
     "engine/trees": engine("kernels"),
+    "engine/image": [*engine("kernels"), "webp/"],
     "engine/json": ["nlohmann/"],
     "engine/text": engine("json"),
     "engine/kernels": [*engine("geometry"), "hwy/"],
     "engine/system": ["engine/kernels/target.h", "oneapi/"],
     "engine/weights": engine("geometry kernels system"),
     "engine/exec": engine("geometry kernels system"),
-    "engine/formats": [*engine("graph json system trees"), "flatbuffers/", *PROTOBUF],
+    "engine/formats": [
+        *engine("graph image json system trees"),
+        "flatbuffers/",
+        *PROTOBUF,
+    ],
     "engine/lower": engine("geometry kernels"),
-    "engine/ops": [*engine("geometry graph kernels lower system trees"), "re2/"],
+    "engine/ops": [*engine("geometry graph image kernels lower system trees"), "re2/"],
     "engine/passes": engine("exec geometry kernels lower system weights"),
     "engine/plan": engine("exec geometry graph kernels lower ops passes weights"),
     "engine/rewrite": engine("graph kernels ops plan"),
@@ -78,7 +95,14 @@ ALLOWED = {
         *["arpa/", "netinet/", "nlohmann/", "openssl/", "spdlog/"],
     ],
     "server/model": [*server("base"), *ENGINE_FACE, "engine/text/tokenizer.h"],
-    "server/backends": [*server("model base"), *ENGINE_FACE, MODEL_FOLDER],
+    "server/backends": [
+        *server("model base"),
+        *ENGINE_FACE,
+        MODEL_FOLDER,
+        "engine/formats/hugging_face/image_processor.h",
+        "engine/image/preprocessing.h",
+        "engine/text/tokenizer.h",
+    ],
     "server/hub": [*server("base"), MODEL_FOLDER, "curl/", "openssl/"],
     "server/config": [*server("model base"), "proto/", *PROTOBUF],
     "server/repository": server("config backends model base"),
@@ -97,6 +121,7 @@ ALLOWED = {
     "cli": [
         *ENGINE_FACE,
         *[
+            IMAGE_FILES,
             "server/server.h",
             "server/base/",
             "server/hub/hub.h",

@@ -12,7 +12,8 @@
 #include "server/base/file_changes.h"
 #include "server/base/options.h"
 #include "server/base/runtime.h"
-#include "server/model/servable.h"
+#include "server/model/declaration.h"
+#include "server/model/model.h"
 
 namespace inlay {
 
@@ -21,14 +22,13 @@ struct ModelSource {
   const std::string& name;  // The model's, for the log.
   const std::string& path;
   const LoadSettings& settings;
-  std::string config_input;  // The first that its config lists; or empty.
-  Runtime& runtime;          // It outlives the servable.
+  const Declaration& config;
+  absl::Span<const ModelHandle> members;  // For each of its steps.
+  Runtime& runtime;                       // It outlives the servable.
   // Even on failure, this gets each other file that the model was read from or
   // lacked, as it was just before. A change to one reloads the model.
   FileStamps& other_files;
 };
-
-struct TextModel;
 
 // As the members of Model.
 struct Loaded {
@@ -36,10 +36,12 @@ struct Loaded {
   std::unique_ptr<Servable> servable;
   std::unique_ptr<Servable> alternative;
   std::shared_ptr<const TextModel> text;
+  bool classifies_images = false;
 };
 
 struct Backend {
-  // Whether this file is its to load. The one for folders has none.
+  // Whether this file is its to load. The one for folders has none, nor
+  // have those that only a config chooses.
   bool (*takes_file)(const std::string& path);
   // What a config.pbtxt may give as its `platform` or its `backend`.
   absl::Span<const absl::string_view> config_names;
@@ -54,9 +56,9 @@ bool IsModelFile(const std::string& path);
 // Likewise for a folder, by the names of its files.
 bool IsModelFolder(const std::string& path, const LoadSettings& settings);
 
-// The first that takes it; or else the graph's, which refuses it and says what
-// it expected.
-const Backend& BackendOf(const std::string& path);
+// The one that only its config can choose; or the first that takes it; or else
+// the graph's, which refuses it and says what it expected.
+const Backend& BackendOf(const std::string& path, const Declaration& config);
 
 }  // namespace inlay
 

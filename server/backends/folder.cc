@@ -1,69 +1,22 @@
-// A Hugging Face folder: one session, which serves both text and tensors.
+// A Hugging Face folder: one session, which serves both tensors, and text or
+// images.
 #include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "engine/formats/hugging_face/model_folder.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "server/backends/graph.h"
+#include "server/backends/image.h"
 #include "server/backends/text.h"
+#include "server/backends/tokenizer.h"
 #include "server/base/log.h"
 
 namespace inlay {
 namespace {
-
-// Other tokenisers have a vocab.txt too, and read it in other ways.
-absl::Status CheckIsWordPiece(const ModelFolder& folder) {
-  const absl::string_view name =
-      folder.tokenizer_config["tokenizer_class"].String(
-          folder.config["tokenizer_class"].String(
-              folder.config["model_type"].String("")));
-  const std::string family = absl::AsciiStrToLower(
-      absl::StripSuffix(absl::StripSuffix(name, "Fast"), "Tokenizer"));
-  for (const char* known : {"bert", "convbert", "distilbert", "electra",
-                            "mobilebert", "squeezebert"}) {
-    if (family == known) return absl::OkStatus();
-  }
-  return Unsupported(
-      "the tokeniser ", Quote(name),
-      " needs a tokenizer.json; save it again with transformers");
-}
-
-absl::StatusOr<text::Tokenizer> ReadTokenizer(const ModelFolder& folder,
-                                              FolderFiles& files) {
-  const JsonValue config = folder.tokenizer_config.root();
-  const bool lowers_case = folder.text.lowers_case;
-  if (folder.tokenizer_file.empty()) {
-    return Invalid(
-        "it has no tokenizer.json or vocab.txt; save its tokeniser "
-        "there with transformers");
-  }
-  if (folder.tokenizer_file.ends_with(".json")) {
-    INLAY_ASSIGN_OR_RETURN(const JsonDocument file,
-                           files.ReadJson(folder.tokenizer_file));
-    return text::Tokenizer::FromJson(file.root(), config, lowers_case);
-  }
-  INLAY_RETURN_IF_ERROR(CheckIsWordPiece(folder));
-  INLAY_ASSIGN_OR_RETURN(const std::string lines,
-                         files.Read(folder.tokenizer_file));
-  // A line that is lost or added shifts every later id. Some models have spare
-  // rows.
-  const int64_t rows = folder.config["vocab_size"].Int(1, INT32_MAX, 0);
-  const int64_t words =
-      std::ranges::count(absl::StripTrailingAsciiWhitespace(lines), '\n') + 1;
-  if (rows > 0 && (words > rows || words < rows / 2))
-    return Invalid("vocab.txt has ", words,
-                   " lines, but config.json has a vocab_size of ", rows);
-  INLAY_ASSIGN_OR_RETURN(
-      const JsonDocument added,
-      files.ReadJson(folder.subfolder + "added_tokens.json"));
-  return text::Tokenizer::FromWordList(lines, config, added.root(),
-                                       lowers_case);
-}
 
 std::string PoolingName(absl::Span<const Pooling> poolings) {
   for (const auto& [name, pooling] : kPoolingNames) {
@@ -72,44 +25,19 @@ std::string PoolingName(absl::Span<const Pooling> poolings) {
   return "other";
 }
 
-// The same graph, and what is known of its text.
+// A session, and what is known of the text or the images that it takes.
 struct Parts {
   const char* platform;
   std::shared_ptr<const Session> session;
   HiddenTensors hidden;
   TextModel text;
-  std::shared_ptr<void> charge;  // For the tokeniser.
+  std::unique_ptr<Servable> image_classifier;  // If set, `text` means nothing.
 };
 
-// Errors do not name the folder.
-absl::StatusOr<Parts> LoadWithText(const ModelSource& source) {
-  FolderOptions options = source.settings.folder;
-  options.adds_text_output = true;
-  FolderFiles files(source.path, source.other_files);
-  INLAY_ASSIGN_OR_RETURN(const ModelFolder folder,
-                         ReadModelFolder(files, options));
-  Parts parts{.platform = folder.onnx_file.empty()
-                              ? "safetensors"
-                              : Session::PlatformOf(folder.onnx_file),
-              .text = {.settings = folder.text,
-                       .pooling = PoolingName(folder.poolings)}};
-  INLAY_ASSIGN_OR_RETURN(const text::Tokenizer tokenizer,
-                         ReadTokenizer(folder, files));
-  parts.text.tokenizer = tokenizer;
-  auto charge = source.runtime.ChargeMemory(tokenizer.bytes());
-  if (!charge.ok()) return NameMemoryFlag(charge.status());
-  parts.charge = *std::move(charge);
-
-  auto session = LoadSession(source, source.path, {.folder = options});
-  if (!session.ok()) {
-    return absl::Status(
-        session.status().code(),
-        absl::StripPrefix(session.status().message(), source.path + ": "));
-  }
-  parts.session = *std::move(session);
+absl::Status AddText(const ModelFolder& folder, Parts& parts) {
   if (parts.session->outputs().back().name != kTextOutput) {
     parts.text.problem = Invalid(folder.lacks_pooling);
-    return parts;
+    return absl::OkStatus();
   }
   parts.hidden.outputs = 1;
   const std::vector<TensorSpec>& inputs = parts.session->inputs();
@@ -127,6 +55,43 @@ absl::StatusOr<Parts> LoadWithText(const ModelSource& source) {
     for (int64_t i = 0; i < parts.text.width; ++i)
       labels.push_back(absl::StrCat("LABEL_", i));
   }
+  return absl::OkStatus();
+}
+
+// Errors do not name the folder.
+absl::StatusOr<Parts> LoadWhole(const ModelSource& source) {
+  FolderOptions options = source.settings.folder;
+  options.adds_text_output = true;
+  FolderFiles files(source.path, source.other_files);
+  INLAY_ASSIGN_OR_RETURN(const ModelFolder folder,
+                         ReadModelFolder(files, options));
+  Parts parts{.platform = folder.onnx_file.empty()
+                              ? "safetensors"
+                              : Session::PlatformOf(folder.onnx_file),
+              .text = {.settings = folder.text,
+                       .pooling = PoolingName(folder.poolings)}};
+  if (!folder.image) {
+    INLAY_ASSIGN_OR_RETURN(const text::Tokenizer tokenizer,
+                           ReadTokenizer(folder, files));
+    parts.text.tokenizer = tokenizer;
+    auto charge = source.runtime.ChargeMemory(tokenizer.bytes());
+    if (!charge.ok()) return NameMemoryFlag(charge.status());
+    parts.text.charge = *std::move(charge);
+  }
+  auto session = LoadSession(source, source.path, {.folder = options});
+  if (!session.ok()) {
+    return absl::Status(
+        session.status().code(),
+        absl::StripPrefix(session.status().message(), source.path + ": "));
+  }
+  parts.session = *std::move(session);
+  if (folder.image) {
+    INLAY_ASSIGN_OR_RETURN(parts.image_classifier,
+                           ServeImageClassifier(source, parts.session,
+                                                *folder.image, folder.text));
+  } else {
+    INLAY_RETURN_IF_ERROR(AddText(folder, parts));
+  }
   return parts;
 }
 
@@ -139,10 +104,10 @@ absl::StatusOr<Parts> LoadExportAlone(const ModelSource& source,
   absl::StatusOr<std::shared_ptr<const Session>> session =
       LoadSession(source, file);
   if (!session.ok()) return session.status();
-  return Parts{
-      .platform = Session::PlatformOf(file),
-      .session = *std::move(session),
-      .text = {.problem = Invalid("it takes no text: ", problem.message())}};
+  return Parts{.platform = Session::PlatformOf(file),
+               .session = *std::move(session),
+               .text = {.problem = Invalid("it takes only tensors: ",
+                                           problem.message())}};
 }
 
 absl::StatusOr<Loaded> LoadFolder(const ModelSource& source) {
@@ -153,7 +118,7 @@ absl::StatusOr<Loaded> LoadFolder(const ModelSource& source) {
   };
   const std::string name = OnnxFileName(source.settings.folder.onnx_variant);
   const bool has_own_export = has(name);
-  absl::StatusOr<Parts> parts = LoadWithText(source);
+  absl::StatusOr<Parts> parts = LoadWhole(source);
   if (!parts.ok()) {
     const bool has_only_export =
         has("onnx/" + name) && !has("model.safetensors");
@@ -170,31 +135,32 @@ absl::StatusOr<Loaded> LoadFolder(const ModelSource& source) {
     Log(LogLevel::kWarning, "serving only a model's tensors",
         {{"model", source.name}, {"reason", problem.message()}});
   }
-  const auto shared = std::make_shared<Parts>(*std::move(parts));
-  const std::shared_ptr<const TextModel> text(shared, &shared->text);
-  Loaded loaded{
-      .platform = shared->platform,
-      .servable = ServeTensors(shared->session, shared->hidden),
-      .alternative = ServeText(shared->session, text, source.runtime.threads()),
-      .text = text};
-  const bool shows_text = source.config_input.empty()
-                              ? !has_own_export && problem.ok()
-                              : source.config_input == kTextInput ||
-                                    source.config_input == kTextPairInput;
-  if (!shows_text) return loaded;
-  if (problem.ok()) {
-    std::swap(loaded.servable, loaded.alternative);
-    return loaded;
+  Loaded loaded{.platform = parts->platform,
+                .servable = ServeTensors(parts->session, parts->hidden),
+                .alternative = std::move(parts->image_classifier)};
+  loaded.classifies_images = loaded.alternative != nullptr;
+  if (!loaded.classifies_images) {
+    loaded.text = std::make_shared<TextModel>(std::move(parts->text));
+    loaded.alternative =
+        ServeText(parts->session, loaded.text, source.runtime.threads());
   }
-  // The export itself may have an input of that name.
-  const std::vector<TensorSpec>& inputs = shared->session->inputs();
-  if (std::ranges::count(inputs, source.config_input, &TensorSpec::name) != 0)
+  const std::string input = source.config.first_input();
+  const auto takes_input = [&](const Servable& servable) {
+    return std::ranges::count(servable.signature().inputs, input,
+                              &TensorSpec::name) != 0;
+  };
+  if (input.empty() ? has_own_export || !problem.ok()
+                    : !takes_input(*loaded.alternative))
     return loaded;
+  if (problem.ok()) std::swap(loaded.servable, loaded.alternative);
+  // The export itself may have an input of that name.
+  if (input.empty() || takes_input(*loaded.servable)) return loaded;
   return Annotate(problem, source.path);
 }
 
 constexpr absl::string_view kFolderConfigNames[] = {
-    "onnxruntime", "onnxruntime_onnx", "onnx_onnxv1", "safetensors"};
+    "onnxruntime", "onnxruntime_onnx", "onnx_onnxv1", "openvino",
+    "safetensors"};
 
 }  // namespace
 

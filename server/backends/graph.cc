@@ -76,7 +76,8 @@ class GraphJob final : public Job {
 Signature ShownSignature(const Session& session, const HiddenTensors& hidden) {
   Signature signature{.inputs = session.inputs(),
                       .outputs = session.outputs(),
-                      .initial_state = session.initial_state()};
+                      .initial_state = session.initial_state(),
+                      .optional_inputs = session.optional_inputs()};
   signature.inputs.resize(signature.inputs.size() - hidden.inputs.size());
   signature.outputs.resize(signature.outputs.size() - hidden.outputs);
   return signature;
@@ -103,12 +104,16 @@ bool IsGraphFile(const std::string& path) {
 }
 
 absl::StatusOr<Loaded> LoadGraph(const ModelSource& source) {
-  INLAY_ASSIGN_OR_RETURN(
-      auto session,
-      LoadSession(source, source.path, {.fil = source.settings.fil}));
-  // Only a file of trees may have any name.
+  ReadOptions options = {.fil = source.settings.fil,
+                         .is_onnx = source.config.backend.starts_with("onnx")};
+  for (const DeclaredTensor& input : source.config.inputs)
+    options.given_inputs.push_back(input.name);
+  INLAY_ASSIGN_OR_RETURN(auto session,
+                         LoadSession(source, source.path, options));
   const char* platform =
       source.settings.fil ? "fil" : Session::PlatformOf(source.path);
+  // Otherwise only a file of trees may have any name.
+  if (platform == nullptr && options.is_onnx) platform = "onnx_onnxv1";
   return Loaded{.platform = platform != nullptr ? platform : "trees",
                 .servable = ServeTensors(std::move(session))};
 }
@@ -117,7 +122,7 @@ constexpr absl::string_view kGraphConfigNames[] = {
     "onnxruntime", "onnxruntime_onnx", "onnx_onnxv1",
     "tflite",      "tensorflow_lite",  "mnn",
     "fil",         "lightgbm",         "xgboost",
-    "trees"};
+    "trees",       "openvino"};
 
 }  // namespace
 

@@ -1,18 +1,13 @@
 #include "server/backends/text.h"
 
 #include <algorithm>
-#include <cmath>
-#include <deque>
-#include <mutex>
-#include <optional>
 #include <utility>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "engine/tensor/status.h"
 #include "server/backends/graph.h"
-#include "server/backends/text_options.h"
-#include "server/backends/turns.h"
+#include "server/backends/items.h"
+#include "server/backends/text_batch.h"
 #include "server/base/names.h"
 
 namespace inlay {
@@ -77,208 +72,47 @@ absl::StatusOr<int64_t> CountPromptTokens(const TextModel& model,
   return std::ssize(prompt.tokens) - (ends_in_special ? 1 : 0);
 }
 
-absl::StatusOr<std::vector<absl::string_view>> TextsOf(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
-  // Triton's clients give a batch of texts a second axis.
-  if (shape != Shape{tensor.size()} && shape != Shape{tensor.size(), 1})
-    return Invalid("expected shape [N], got ", ShapeString(shape));
-  INLAY_RETURN_IF_ERROR(CheckTextLimits(tensor.size(), 0));
-  return tensor.strings();
-}
-
-// One invocation. Its first job reads it, and starts the others. Each job takes
-// one text after another, and the last to finish deletes the request.
-class TextRequest {
+class TextRequest final : public ItemRequest {
  public:
-  TextRequest(Invocation& call, const Session& session, const TextModel& model,
-              Turns& turns, size_t most_jobs)
-      : call_(call),
-        session_(session),
+  TextRequest(Invocation& call, ItemQueue& queue, const TextModel& model)
+      : ItemRequest(call, queue),
+        session_(queue.session),
         model_(model),
-        turns_(turns),
-        most_jobs_(most_jobs) {}
-
-  void Start() { Submit(jobs_.emplace_back(*this, 0)); }
+        texts_(model) {}
 
  private:
-  struct TextJob final : Job {
-    TextJob(TextRequest& request, size_t index)
-        : request(request), index(index) {}
-
-    absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
-      if (!request.is_read_) INLAY_RETURN_IF_ERROR(request.Read());
-      INLAY_RETURN_IF_ERROR(request.Encode(*this));
-      return inputs;
-    }
-    void End(absl::StatusOr<std::vector<Tensor>> outputs,
-             int batch_size) override {
-      request.Ended(*this, outputs, batch_size);
-    }
-
-    TextRequest& request;
-    size_t index;  // Of its text.
-    std::vector<NamedTensor> inputs;
-    Usage usage;
-  };
-
-  void Submit(TextJob& job) { session_.Submit(job, run_options_); }
-
-  absl::Status Read() {
-    INLAY_ASSIGN_OR_RETURN(const auto inputs, call_.Begin());
-    INLAY_RETURN_IF_ERROR(ReadTexts(inputs));
-    INLAY_ASSIGN_OR_RETURN(options_,
-                           TextOptions::Of(model_, call_.parameters().others));
-    INLAY_ASSIGN_OR_RETURN(prompt_tokens_, CountPromptTokens(model_, options_));
-    const size_t bytes = texts_.size() * options_.width * sizeof(float);
-    INLAY_ASSIGN_OR_RETURN(void* memory, call_.AllocateOutput(0, bytes));
+  absl::StatusOr<size_t> Read(absl::Span<const NamedTensor> inputs) override {
+    INLAY_RETURN_IF_ERROR(
+        texts_.Read(inputs, kTextInput, call().parameters().others));
+    INLAY_ASSIGN_OR_RETURN(prompt_tokens_,
+                           CountPromptTokens(model_, texts_.options()));
     INLAY_ASSIGN_OR_RETURN(
-        output_,
-        Tensor::Wrap(DataType::kFloat32, {std::ssize(texts_), options_.width},
-                     memory, bytes));
-    is_read_ = true;
-    const size_t jobs = std::min(most_jobs_, texts_.size());
-    {
-      const std::lock_guard lock(mutex_);
-      next_ = running_ = jobs;
-    }
-    for (size_t i = 1; i < jobs; ++i) Submit(jobs_.emplace_back(*this, i));
-    return absl::OkStatus();
+        rows_, texts_.options().rows.Allocate(call(), texts_.size()));
+    return texts_.size();
   }
 
-  absl::Status ReadTexts(absl::Span<const NamedTensor> inputs) {
-    int64_t bytes = 0;
-    for (const auto& [name, tensor] : inputs) {
-      std::vector<absl::string_view>& list =
-          name == kTextInput ? texts_ : pairs_;
-      if (!list.empty())
-        return Invalid("input ", Quote(name), " is given twice");
-      auto texts = TextsOf(tensor);
-      if (!texts.ok()) return Annotate(texts.status(), "input " + Quote(name));
-      list = *std::move(texts);
-      for (const absl::string_view text : list) bytes += std::ssize(text);
-    }
-    if (texts_.empty())
-      return Invalid("input ", Quote(kTextInput), " is missing");
-    if (!pairs_.empty() && pairs_.size() != texts_.size()) {
-      return Invalid("expected ", texts_.size(), " texts in ",
-                     Quote(kTextPairInput), ", as in ", Quote(kTextInput),
-                     ", got ", pairs_.size());
-    }
-    INLAY_RETURN_IF_ERROR(CheckTextLimits(std::ssize(texts_), bytes));
-    for (size_t i = 0; i < texts_.size(); ++i) {
-      absl::Status status = text::Tokenizer::Check(texts_[i]);
-      if (!pairs_.empty()) status.Update(text::Tokenizer::Check(pairs_[i]));
-      if (!status.ok()) return Annotate(status, absl::StrCat("text ", i));
-    }
-    return absl::OkStatus();
+  absl::StatusOr<std::vector<NamedTensor>> Prepare(size_t item) override {
+    INLAY_ASSIGN_OR_RETURN(const auto tokens, texts_.Encode(item));
+    return GraphInputs(session_, model_, tokens, prompt_tokens_);
   }
 
-  absl::Status Encode(TextJob& job) const {
-    INLAY_ASSIGN_OR_RETURN(
-        const text::Encoding encoding,
-        model_.tokenizer.value().Encode(
-            absl::StrCat(options_.prompt, texts_[job.index]),
-            pairs_.empty() ? std::nullopt : std::optional(pairs_[job.index]),
-            options_.encoding));
-    if (encoding.truncated && !options_.may_truncate) {
-      return Invalid("it has more than the model's limit of ",
-                     options_.encoding.max_tokens, " tokens, and ",
-                     Quote(kTruncate), " is false");
-    }
-    job.usage = {.tokens = std::ssize(encoding.tokens),
-                 .truncated_texts = encoding.truncated ? 1 : 0};
-    INLAY_ASSIGN_OR_RETURN(
-        job.inputs,
-        GraphInputs(session_, model_, encoding.tokens, prompt_tokens_));
-    return absl::OkStatus();
+  absl::StatusOr<const Session*> Take(
+      size_t item, const std::vector<Tensor>& outputs) override {
+    INLAY_RETURN_IF_ERROR(
+        texts_.options().rows.Store(outputs.back(), item, rows_));
+    return nullptr;
   }
 
-  absl::Status Store(size_t index, const Tensor& result) {
-    const absl::Span<const float> values = result.values<float>();
-    if (result.size() != model_.width ||
-        !std::ranges::all_of(values,
-                             [](float x) { return std::isfinite(x); })) {
-      return absl::InternalError(
-          absl::StrCat("the result is not ", model_.width, " finite numbers"));
-    }
-    const size_t width = options_.width;
-    options_.Finish(values,
-                    {output_.mutable_data<float>() + index * width, width});
-    return absl::OkStatus();
+  absl::StatusOr<Invocation::Outputs> Finish() override {
+    call().NoteUsage(texts_.usage());
+    return Invocation::Outputs{rows_};
   }
 
-  void Ended(TextJob& job, absl::StatusOr<std::vector<Tensor>>& outputs,
-             int batch_size) {
-    absl::Status status = outputs.ok() ? Store(job.index, outputs->back())
-                                       : NameMemoryFlag(outputs.status());
-    if (status.ok()) {
-      turns_.Advance(work_ / static_cast<double>(texts_.size()));
-    } else if (is_read_ &&
-               (absl::IsInvalidArgument(status) || absl::IsInternal(status))) {
-      status = Annotate(status, absl::StrCat("text ", job.index));
-    }
-    outputs = std::vector<Tensor>();  // The session may not outlive the call.
-    std::unique_lock lock(mutex_);
-    status_.Update(status);
-    usage_.tokens += job.usage.tokens;
-    usage_.truncated_texts += job.usage.truncated_texts;
-    batch_size_ = std::max(batch_size_, batch_size);
-    if (status_.ok() && next_ < texts_.size()) {
-      job.index = next_++;
-      lock.unlock();
-      return Submit(job);
-    }
-    if (--running_ > 0) return;
-    lock.unlock();
-    Answer();
-  }
-
-  // No job is left, so this needs no lock.
-  void Answer() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    Invocation& call = call_;
-    const int batch_size = batch_size_;
-    absl::StatusOr<Invocation::Outputs> outputs = Invocation::Outputs{output_};
-    if (status_.ok()) {
-      call.NoteUsage(usage_);
-    } else {
-      outputs = status_;
-      turns_.Withdraw(turn_);
-    }
-    delete this;
-    call.End(std::move(outputs), batch_size);
-  }
-
-  Invocation& call_;
   const Session& session_;
   const TextModel& model_;
-  Turns& turns_;
-  const size_t most_jobs_;
-  const double work_ = static_cast<double>(call_.bytes());
-  const double turn_ = turns_.Take(work_);
-  const RunOptions run_options_ = {
-      .deadline = call_.deadline(),
-      .stop = call_.stop(),
-      .priority = call_.priority(),
-      .turn = turn_,
-      .wants_output = [last = std::ssize(session_.outputs()) - 1](int output) {
-        return output == last;
-      }};
-  std::deque<TextJob> jobs_;  // Only the first job adds to it.
-
-  // The first job sets these before any other starts.
-  bool is_read_ = false;
-  std::vector<absl::string_view> texts_;
-  std::vector<absl::string_view> pairs_;
-  TextOptions options_;
+  TextBatch texts_;
   int64_t prompt_tokens_ = 0;
-  Tensor output_;  // Each job writes its own rows.
-
-  std::mutex mutex_;
-  size_t next_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t running_ ABSL_GUARDED_BY(mutex_) = 1;
-  absl::Status status_ ABSL_GUARDED_BY(mutex_);
-  Usage usage_ ABSL_GUARDED_BY(mutex_);
-  int batch_size_ ABSL_GUARDED_BY(mutex_) = 1;
+  Tensor rows_;
 };
 
 Signature TextSignature(const TextModel& model) {
@@ -302,17 +136,20 @@ class TextServable final : public SessionServable {
                std::shared_ptr<const TextModel> model, int threads)
       : SessionServable(std::move(session), TextSignature(*model)),
         model_(std::move(model)),
-        most_jobs_(threads * kJobsPerThread) {}
+        queue_{
+            .session = this->session(),
+            .noun = "text",
+            .most_jobs = static_cast<size_t>(threads * kJobsPerThread),
+            .output = static_cast<int>(this->session().outputs().size()) - 1} {}
 
   void Submit(Invocation& call) const override {
     if (!model_->problem.ok()) return call.End(model_->problem, 1);
-    (new TextRequest(call, session(), *model_, turns_, most_jobs_))->Start();
+    (new TextRequest(call, queue_, *model_))->Start();
   }
 
  private:
   const std::shared_ptr<const TextModel> model_;
-  const int most_jobs_;
-  mutable Turns turns_;
+  mutable ItemQueue queue_;
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
-// A model that embeds or scores texts. Each is tokenised on the pool, and is a
-// job of its own, so the engine batches them with no padding.
+// A model that embeds or scores texts.
 #ifndef SERVER_BACKENDS_TEXT_H_
 #define SERVER_BACKENDS_TEXT_H_
 

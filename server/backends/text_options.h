@@ -1,4 +1,4 @@
-// What one request asks of a text model, and how that shapes its results.
+// What one request asks of a text model.
 #ifndef SERVER_BACKENDS_TEXT_OPTIONS_H_
 #define SERVER_BACKENDS_TEXT_OPTIONS_H_
 
@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
+#include "server/backends/row_options.h"
 #include "server/model/parameters.h"
 #include "server/model/text_model.h"
 
@@ -17,16 +17,10 @@ struct TextOptions {
   static absl::StatusOr<TextOptions> Of(const TextModel& model,
                                         const ModelParameters& parameters);
 
-  // From the graph's result for one text to its `width` values in the reply.
-  void Finish(absl::Span<const float> result, absl::Span<float> row) const;
-
-  enum class Ending : uint8_t { kNone, kNormalize, kSigmoid, kSoftmax };
-
   text::EncodeOptions encoding;
   bool may_truncate = true;
   std::string prompt;
-  int64_t width = 0;
-  Ending ending = Ending::kNone;
+  RowOptions rows;
 };
 
 }  // namespace inlay

@@ -19,11 +19,41 @@ enum class ModelControl : uint8_t {
   kExplicit,  // They follow the load and unload calls.
 };
 
+// Where Inlay's own habits differ from Triton's.
+struct Policies {
+  // For a request that finds no room in the queue or the transfer budget.
+  absl::StatusCode overload_code = absl::StatusCode::kResourceExhausted;
+  // For one that has waited in the queue past its timeout.
+  absl::StatusCode timeout_code = absl::StatusCode::kDeadlineExceeded;
+  // If not, a request can only shorten its config's timeout, where that allows.
+  bool request_may_set_timeout = true;
+  // Whether Triton's counters are added to the metrics.
+  bool triton_metrics = false;
+  // Whether a model's folder and its config are read and completed as Triton
+  // does, where that differs. docs/migrating.md lists how.
+  bool tritons_configs = false;
+  // Whether the server's name and a few errors have the words that Triton's
+  // clients look for.
+  bool tritons_words = false;
+};
+
+// What --triton-compat chooses.
+inline constexpr Policies kTritonPolicies = {
+    .overload_code = absl::StatusCode::kUnavailable,
+    .timeout_code = absl::StatusCode::kUnavailable,
+    .request_may_set_timeout = false,
+    .triton_metrics = true,
+    .tritons_configs = true,
+    .tritons_words = true};
+
 // How to load a model, unless its config has settings of its own.
 struct LoadSettings {
   Precision precision = Precision::kFloat32;
   FolderOptions folder;
+  std::string
+      config_name;  // Of a file in configs/, which outranks config.pbtxt.
   std::optional<FilOptions> fil;  // Only a config sets it.
+  Policies policies;              // The service gives it the server's.
 };
 
 struct ModelOptions {
@@ -36,7 +66,7 @@ struct ModelOptions {
   LoadSettings settings;
   int versions = 1;  // How many of each model's newest to serve; 0 for all.
   ModelControl control = ModelControl::kNone;
-  double poll_seconds = 5;
+  double poll_seconds = 5;        // 0 is never.
   std::vector<std::string> load;  // At the start, under kExplicit. "*" is all.
   // Whether one model that fails at the start stops the server. If none, only
   // all of them do.
@@ -50,33 +80,27 @@ struct RequestOptions {
   std::optional<int64_t> queue_bytes;
   // By default a thirty-second of the memory, up to 1 GiB.
   std::optional<int64_t> max_message_bytes;
+  bool allows_shared_memory = false;
   int64_t max_sequences = 10'000;
   std::optional<int64_t> state_bytes;  // By default a sixteenth of the memory.
 };
-
-// Where Inlay's own habits differ from Triton's.
-struct Policies {
-  // For a request that finds no room in the queue or the transfer budget.
-  absl::StatusCode overload_code = absl::StatusCode::kResourceExhausted;
-  // For one that has waited in the queue past its timeout.
-  absl::StatusCode timeout_code = absl::StatusCode::kDeadlineExceeded;
-  // Where the model's config does not say.
-  bool request_may_set_timeout = true;
-  // Whether Triton's counters are added to the metrics.
-  bool triton_metrics = false;
-};
-
-// What --triton-compat chooses.
-inline constexpr Policies kTritonPolicies = {
-    .overload_code = absl::StatusCode::kUnavailable,
-    .timeout_code = absl::StatusCode::kUnavailable,
-    .request_may_set_timeout = false,
-    .triton_metrics = true};
 
 struct Listener {
   int port;
   std::string host;  // If empty, the server's.
   bool on = true;
+};
+
+// When the gRPC port lets a connection go, in milliseconds. The defaults are
+// gRPC's own.
+struct ConnectionTimes {
+  int age =
+      0;  // After about this, a client is asked to connect anew. 0 is never.
+  // A client that is silent this long is pinged, and then has this long to
+  // answer.
+  int keepalive = 7'200'000;
+  int keepalive_timeout = 20'000;
+  bool pings_without_calls = false;
 };
 
 struct ServerOptions {
@@ -85,7 +109,7 @@ struct ServerOptions {
   Listener http = {8000};
   Listener grpc = {8001};
   Listener metrics = {8002};
-  int grpc_connection_age_ms = 0;  // 0 is no limit.
+  ConnectionTimes grpc_times;
   Policies policies;
   RuntimeOptions runtime;
   RequestOptions requests;

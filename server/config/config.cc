@@ -1,11 +1,11 @@
 #include "server/config/config.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
+#include <google/protobuf/util/json_util.h>
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "engine/tensor/quote.h"
@@ -39,7 +39,7 @@ struct FirstError : google::protobuf::io::ErrorCollector {
   absl::Status status;
 };
 
-absl::StatusOr<ModelConfig> Parse(const std::string& path) {
+absl::StatusOr<ModelConfig> ParseFile(const std::string& path) {
   INLAY_ASSIGN_OR_RETURN(const std::string text,
                          ReadText(path, kMaxConfigBytes));
   FirstError error;
@@ -52,6 +52,24 @@ absl::StatusOr<ModelConfig> Parse(const std::string& path) {
   // The text format takes any bytes in a string, but no client would.
   if (!ModelConfig().ParseFromString(config.SerializeAsString()))
     return Invalid("a string in it is not UTF-8");
+  return config;
+}
+
+absl::StatusOr<ModelConfig> ParseJson(const std::string& json) {
+  constexpr size_t kMaxBytes = 300;
+  ModelConfig config;
+  const auto parsed =
+      google::protobuf::util::JsonStringToMessage(json, &config);
+  if (parsed.ok()) return config;
+  return Invalid("it is not a model's config in JSON: ",
+                 ValidUtf8(Abridge(std::string(parsed.message()), kMaxBytes)));
+}
+
+absl::StatusOr<ModelConfig> Parse(const ConfigSource& source) {
+  if (source.path.empty()) return ModelConfig();
+  INLAY_ASSIGN_OR_RETURN(
+      const ModelConfig config,
+      source.json.empty() ? ParseFile(source.path) : ParseJson(source.json));
   if (!config.default_model_filename().empty())
     INLAY_RETURN_IF_ERROR(
         PathWithin("", config.default_model_filename()).status());
@@ -85,7 +103,6 @@ Names Refused(const ModelConfig& config,
       {is_foreign(config.platform()), "platform " + Quote(config.platform())},
       {is_foreign(config.backend()), "backend " + Quote(config.backend())},
       {!config.runtime().empty(), "runtime"},
-      {config.has_ensemble_scheduling(), "ensemble_scheduling"},
       {config.batch_input_size() > 0, "batch_input"},
       {config.batch_output_size() > 0, "batch_output"},
       {std::ranges::any_of(config.input(),
@@ -110,11 +127,15 @@ absl::StatusOr<bool> ApplyParameter(const std::string& key,
                                     const std::string& value,
                                     LoadSettings& settings) {
   if (key == "precision") {
+    const Precision usual = settings.precision;
     for (const Precision precision :
          {Precision::kFloat32, Precision::kBFloat16, Precision::kInt8}) {
       settings.precision = precision;
       if (absl::EqualsIgnoreCase(value, PrecisionName(precision))) return true;
     }
+    settings.precision = usual;
+    // Triton leaves a model's parameters to its user.
+    if (settings.policies.tritons_configs) return false;
     return Invalid("expected the precision f32, bf16 or int8, got ",
                    Quote(value));
   }
@@ -131,7 +152,8 @@ absl::StatusOr<bool> ApplyParameter(const std::string& key,
   return true;
 }
 
-LevelPolicy PolicyOf(const inference::ModelQueuePolicy& policy) {
+LevelPolicy PolicyOf(const inference::ModelQueuePolicy& policy,
+                     const Policies& server) {
   // A request that Triton would delay is still answered.
   const bool rejects =
       policy.timeout_action() == inference::ModelQueuePolicy::REJECT;
@@ -139,12 +161,16 @@ LevelPolicy PolicyOf(const inference::ModelQueuePolicy& policy) {
       .max_waiting = policy.max_queue_size(),
       .timeout =
           Microseconds(rejects ? policy.default_timeout_microseconds() : 0),
-      .request_may_set_timeout = rejects && policy.allow_timeout_override()};
+      .request_may_set_timeout = rejects && policy.allow_timeout_override() &&
+                                 (server.request_may_set_timeout ||
+                                  policy.default_timeout_microseconds() > 0)};
 }
 
 absl::StatusOr<QueuePolicy> PolicyOf(
-    const inference::ModelDynamicBatching& batching) {
-  QueuePolicy queue{.levels = batching.priority_levels()};
+    const inference::ModelDynamicBatching& batching, const Policies& server) {
+  QueuePolicy queue{
+      .levels = batching.priority_levels(),
+      .usual = {.request_may_set_timeout = server.request_may_set_timeout}};
   if (queue.levels > 0) {
     queue.default_level = batching.default_priority_level();
     if (queue.default_level < 1 || queue.default_level > queue.levels)
@@ -152,25 +178,32 @@ absl::StatusOr<QueuePolicy> PolicyOf(
                      queue.levels, ", got ", queue.default_level);
   }
   if (batching.has_default_queue_policy())
-    queue.usual = PolicyOf(batching.default_queue_policy());
+    queue.usual = PolicyOf(batching.default_queue_policy(), server);
   // With no levels, all requests share one length.
   if (queue.levels == 0 && queue.usual.max_waiting > 0)
     queue.levels = queue.default_level = 1;
   for (const auto& [level, policy] : batching.priority_queue_policy())
-    queue.by_level[level] = PolicyOf(policy);
+    queue.by_level[level] = PolicyOf(policy, server);
   return queue;
 }
 
 }  // namespace
 
-VersionPolicy ReadVersionPolicy(const std::string& path) {
-  const absl::StatusOr<ModelConfig> config = Parse(path);
+VersionPolicy ReadVersionPolicy(const ConfigSource& source) {
+  const absl::StatusOr<ModelConfig> config = Parse(source);
   if (!config.ok()) return {.newest = 0};
-  VersionPolicy policy{.file_name = config->default_model_filename()};
+  const Declaration declared = DeclarationOf(*config);
+  VersionPolicy policy{.file_name = config->default_model_filename(),
+                       .steps = declared.steps};
   if (const auto variant = config->parameters().find("onnx_variant");
       variant != config->parameters().end())
     policy.onnx_variant = variant->second.string_value();
-  if (policy.file_name.empty()) policy.file_name = FilFileName(*config);
+  if (policy.file_name.empty()) {
+    policy.file_name = declared.backend == kTokenizerName ? "tokenizer.json"
+                       : declared.backend == kImagePreprocessorName
+                           ? "preprocessor_config.json"
+                           : FilFileName(*config);
+  }
   const inference::ModelVersionPolicy& given = config->version_policy();
   if (given.has_latest())
     policy.newest =
@@ -195,14 +228,10 @@ VersionPolicy ReadVersionPolicy(const std::string& path) {
   return policy;
 }
 
-absl::StatusOr<Config> Config::Read(
-    const std::string& path, const std::string& model_name,
-    absl::Span<const absl::string_view> backend_names,
-    const LoadSettings& flags) {
-  INLAY_ASSIGN_OR_RETURN(ModelConfig message,
-                         path.empty() ? ModelConfig() : Parse(path));
-  if (const Names refused = Refused(message, backend_names); !refused.empty())
-    return Unsupported("unsupported settings: ", absl::StrJoin(refused, ", "));
+absl::StatusOr<Config> Config::Read(const ConfigSource& source,
+                                    const std::string& model_name,
+                                    const LoadSettings& flags) {
+  INLAY_ASSIGN_OR_RETURN(ModelConfig message, Parse(source));
   if (!message.name().empty() && message.name() != model_name)
     return Invalid("expected the name ", Quote(model_name),
                    ", under which the model is served, got ",
@@ -211,6 +240,7 @@ absl::StatusOr<Config> Config::Read(
     return Invalid("max_batch_size is negative");
   Config config;
   config.settings_ = flags;
+  config.declaration_ = DeclarationOf(message);
   INLAY_ASSIGN_OR_RETURN(config.settings_.fil, ReadFilOptions(message));
   for (const auto& [key, value] : message.parameters()) {
     if (config.settings_.fil && IsFilParameter(key)) continue;
@@ -220,12 +250,18 @@ absl::StatusOr<Config> Config::Read(
     config.skips_parameters_ |= !applied;
   }
   config.message_ = std::make_shared<ModelConfig>(std::move(message));
-  config.folder_ = std::filesystem::path(path).parent_path();
+  config.folder_ = source.folder;
   return config;
 }
 
-std::string Config::first_input() const {
-  return message_->input().empty() ? "" : message_->input(0).name();
+absl::Status Config::CheckSupported(
+    absl::Span<const absl::string_view> backend_names) const {
+  const Names refused = Refused(*message_, backend_names);
+  if (refused.empty()) return absl::OkStatus();
+  const bool runs_python =
+      declaration_.backend == "python" || declaration_.backend == "dali";
+  return Unsupported("unsupported settings: ", absl::StrJoin(refused, ", "),
+                     runs_python ? kInPlaceOfPython : "");
 }
 
 std::string Config::Skipped() const {
@@ -242,36 +278,46 @@ std::string Config::Skipped() const {
           {config.response_cache().enable(), "response_cache"},
           {!config.cc_model_filenames().empty(), "cc_model_filenames"},
           {!config.metric_tags().empty(), "metric_tags"},
+          {config.ensemble_scheduling().max_inflight_requests() > 0,
+           "max_inflight_requests"},
           {config.has_model_metrics(), "model_metrics"},
       }),
       ", ");
 }
 
-absl::Status Config::Apply(Model& model) const {
+absl::Status Config::Apply(Model& model, const std::string& file) const {
   const auto config = std::make_shared<ModelConfig>(*message_);
   config->set_name(model.name);
   if (config->platform().empty()) config->set_platform(model.platform);
   config->clear_response_cache();
-  INLAY_ASSIGN_OR_RETURN(model.queue_policy,
-                         PolicyOf(config->dynamic_batching()));
+  const bool as_triton = settings_.policies.tritons_configs;
+  if (as_triton) AddTritonsDefaults(ValidUtf8(file), *config);
+  INLAY_ASSIGN_OR_RETURN(
+      model.queue_policy,
+      PolicyOf(config->dynamic_batching(), settings_.policies));
   if (config->has_sequence_batching()) {
     INLAY_ASSIGN_OR_RETURN(
         model.sequence_rules,
-        ReadSequenceRules(*config, model.servable->signature(), folder_));
+        ReadSequenceRules(*config, model.servable->signature(), folder_,
+                          as_triton));
   }
   INLAY_ASSIGN_OR_RETURN(
       model.signature,
-      BindSignature(*config, folder_, model.servable->signature(),
-                    model.sequence_rules));
-  if (model.sequence_rules) {  // They are not for text.
+      BindSignature(
+          *config, folder_, model.servable->signature(), model.sequence_rules,
+          // Triton completes the shapes of no other format.
+          as_triton && model.platform == "onnx_onnxv1" && !model.alternative));
+  if (model.sequence_rules) {  // They are not for text or images.
     model.alternative = nullptr;
     model.text = nullptr;
+    model.classifies_images = false;
   }
   if (model.alternative) {
     ModelConfig none;
     INLAY_ASSIGN_OR_RETURN(
         model.alternative_signature,
-        BindSignature(none, folder_, model.alternative->signature(), {}));
+        BindSignature(none, folder_, model.alternative->signature(), {},
+                      /*as_triton=*/false));
   }
   for (const inference::ModelWarmup& sample : config->model_warmup()) {
     const absl::Status warmed = WarmUp(sample, folder_, model);

@@ -16,6 +16,10 @@ constexpr std::pair<absl::string_view, const char*> kFilFileNames[] = {
     {"xgboost_json", "xgboost.json"},
     {"xgboost_ubj", "xgboost.ubj"}};
 
+bool IsFil(const inference::ModelConfig& config) {
+  return config.backend() == "fil" || config.platform() == "fil";
+}
+
 std::string ParameterOf(const inference::ModelConfig& config, const char* key,
                         const char* otherwise) {
   const auto found = config.parameters().find(key);
@@ -35,8 +39,7 @@ absl::StatusOr<bool> FlagParameter(const inference::ModelConfig& config,
 
 absl::StatusOr<std::optional<FilOptions>> ReadFilOptions(
     const inference::ModelConfig& config) {
-  if (config.backend() != "fil" && config.platform() != "fil")
-    return std::nullopt;
+  if (!IsFil(config)) return std::nullopt;
   const std::string type = ParameterOf(config, "model_type", "");
   if (!type.empty() && FilFileName(config).empty()) {
     return Unsupported("the model_type ", Quote(type),
@@ -67,7 +70,7 @@ absl::StatusOr<std::optional<FilOptions>> ReadFilOptions(
 }
 
 std::string FilFileName(const inference::ModelConfig& config) {
-  if (config.backend() != "fil" && config.platform() != "fil") return "";
+  if (!IsFil(config)) return "";
   const std::string type = ParameterOf(config, "model_type", "");
   for (const auto& [known, file] : kFilFileNames) {
     if (known == type) return file;

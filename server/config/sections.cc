@@ -64,7 +64,8 @@ absl::StatusOr<std::string> PathWithin(const std::string& folder,
 
 absl::StatusOr<Tensor> SampleTensor(DataType type, const Shape& shape,
                                     const std::string& folder,
-                                    const std::string& file) {
+                                    const std::string& file,
+                                    bool may_be_longer) {
   INLAY_ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(type, shape));
   const absl::Status too_large =
       Invalid("shape ", ShapeString(shape), " is over the limit of ",
@@ -76,9 +77,11 @@ absl::StatusOr<Tensor> SampleTensor(DataType type, const Shape& shape,
     return zeros;
   }
   INLAY_ASSIGN_OR_RETURN(const std::string path, PathWithin(folder, file));
-  const absl::StatusOr<std::string> data =
-      ReadBytes(path, type == DataType::kString ? kMaxSampleBytes : bytes);
+  const bool is_text = type == DataType::kString;
+  absl::StatusOr<std::string> data =
+      ReadBytes(path, is_text || may_be_longer ? kMaxSampleBytes : bytes);
   if (!data.ok()) return Annotate(data.status(), Quote(file));
+  if (!is_text && std::ssize(*data) > bytes) data->resize(bytes);
   const auto whole = std::make_shared<std::string>(*data);
   if (!shape.empty() && WrapRaw(type, IntSpan(shape).subspan(1), *data).ok()) {
     if (std::ssize(*data) > kMaxSampleBytes / shape[0]) return too_large;

@@ -20,7 +20,8 @@ constexpr std::chrono::minutes kIdleWithoutConfig{1};
 absl::StatusOr<SequenceRules::State> ReadState(const Section::State& state,
                                                const Signature& own,
                                                Batch batch,
-                                               const std::string& folder) {
+                                               const std::string& folder,
+                                               bool as_triton) {
   INLAY_ASSIGN_OR_RETURN(const size_t input,
                          FindTensor(own.inputs, state.input_name(), "input"));
   INLAY_ASSIGN_OR_RETURN(
@@ -44,8 +45,9 @@ absl::StatusOr<SequenceRules::State> ReadState(const Section::State& state,
   std::ranges::replace(shape, Dim::kAny, 1);
   INLAY_RETURN_IF_ERROR(CheckShape(shape, spec));
   INLAY_ASSIGN_OR_RETURN(
-      Tensor tensor, SampleTensor(spec.type, shape, folder + "/initial_state",
-                                  initial.data_file()));
+      Tensor tensor,
+      SampleTensor(spec.type, shape, folder + "/initial_state",
+                   initial.data_file(), /*may_be_longer=*/as_triton));
   return SequenceRules::State{.initial = {spec.name, std::move(tensor)},
                               .output = output};
 }
@@ -96,7 +98,7 @@ absl::StatusOr<SequenceRules::Control> ReadControl(
 
 absl::StatusOr<SequenceRules> ReadSequenceRules(
     const inference::ModelConfig& config, const Signature& own,
-    const std::string& folder) {
+    const std::string& folder, bool as_triton) {
   const Section& section = config.sequence_batching();
   const Batch batch = config.max_batch_size() > 0 ? Batch(1) : std::nullopt;
   const uint64_t idle = section.max_sequence_idle_microseconds();
@@ -106,7 +108,7 @@ absl::StatusOr<SequenceRules> ReadSequenceRules(
   const absl::Status repeated = Invalid("it is listed twice");
   for (const Section::State& entry : section.state()) {
     auto state = names.insert(entry.input_name()).second
-                     ? ReadState(entry, own, batch, folder)
+                     ? ReadState(entry, own, batch, folder, as_triton)
                      : repeated;
     if (!state.ok())
       return Annotate(state.status(), "state " + Quote(entry.input_name()));
@@ -125,6 +127,14 @@ absl::StatusOr<SequenceRules> ReadSequenceRules(
 
 void KeepOwnState(Model& model) {
   const Signature& own = model.servable->signature();
+  for (const ModelHandle& member : model.members) {
+    const std::optional<SequenceRules>& theirs = member->sequence_rules;
+    if (!theirs) continue;
+    const SequenceRules ours = model.sequence_rules.value_or(*theirs);
+    model.sequence_rules = {
+        .needs_id = ours.needs_id || theirs->needs_id,
+        .idle_limit = std::min(ours.idle_limit, theirs->idle_limit)};
+  }
   if (own.initial_state.empty()) return;
   if (!model.sequence_rules)
     model.sequence_rules = {.needs_id = false,

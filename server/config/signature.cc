@@ -21,6 +21,8 @@ using Entries = google::protobuf::RepeatedPtrField<Entry>;
 // What a model with a batch axis and no config reports. Clients want a number,
 // but none is enforced.
 constexpr int kReportedBatch = 1024;
+// What Triton gives a config that lists only inputs, or only outputs.
+constexpr int kTritonsBatch = 4;
 // Room for a million long labels.
 constexpr size_t kMaxLabelBytes = 64 << 20;
 
@@ -30,6 +32,38 @@ bool AllHaveOpenFirstAxis(absl::Span<const TensorSpec> specs) {
            return spec.dims && !spec.dims->empty() &&
                   spec.dims->front().size == Dim::kAny;
          });
+}
+
+// Whether the entries are there, and give each tensor one axis too few.
+template <typename Entry>
+bool LeaveOutFirstAxis(const Entries<Entry>& entries,
+                       absl::Span<const TensorSpec> specs) {
+  return !entries.empty() &&
+         std::ranges::all_of(entries, [&](const Entry& entry) {
+           const auto spec =
+               std::ranges::find(specs, entry.name(), &TensorSpec::name);
+           const auto& dims =
+               entry.has_reshape() ? entry.reshape().shape() : entry.dims();
+           return spec != specs.end() &&
+                  (entry.has_reshape() || !dims.empty()) &&
+                  std::cmp_equal(dims.size() + 1, SizesOf(*spec).size());
+         });
+}
+
+// For a config with no max_batch_size.
+void CompleteBatchSize(inference::ModelConfig& config, const Signature& own,
+                       bool as_triton, ClientSignature& signature) {
+  if (!AllHaveOpenFirstAxis(own.inputs) || !AllHaveOpenFirstAxis(own.outputs))
+    return;
+  const bool is_half_listed = (config.output().empty() &&
+                               LeaveOutFirstAxis(config.input(), own.inputs)) ||
+                              (config.input().empty() &&
+                               LeaveOutFirstAxis(config.output(), own.outputs));
+  if (!is_half_listed && !(config.input().empty() && config.output().empty()))
+    return;
+  if (is_half_listed && as_triton) signature.max_batch = kTritonsBatch;
+  config.set_max_batch_size(signature.max_batch.value_or(kReportedBatch));
+  config.mutable_dynamic_batching();
 }
 
 absl::Status CheckReshape(IntSpan a, IntSpan b) {
@@ -57,6 +91,8 @@ absl::Status Declare(const Entry& entry, bool batched, TensorSpec& spec,
   } else if (spec.type == DataType::kString && shape == Shape{Dim::kAny, 1} &&
              SizesOf(spec) == Shape{Dim::kAny}) {
     binding.reshape = {Dim::kAny};  // Triton's habit for a batch of texts.
+  } else if (shape == Shape{1} && spec.dims && spec.dims->empty()) {
+    binding.reshape.emplace();  // Likewise for a scalar.
   }
   INLAY_RETURN_IF_ERROR(CheckShape(binding.reshape.value_or(shape), spec));
   binding.declared = true;
@@ -69,7 +105,8 @@ absl::Status Declare(const Entry& entry, bool batched, TensorSpec& spec,
 template <typename Entry>
 absl::StatusOr<BoundTensors> Bind(Entries<Entry>& entries,
                                   absl::Span<const TensorSpec> specs,
-                                  const char* role, bool batched) {
+                                  const char* role, bool batched,
+                                  bool as_triton) {
   BoundTensors bound;
   std::set<size_t> seen;
   for (Entry& entry : entries) {
@@ -77,6 +114,13 @@ absl::StatusOr<BoundTensors> Bind(Entries<Entry>& entries,
                            FindTensor(specs, entry.name(), role));
     TensorSpec& spec = bound.specs.emplace_back(specs[index]);
     Binding& binding = bound.bindings.emplace_back(Binding{index});
+    // Triton has no empty dims, and so gives such an item an axis of one.
+    if (as_triton && entry.dims().empty() && !entry.has_reshape() &&
+        spec.dims && spec.dims->size() == (batched ? 1 : 0)) {
+      entry.add_dims(1);
+      entry.mutable_reshape();
+      binding.takes_own_shape = true;
+    }
     const absl::Status status = seen.insert(index).second
                                     ? Declare(entry, batched, spec, binding)
                                     : Invalid("it is listed twice");
@@ -132,7 +176,8 @@ absl::Status CheckLabels(absl::Span<const std::string> labels,
 
 absl::StatusOr<ClientSignature> BindSignature(
     inference::ModelConfig& config, const std::string& folder,
-    const Signature& own, const std::optional<SequenceRules>& rules) {
+    const Signature& own, const std::optional<SequenceRules>& rules,
+    bool as_triton) {
   ClientSignature signature;
   std::set<std::string> supplied;
   std::set<std::string> kept;
@@ -151,23 +196,20 @@ absl::StatusOr<ClientSignature> BindSignature(
 
   if (config.max_batch_size() > 0) {
     signature.max_batch = rules ? 1 : config.max_batch_size();
-  } else if (config.input().empty() && config.output().empty() && !rules &&
-             AllHaveOpenFirstAxis(own.inputs) &&
-             AllHaveOpenFirstAxis(own.outputs)) {
-    config.set_max_batch_size(kReportedBatch);
-    config.mutable_dynamic_batching();
+  } else if (!rules) {
+    CompleteBatchSize(config, own, as_triton, signature);
   }
   signature.batched = config.max_batch_size() > 0;
 
   AddUnlisted(*config.mutable_input(), own.inputs, supplied);
   if (config.output().empty())
     AddUnlisted(*config.mutable_output(), own.outputs, kept);
-  INLAY_ASSIGN_OR_RETURN(
-      signature.inputs,
-      Bind(*config.mutable_input(), own.inputs, "input", signature.batched));
-  INLAY_ASSIGN_OR_RETURN(
-      signature.outputs,
-      Bind(*config.mutable_output(), own.outputs, "output", signature.batched));
+  INLAY_ASSIGN_OR_RETURN(signature.inputs,
+                         Bind(*config.mutable_input(), own.inputs, "input",
+                              signature.batched, as_triton));
+  INLAY_ASSIGN_OR_RETURN(signature.outputs,
+                         Bind(*config.mutable_output(), own.outputs, "output",
+                              signature.batched, as_triton));
   for (int i = 0; i < config.input_size(); ++i) {
     if (signature.inputs.bindings[i].index + own.optional_inputs >=
         own.inputs.size())

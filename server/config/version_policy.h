@@ -7,8 +7,20 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
+
+#include "server/model/declaration.h"
 
 namespace inlay {
+
+// Where a model's config is.
+struct ConfigSource {
+  bool operator==(const ConfigSource&) const = default;
+
+  std::string path;    // Empty if it has none.
+  std::string folder;  // Of the files that it names.
+  std::string json;    // Given by a call to load. If set, it replaces the file.
+};
 
 struct VersionPolicy {
   bool operator==(const VersionPolicy&) const = default;
@@ -18,6 +30,7 @@ struct VersionPolicy {
   std::optional<int> newest;  // How many versions to serve; 0 for all.
   std::optional<std::set<int64_t>> only;
   std::set<std::string> data_files;  // Labels and tensors, within the folder.
+  std::vector<DeclaredStep> steps;   // Their models must load first.
 };
 
 }  // namespace inlay

@@ -120,9 +120,10 @@ absl::Status WarmUp(const inference::ModelWarmup& sample,
     const TensorSpec& spec = signature.inputs.specs[index];
     INLAY_RETURN_IF_ERROR(CheckType(input.data_type(), spec));
     INLAY_ASSIGN_OR_RETURN(const Shape shape, WithBatch(batch, input.dims()));
-    INLAY_ASSIGN_OR_RETURN(Tensor tensor,
-                           SampleTensor(spec.type, shape, folder + "/warmup",
-                                        input.input_data_file()));
+    INLAY_ASSIGN_OR_RETURN(
+        Tensor tensor,
+        SampleTensor(spec.type, shape, folder + "/warmup",
+                     input.input_data_file(), /*may_be_longer=*/true));
     if (input.random_data()) Randomize(tensor);
     inputs.push_back({name, std::move(tensor)});
   }

@@ -38,6 +38,9 @@ constexpr size_t kGatheredBytes =
 // Each alarm looks at all of a connection's streams.
 constexpr std::chrono::milliseconds kAlarmResolution{5};
 
+// Its answer is thus told from that to the ping of AskToLeave.
+constexpr uint8_t kKeepAlivePing[8] = {1};
+
 absl::string_view ViewOf(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
@@ -105,7 +108,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
       const absl::string_view bytes = co_await self->connection_->Read(
           self->blocked_ ? std::min(kBlockedReadBytes, turn_bytes)
                          : turn_bytes);
-      const Clock::time_point start = Clock::now();
+      const Clock::time_point start = self->heard_ = Clock::now();
       if (nghttp2_session_mem_recv(
               library, reinterpret_cast<const uint8_t*>(bytes.data()),
               bytes.size()) < 0)
@@ -193,10 +196,12 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
       for (const Stream& stream : AllStreams()) stream->OnServerStop();
       AskToLeave();
     });
-    if (options_->connection_age.count() > 0) {
-      too_old_ = Clock::now() + Jittered(options_->connection_age);
+    if (options_->times.age > 0) {
+      too_old_ = Clock::now() +
+                 Jittered(std::chrono::milliseconds(options_->times.age));
       SetAlarm(too_old_);
     }
+    KeepAlive(Clock::now());
     Flush();
   }
 
@@ -245,6 +250,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   int OnFrame(const nghttp2_frame* frame) {
     const auto& [length, id, type, flags, reserved] = frame->hd;
     if (type == NGHTTP2_PING && (flags & NGHTTP2_FLAG_ACK) && leaving_ &&
+        frame->ping.opaque_data[0] != kKeepAlivePing[0] &&
         !std::exchange(left_, true)) {
       nghttp2_submit_goaway(
           library_.get(), NGHTTP2_FLAG_NONE,
@@ -394,6 +400,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     alarm_ = Clock::time_point::max();
     if (now >= too_old_) AskToLeave();
     if (!leaving_) SetAlarm(too_old_);
+    KeepAlive(now);
     for (const Stream& stream : AllStreams()) {
       if (stream->alarm_ > now) {
         SetAlarm(stream->alarm_);
@@ -402,6 +409,23 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
         stream->OnAlarm();
       }
     }
+  }
+
+  // Pings a client that is silent, and closes on one that stays so.
+  void KeepAlive(Clock::time_point now) {
+    const ConnectionTimes& times = options_->times;
+    const std::chrono::milliseconds interval(times.keepalive);
+    const std::chrono::milliseconds patience(times.keepalive_timeout);
+    if (pinged_ <= heard_) {
+      if (now < heard_ + interval) return SetAlarm(heard_ + interval);
+      if (streams_.empty() && !times.pings_without_calls)
+        return SetAlarm(now + interval);
+      pinged_ = now;
+      nghttp2_submit_ping(library_.get(), NGHTTP2_FLAG_NONE, kKeepAlivePing);
+      FlushSoon();
+    }
+    if (now >= pinged_ + patience) return connection_->Close();
+    SetAlarm(std::min(pinged_ + patience, now + interval));
   }
 
   // Null if it is closed.
@@ -444,6 +468,8 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
 
   asio::steady_timer timer_{connection_->loop()};
   Clock::time_point alarm_ = Clock::time_point::max();
+  Clock::time_point heard_ = Clock::now();  // When it was last read from.
+  Clock::time_point pinged_;
   Clock::time_point too_old_ = Clock::time_point::max();
   // Whether the first GOAWAY has been submitted, and the second.
   bool leaving_ = false;

@@ -18,6 +18,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "server/admission/client_account.h"
+#include "server/base/options.h"
 #include "server/net/headers.h"
 #include "server/net/listener.h"
 
@@ -106,8 +107,7 @@ struct Http2Options {
   // Makes the stream for a request. It is called on each connection's thread.
   std::function<std::shared_ptr<Http2Stream>(const Headers&)> open;
   int32_t window_bytes;  // What a client may send ahead on one stream.
-  // After about this long, a client is asked to connect anew. 0 is never.
-  std::chrono::milliseconds connection_age;
+  ConnectionTimes times;
 };
 
 Protocol Http2Protocol(Service& service, Http2Options options);

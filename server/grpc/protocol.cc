@@ -37,7 +37,8 @@ class UnknownCall final : public Call {
 
  private:
   void OnStart(const Headers& headers) override {
-    Finish(Unsupported("there is no method ", Quote(headers[":path"])));
+    Finish(Unsupported("the method ", Quote(headers[":path"]),
+                       " is not implemented by this server"));
   }
   void OnMessage(Payload) override {}
 };
@@ -59,7 +60,7 @@ const Method& MethodAt(const GrpcPort& port, absl::string_view path) {
 }  // namespace
 
 Protocol GrpcProtocol(Service& service, std::vector<Method> methods,
-                      std::chrono::milliseconds connection_age) {
+                      ConnectionTimes times) {
   SilenceProtobuf();
   const std::shared_ptr<GrpcPort> port(
       new GrpcPort{.service = service, .methods = std::move(methods)});
@@ -81,7 +82,7 @@ Protocol GrpcProtocol(Service& service, std::vector<Method> methods,
                                        return method.open(*port, method);
                                      },
                                  .window_bytes = static_cast<int32_t>(window),
-                                 .connection_age = connection_age});
+                                 .times = times});
 }
 
 }  // namespace inlay

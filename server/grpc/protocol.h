@@ -11,11 +11,10 @@
 
 namespace inlay {
 
-// Serves the APIs' `methods`, with health checking and reflection. A client is
-// asked to connect anew after `connection_age`, unless that is 0. `service`
+// Serves the APIs' `methods`, with health checking and reflection. `service`
 // must outlive the listener.
 Protocol GrpcProtocol(Service& service, std::vector<Method> methods,
-                      std::chrono::milliseconds connection_age);
+                      ConnectionTimes times);
 
 }  // namespace inlay
 

@@ -60,7 +60,8 @@ using Parser = http::request_parser<PayloadBody>;
 struct Framing {
   bool keep_alive = false;
   bool with_body = true;
-  bool has_chunks = true;  // HTTP/1.0 has none, and ends a body by closing.
+  // HTTP/1.0 has none. Its clients expect a close, unless they are told.
+  bool has_chunks = true;
 };
 
 absl::string_view ViewOf(beast::string_view text) {
@@ -76,7 +77,9 @@ std::string HeadOf(const HttpReply& reply, const Framing& framing) {
   std::string head =
       absl::StrCat("HTTP/1.1 ", reply.status, " ", ViewOf(reason),
                    "\r\nContent-Type: ", reply.content_type, "\r\n",
-                   !framing.keep_alive ? "Connection: close\r\n" : "");
+                   !framing.keep_alive   ? "Connection: close\r\n"
+                   : !framing.has_chunks ? "Connection: keep-alive\r\n"
+                                         : "");
   for (const auto& [name, value] : reply.headers)
     absl::StrAppend(&head, name, ": ", value, "\r\n");
   if (!reply.more) {

@@ -3,6 +3,7 @@
 #define SERVER_HTTP_MESSAGE_H_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -32,6 +33,7 @@ struct HttpRequest {
   using PathValues =
       absl::InlinedVector<std::pair<absl::string_view, std::string>, 2>;
   PathValues path_values;
+  std::map<std::string, std::string> query;
   Headers headers;
   std::shared_ptr<ClientAccount> client;
   Payload body;

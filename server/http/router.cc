@@ -19,10 +19,9 @@ namespace {
 int HttpStatusOf(absl::StatusCode code) {
   using enum absl::StatusCode;
   constexpr std::pair<absl::StatusCode, int> kStatuses[] = {
-      {kInvalidArgument, 400},   {kCancelled, 400},
-      {kUnauthenticated, 401},   {kNotFound, 404},
-      {kResourceExhausted, 429}, {kUnimplemented, 501},
-      {kUnavailable, 503},       {kDeadlineExceeded, 504}};
+      {kInvalidArgument, 400}, {kCancelled, 400},   {kAlreadyExists, 400},
+      {kUnauthenticated, 401}, {kNotFound, 404},    {kResourceExhausted, 429},
+      {kUnimplemented, 501},   {kUnavailable, 503}, {kDeadlineExceeded, 504}};
   for (const auto& [known, status] : kStatuses) {
     if (known == code) return status;
   }
@@ -51,9 +50,14 @@ std::optional<HttpRequest::PathValues> Match(
 Router::Router(Service& service, absl::Span<const Route> routes,
                absl::string_view method, absl::string_view target)
     : service_(service), routes_(routes), target_(target) {
+  // A client that takes the server for a proxy sends the whole URL.
   const auto url =
-      boost::urls::parse_origin_form({target.data(), target.size()});
+      (absl::StartsWith(target, "/")
+           ? boost::urls::parse_origin_form
+           : boost::urls::parse_absolute_uri)({target.data(), target.size()});
   if (!url) return;
+  for (const auto& parameter : url->params())
+    query_[parameter.key] = parameter.value;
   std::vector<std::string> path(url->segments().begin(), url->segments().end());
   std::erase(path, "");
   if (method == "HEAD") method = "GET";
@@ -146,6 +150,7 @@ void Router::Handle(HttpRequest request,
   send_ = std::move(send);
   client_ = request.client;
   request.path_values = std::move(path_values_);
+  request.query = std::move(query_);
   const absl::string_view coding = request.headers["content-encoding"];
   const auto is = [&](const char* name) {
     return absl::EqualsIgnoreCase(coding, name);

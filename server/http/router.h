@@ -3,6 +3,7 @@
 #define SERVER_HTTP_ROUTER_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -67,6 +68,7 @@ class Router {
   bool wrong_method_ = false;
   std::vector<absl::string_view> other_methods_;  // That the path takes.
   HttpRequest::PathValues path_values_;
+  std::map<std::string, std::string> query_;
   std::shared_ptr<ClientAccount> client_;
   absl::AnyInvocable<void(HttpReply)> send_;
 };

@@ -8,8 +8,13 @@
 
 namespace inlay::kserve {
 
+inline constexpr absl::string_view kService = "inference.GRPCInferenceService";
+
 absl::Span<const Route> Routes();
 absl::Span<const Method> Methods();
+
+absl::Span<const Route> SharedMemoryRoutes();
+absl::Span<const Method> SharedMemoryMethods();
 
 }  // namespace inlay::kserve
 

@@ -19,21 +19,6 @@ using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters =
     google::protobuf::Map<std::string, inference::InferParameter>;
 
-absl::Status RefuseSharedMemory(const Parameters& parameters) {
-  if (parameters.empty() || !parameters.contains("shared_memory_region"))
-    return absl::OkStatus();
-  return Unsupported("the parameter \"shared_memory_region\" is not supported");
-}
-
-absl::StatusOr<uint64_t> Count(const std::string& name,
-                               const inference::InferParameter& value) {
-  if (value.has_uint64_param()) return value.uint64_param();
-  if (value.has_int64_param() && value.int64_param() >= 0)
-    return value.int64_param();
-  return Invalid("expected the parameter ", Quote(name),
-                 " to be a whole number, and not negative");
-}
-
 // Far more than a UUID, a URL or a name.
 constexpr size_t kMaxIdBytes = 1024;
 
@@ -54,9 +39,9 @@ absl::Status Decode(const std::string& name,
   constexpr std::chrono::microseconds kForever = std::chrono::years(1);
   SequenceFlags& flags = parameters.sequence;
   if (name == "priority") {
-    INLAY_ASSIGN_OR_RETURN(parameters.priority, Count(name, value));
+    INLAY_ASSIGN_OR_RETURN(parameters.priority, DecodeCount(name, value));
   } else if (name == "timeout") {
-    INLAY_ASSIGN_OR_RETURN(const uint64_t count, Count(name, value));
+    INLAY_ASSIGN_OR_RETURN(const uint64_t count, DecodeCount(name, value));
     parameters.timeout =
         std::chrono::microseconds(std::min<uint64_t>(count, kForever.count()));
   } else if (name == "sequence_id" && value.has_string_param()) {
@@ -65,7 +50,7 @@ absl::Status Decode(const std::string& name,
                      " bytes");
     flags.id = value.string_param();
   } else if (name == "sequence_id") {
-    INLAY_ASSIGN_OR_RETURN(flags.id, Count(name, value));
+    INLAY_ASSIGN_OR_RETURN(flags.id, DecodeCount(name, value));
   } else if (name == "sequence_start" || name == "sequence_end") {
     if (!value.has_bool_param())
       return Invalid("expected the parameter ", Quote(name),
@@ -164,12 +149,18 @@ absl::StatusOr<Tensor> FromContents(const Input& input, DataType type) {
   });
 }
 
-// `raw` is null if the request's tensors are typed.
-absl::StatusOr<Tensor> DecodeInput(const Input& input, DataType type,
-                                   const std::string* raw) {
+// `raw` is null unless the input has an entry in raw_input_contents.
+absl::StatusOr<Tensor> DecodeInput(const Input& input, int index, DataType type,
+                                   const std::string* raw,
+                                   const SharedTensors& shared) {
   if (input.datatype() != WireName(type)) {
     return Invalid("expected datatype ", WireName(type), ", got ",
                    Quote(input.datatype()));
+  }
+  if (shared.HasInput(index)) {
+    if (CountValues(input.contents()) != 0)
+      return Invalid("it has both contents and shared memory");
+    return shared.Read(index, type, input.shape());
   }
   if (raw == nullptr) return FromContents(input, type);
   if (CountValues(input.contents()) != 0) {
@@ -181,22 +172,27 @@ absl::StatusOr<Tensor> DecodeInput(const Input& input, DataType type,
 
 }  // namespace
 
+absl::StatusOr<uint64_t> DecodeCount(const std::string& name,
+                                     const inference::InferParameter& value) {
+  if (value.has_uint64_param()) return value.uint64_param();
+  if (value.has_int64_param() && value.int64_param() >= 0)
+    return value.int64_param();
+  return Invalid("expected the parameter ", Quote(name),
+                 " to be a whole number, and not negative");
+}
+
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
-    const inference::ModelInferRequest& request,
+    const inference::ModelInferRequest& request, const SharedTensors& shared,
     absl::Span<const TensorSpec> specs) {
-  const auto annotate = [](const absl::Status& status, const Input& input) {
-    return Annotate(status, absl::StrCat("input ", Quote(input.name())));
-  };
-  // First, because an input in shared memory takes no raw entry.
-  for (const Input& input : request.inputs()) {
-    const absl::Status status = RefuseSharedMemory(input.parameters());
-    if (!status.ok()) return annotate(status, input);
-  }
   const auto& raw = request.raw_input_contents();
-  if (!raw.empty() && raw.size() != request.inputs_size()) {
+  const int in_message = request.inputs_size() - shared.inputs();
+  if (!raw.empty() && raw.size() != in_message) {
     return Invalid("expected one entry in raw_input_contents for each of the ",
-                   request.inputs_size(), " inputs, got ", raw.size());
+                   in_message, " inputs",
+                   shared.inputs() > 0 ? " that are not in shared memory" : "",
+                   ", got ", raw.size());
   }
+  auto next_raw = raw.begin();
   std::vector<NamedTensor> tensors;
   tensors.reserve(specs.size());
   // One input too many is enough for the engine to name the repeated one.
@@ -205,9 +201,11 @@ absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
     const Input& input = request.inputs(i);
     INLAY_ASSIGN_OR_RETURN(const size_t index,
                            FindTensor(specs, input.name(), "input"));
-    absl::StatusOr<Tensor> tensor =
-        DecodeInput(input, specs[index].type, raw.empty() ? nullptr : &raw[i]);
-    if (!tensor.ok()) return annotate(tensor.status(), input);
+    absl::StatusOr<Tensor> tensor = DecodeInput(
+        input, i, specs[index].type,
+        raw.empty() || shared.HasInput(i) ? nullptr : &*next_raw++, shared);
+    if (!tensor.ok())
+      return Annotate(tensor.status(), "input " + Quote(input.name()));
     tensors.push_back({input.name(), *std::move(tensor)});
   }
   return tensors;
@@ -220,12 +218,11 @@ absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(
     const Parameters& parameters = output.parameters();
     const auto found = parameters.find("classification");
     const absl::StatusOr<uint64_t> top_k =
-        found != parameters.end() ? Count(found->first, found->second)
+        found != parameters.end() ? DecodeCount(found->first, found->second)
                                   : uint64_t{0};
-    absl::Status status = RefuseSharedMemory(parameters);
-    status.Update(top_k.status());
-    if (!status.ok())
-      return Annotate(status, absl::StrCat("output ", Quote(output.name())));
+    if (!top_k.ok())
+      return Annotate(top_k.status(),
+                      absl::StrCat("output ", Quote(output.name())));
     outputs.push_back({output.name(), static_cast<int64_t>(std::min<uint64_t>(
                                           *top_k, INT64_MAX))});
   }

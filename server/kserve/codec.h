@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "inlay/tensor.h"
 #include "proto/inference.pb.h"
+#include "server/kserve/shared_tensors.h"
 #include "server/service/infer_call.h"
 
 namespace inlay::kserve {
@@ -19,8 +20,12 @@ namespace inlay::kserve {
 // model is the servable's to say. The tensors refer to the memory of `request`,
 // unless their values had to be converted.
 absl::StatusOr<std::vector<NamedTensor>> DecodeInputTensors(
-    const inference::ModelInferRequest& request,
+    const inference::ModelInferRequest& request, const SharedTensors& shared,
     absl::Span<const TensorSpec> specs);
+
+// The value of a parameter that is a whole number, and not negative.
+absl::StatusOr<uint64_t> DecodeCount(const std::string& name,
+                                     const inference::InferParameter& value);
 
 // The names refer to the memory of `request`.
 absl::StatusOr<std::vector<RequestedOutput>> DecodeRequestedOutputs(

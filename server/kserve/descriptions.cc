@@ -49,14 +49,16 @@ void EncodeStatistics(const Model& model, inference::ModelStatistics& message) {
 
 }  // namespace
 
-inference::ServerMetadataResponse DescribeServer() {
+inference::ServerMetadataResponse DescribeServer(Service& service) {
   inference::ServerMetadataResponse response;
-  response.set_name(kServerName);
+  response.set_name(service.policies().tritons_words ? "triton" : kServerName);
   response.set_version(ServerVersion());
   for (const char* name :
        {"binary_tensor_data", "classification", "model_configuration",
         "model_repository", "schedule_policy", "sequence", "statistics"})
     response.add_extensions(name);
+  if (service.shared_memory().is_allowed())
+    response.add_extensions("system_shared_memory");
   return response;
 }
 

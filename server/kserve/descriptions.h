@@ -11,7 +11,7 @@
 
 namespace inlay::kserve {
 
-inference::ServerMetadataResponse DescribeServer();
+inference::ServerMetadataResponse DescribeServer(Service& service);
 
 absl::StatusOr<inference::ModelMetadataResponse> DescribeModel(
     Service& service, const std::string& name, const std::string& version);

@@ -166,7 +166,7 @@ class InferenceCall final : public Call {
         service().CountUnread(parsed);
         return Abandon(parsed);
       }
-      service().Infer(*this);
+      SubmitTo(service());
       call_.OnSubmitted();
     }
 

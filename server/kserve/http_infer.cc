@@ -8,9 +8,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "server/kserve/infer_reply.h"
+#include "server/kserve/instances.h"
 #include "server/kserve/message_call.h"
 #include "server/kserve/request_reader.h"
 #include "server/service/parsing.h"
@@ -40,8 +42,10 @@ class HttpCall final : public MessageCall {
         http_(std::move(http)),
         respond_(std::move(respond)) {}
 
-  void Start() {
-    request().set_model_name(http_.PathValue("NAME"));
+  // The body has instances if it `is_version_1`.
+  void Start(const std::string& model, bool is_version_1) {
+    is_version_1_ = is_version_1;
+    request().set_model_name(model);
     request().set_model_version(http_.PathValue("VERSION"));
     const int64_t size = http_.body.size();
     const std::optional<int64_t> json = JsonBytes(http_.headers, size);
@@ -70,17 +74,24 @@ class HttpCall final : public MessageCall {
     http_.body.Clear();
     if (!binary.ok()) return service_.Reject(*this, binary.status());
     binary_ = *std::move(binary);
-    service_.Infer(*this);
+    SubmitTo(service_);
   }
 
   absl::StatusOr<BinaryOutputs> Decode(size_t json_bytes) {
     const absl::string_view body = http_.body.bytes();
-    if (json_bytes > 0 || http_.headers[kJsonLengthHeader].empty())
+    if (!is_version_1_ &&
+        (json_bytes > 0 || http_.headers[kJsonLengthHeader].empty()))
       return ReadInferBody(body.substr(0, json_bytes), body.substr(json_bytes),
                            request());
     INLAY_ASSIGN_OR_RETURN(
         const ModelHandle model,
         service_.repository().Find(model_name(), model_version()));
+    if (is_version_1_) {
+      INLAY_ASSIGN_OR_RETURN(
+          instances_,
+          ReadInstances(body.substr(0, json_bytes), *model, request()));
+      return BinaryOutputs();
+    }
     return ReadBareBody(std::move(http_.body.bytes()), model->signature,
                         request());
   }
@@ -98,6 +109,7 @@ class HttpCall final : public MessageCall {
     WriteInferReply(
         {.response = std::move(response),
          .binary = std::move(binary_),
+         .instances = instances_,
          .coding = absl::AsciiStrToLower(http_.headers["accept-encoding"]),
          .hold = std::move(hold)},
         service_.background(), std::move(respond_));
@@ -111,6 +123,8 @@ class HttpCall final : public MessageCall {
   Service& service_;
   HttpRequest http_;
   Respond respond_;
+  bool is_version_1_ = false;
+  int64_t instances_ = 0;
   BinaryOutputs binary_;
 };
 
@@ -129,7 +143,22 @@ int64_t MostInferBytes(const Headers& headers) {
 }
 
 void InferOverHttp(Service& service, HttpRequest request, Respond respond) {
-  (new HttpCall(service, std::move(request), std::move(respond)))->Start();
+  const std::string model = request.PathValue("NAME");
+  (new HttpCall(service, std::move(request), std::move(respond)))
+      ->Start(model, /*is_version_1=*/false);
+}
+
+void PredictOverHttp(Service& service, HttpRequest request, Respond respond) {
+  const std::string segment = request.PathValue("NAME");
+  absl::string_view model = segment;
+  if (absl::ConsumeSuffix(&model, ":explain"))
+    return respond(
+        Unsupported("KServe's :explain is not implemented by this server"));
+  if (!absl::ConsumeSuffix(&model, ":predict"))
+    return respond(
+        absl::NotFoundError("expected the path to be /v1/models/NAME:predict"));
+  (new HttpCall(service, std::move(request), std::move(respond)))
+      ->Start(std::string(model), /*is_version_1=*/true);
 }
 
 }  // namespace inlay::kserve

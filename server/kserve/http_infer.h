@@ -22,6 +22,10 @@ inline constexpr BodyLimit kInferBodyLimit = {.kind = CallKind::kInference,
 // The handler. Its route has the placeholder NAME, and may have VERSION.
 void InferOverHttp(Service& service, HttpRequest request, Respond respond);
 
+// That of KServe's protocol v1, whose NAME ends with a verb, such as
+// ":predict".
+void PredictOverHttp(Service& service, HttpRequest request, Respond respond);
+
 }  // namespace inlay::kserve
 
 #endif  // SERVER_KSERVE_HTTP_INFER_H_

@@ -1,21 +1,14 @@
 #include "server/kserve/infer_reply.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <cstring>
 #include <memory>
 #include <optional>
-#include <type_traits>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
-#include "engine/tensor/strings.h"
-#include "engine/tensor/types.h"
-#include "proto/wire.h"
-#include "server/base/text.h"
+#include "server/kserve/infer_json.h"
+#include "server/kserve/shared_tensors.h"
 #include "server/net/compression.h"
 
 namespace inlay::kserve {
@@ -23,107 +16,8 @@ namespace {
 
 // As text they take about 200 MB.
 constexpr int64_t kMaxJsonValues = 16'000'000;
-// It takes a millisecond or two to write, and a few to compress.
-constexpr size_t kSliceBytes = 256 << 10;
 // Tensors of this size, written as text or compressed, take a tenth of that.
 constexpr size_t kBriefBytes = 16 << 10;
-
-// A float has the fewest digits that give it back. As from Triton and Python,
-// the three that JSON lacks are bare words.
-template <typename T>
-void AppendValue(T value, std::string& text) {
-  if constexpr (std::is_class_v<T>) {
-    AppendValue(static_cast<float>(value), text);
-  } else if constexpr (std::is_same_v<T, bool>) {
-    text += value ? "true" : "false";
-  } else if (!std::isfinite(value)) {
-    text += std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
-  } else {
-    char digits[32];
-    char* end = std::to_chars(digits, std::end(digits), value).ptr;
-    text.append(digits, end - digits);
-    if (std::is_floating_point_v<T> &&
-        std::none_of(digits, end, [](char c) { return c == '.' || c == 'e'; }))
-      text += ".0";
-  }
-}
-
-// Appends values, with commas between them, and takes them from `raw` until
-// `text` has `most` bytes. A JSON tree could not hold NaN.
-void AppendValues(const std::string& datatype, absl::string_view& raw,
-                  size_t most, std::string& text) {
-  const auto each = [&](const auto& append) {
-    while (!raw.empty() && text.size() < most) {
-      append();
-      if (!raw.empty()) text += ',';
-    }
-  };
-  const DataType type = TypeFromWireName(datatype).value_or(DataType::kString);
-  if (type == DataType::kString)
-    return each([&] { text += JsonString(TakeString(raw).value_or("")); });
-  VisitType(type, [&]<typename T>(T value) {
-    each([&] {
-      std::memcpy(&value, raw.data(), sizeof(T));
-      raw.remove_prefix(sizeof(T));
-      AppendValue(value, text);
-    });
-  });
-}
-
-// A place in a reply's JSON.
-class JsonCursor {
- public:
-  explicit JsonCursor(const InferResult& result) : result_(result) {}
-
-  bool at_end() const { return output_ > result_.response.outputs_size(); }
-
-  // Appends until `text` has a slice, or the JSON ends.
-  void Advance(std::string& text) {
-    const inference::ModelInferResponse& response = result_.response;
-    while (!at_end() && text.size() < kSliceBytes) {
-      if (output_ < 0) {
-        absl::StrAppend(
-            &text, R"({"model_name":)", JsonString(response.model_name()),
-            R"(,"model_version":)", JsonString(response.model_version()));
-        if (!response.id().empty())
-          absl::StrAppend(&text, R"(,"id":)", JsonString(response.id()));
-        text += R"(,"outputs":[)";
-      } else if (output_ == response.outputs_size()) {
-        text += "]}";
-      } else if (!AppendOutput(text)) {
-        return;
-      }
-      ++output_;
-    }
-  }
-
- private:
-  // Returns whether all of it is written.
-  bool AppendOutput(std::string& text) {
-    const auto& output = result_.response.outputs(output_);
-    if (values_.empty()) {
-      const std::string& raw = result_.response.raw_output_contents(output_);
-      absl::StrAppend(&text, output_ > 0 ? "," : "", R"({"name":)",
-                      JsonString(output.name()), R"(,"datatype":")",
-                      output.datatype(), R"(","shape":[)",
-                      absl::StrJoin(output.shape(), ","));
-      if (result_.binary.Has(output.name())) {
-        absl::StrAppend(&text, R"(],"parameters":{"binary_data_size":)",
-                        raw.size(), "}}");
-        return true;
-      }
-      text += R"(],"data":[)";
-      values_ = raw;
-    }
-    AppendValues(output.datatype(), values_, kSliceBytes, text);
-    if (values_.empty()) text += "]}";
-    return values_.empty();
-  }
-
-  const InferResult& result_;
-  int output_ = -1;           // The one that is next, or is half written.
-  absl::string_view values_;  // The other half.
-};
 
 // Makes the reply, and then the later slices of its body.
 class Writer {
@@ -157,6 +51,7 @@ class Writer {
     int64_t values = 0;
     for (int i = 0; i < response.outputs_size(); ++i) {
       const auto& output = response.outputs(i);
+      if (output.parameters().contains(kRegionName)) continue;
       std::string* raw = response.mutable_raw_output_contents(i);
       const bool binary = result_.binary.Has(output.name());
       if (!binary || compresses()) work += raw->size();
@@ -195,10 +90,11 @@ class Writer {
   // one is written twice. Returns whether that is known, after one more slice.
   bool MeasureJson() {
     if (!measure_) {
-      json_.Advance(text_);
+      json_->Advance(text_);
       json_bytes_ = text_.size();
-      if (json_.at_end() || tensors_.empty()) return true;
-      measure_.emplace(json_);
+      if (json_->at_end() || tensors_.empty()) return true;
+      measure_ = JsonCursor::For(result_);
+      json_bytes_ = 0;
       return false;
     }
     std::string slice;
@@ -216,7 +112,7 @@ class Writer {
     if (compresses()) {
       reply.headers.emplace_back("Content-Encoding", result_.coding);
       deflater_.emplace(result_.coding == "gzip");
-    } else if (json_.at_end()) {
+    } else if (json_->at_end()) {
       for (std::string* raw : std::exchange(tensors_, {}))
         reply.attachments.push_back(std::move(*raw));
     }
@@ -229,12 +125,14 @@ class Writer {
     return reply;
   }
 
-  bool has_more() const { return !json_.at_end() || tensor_ < tensors_.size(); }
+  bool has_more() const {
+    return !json_->at_end() || tensor_ < tensors_.size();
+  }
 
   // `slice` is empty.
   void Next(std::string& slice) {
     if (!text_.empty()) slice = std::exchange(text_, {});
-    json_.Advance(slice);
+    json_->Advance(slice);
     while (slice.size() < kSliceBytes && tensor_ < tensors_.size()) {
       const std::string& raw = *tensors_[tensor_];
       const size_t count =
@@ -250,9 +148,9 @@ class Writer {
   InferResult result_;
   BackgroundPool& background_;
   Respond respond_;
-  JsonCursor json_{result_};
+  const std::unique_ptr<JsonCursor> json_ = JsonCursor::For(result_);
   std::string text_;  // The first slice of the JSON, until it is taken.
-  std::optional<JsonCursor> measure_;
+  std::unique_ptr<JsonCursor> measure_;
   size_t json_bytes_ = 0;
   std::vector<std::string*> tensors_;  // The binary ones.
   size_t tensor_ = 0;                  // The place in those.

@@ -14,7 +14,8 @@ namespace inlay::kserve {
 struct InferResult {
   inference::ModelInferResponse response;
   BinaryOutputs binary;
-  std::string coding;  // The request's Accept-Encoding, in lower case.
+  int64_t instances = 0;  // Above 0, the reply has the form of protocol v1.
+  std::string coding;     // The request's Accept-Encoding, in lower case.
   ReplyHold hold;
 };
 

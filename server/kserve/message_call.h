@@ -8,9 +8,11 @@
 #include <utility>
 #include <vector>
 
+#include "engine/tensor/status.h"
 #include "proto/inference.pb.h"
 #include "server/kserve/codec.h"
 #include "server/service/infer_call.h"
+#include "server/service/service.h"
 
 namespace inlay::kserve {
 
@@ -27,7 +29,10 @@ class MessageCall : public InferCall {
     if (request_.inputs().empty()) return "";
     return request_.inputs(0).name();
   }
-  int64_t bytes() const final { return request_.SpaceUsedLong(); }
+  int64_t bytes() const final {
+    return static_cast<int64_t>(request_.SpaceUsedLong()) +
+           shared_.input_bytes();
+  }
 
   absl::StatusOr<RequestParameters> Parameters() const final {
     return DecodeParameters(request_);
@@ -38,7 +43,7 @@ class MessageCall : public InferCall {
   }
   absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
       absl::Span<const TensorSpec> specs) const final {
-    return DecodeInputTensors(request_, specs);
+    return DecodeInputTensors(request_, shared_, specs);
   }
   absl::StatusOr<void*> AllocateOutput(size_t position, size_t bytes) final {
     return writer_.AllocateOutput(position, bytes);
@@ -59,12 +64,28 @@ class MessageCall : public InferCall {
 
  protected:
   inference::ModelInferRequest& request() { return request_; }
+
+  // Once `request()` is filled.
+  void SubmitTo(Service& service) {
+    absl::StatusOr<SharedTensors> shared =
+        SharedTensors::Find(request_, service.shared_memory());
+    const absl::Status status =
+        shared.ok()
+            ? service.CheckSize(CallKind::kInference, shared->input_bytes())
+            : shared.status();
+    if (!status.ok()) return service.Reject(*this, status);
+    shared_ = *std::move(shared);
+    service.Infer(*this);
+  }
+
   void FreeRequest() { inference::ModelInferRequest().Swap(&request_); }
 
   // With the outputs that have been allocated. The next reply's can then be.
   absl::StatusOr<inference::ModelInferResponse> TakeResponse(
       const Model& model, absl::Span<const ReplyOutput> outputs) {
-    return writer_.Complete(model, id(), outputs);
+    auto response = writer_.Complete(model, id(), outputs);
+    if (response.ok()) INLAY_RETURN_IF_ERROR(shared_.Write(*response));
+    return response;
   }
 
   // Like Fail, it is the service's last use of the call.
@@ -72,6 +93,7 @@ class MessageCall : public InferCall {
 
  private:
   inference::ModelInferRequest request_;
+  SharedTensors shared_;
   ResponseWriter writer_;
 };
 

@@ -2,11 +2,11 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "proto/inference.pb.h"
 #include "server/grpc/unary_call.h"
 #include "server/kserve/api.h"
+#include "server/kserve/control.h"
 #include "server/kserve/descriptions.h"
 #include "server/kserve/grpc_infer.h"
 
@@ -31,16 +31,16 @@ absl::StatusOr<pb::ServerReadyResponse> ServerReady(
 
 absl::StatusOr<pb::ModelReadyResponse> ModelReady(
     Service& service, const pb::ModelReadyRequest& request) {
-  INLAY_RETURN_IF_ERROR(
-      service.repository().Find(request.name(), request.version()).status());
   pb::ModelReadyResponse response;
-  response.set_ready(!service.stopping());
+  response.set_ready(
+      !service.stopping() &&
+      service.repository().Find(request.name(), request.version()).ok());
   return response;
 }
 
 absl::StatusOr<pb::ServerMetadataResponse> ServerMetadata(
-    Service&, const pb::ServerMetadataRequest&) {
-  return DescribeServer();
+    Service& service, const pb::ServerMetadataRequest&) {
+  return DescribeServer(service);
 }
 
 template <typename Request, auto kDescribe>
@@ -64,13 +64,12 @@ const std::string& ModelName(const Request& request) {
 
 absl::StatusOr<pb::RepositoryModelLoadResponse> RepositoryModelLoad(
     Service& service, const pb::RepositoryModelLoadRequest& request) {
-  // Those that Triton has replace the model's configuration or its files.
-  if (!request.parameters().empty()) {
-    return Unsupported("the parameter ",
-                       Quote(request.parameters().begin()->first),
-                       " is not supported");
-  }
-  INLAY_RETURN_IF_ERROR(service.loader().Load(ModelName(request)));
+  LoadCall call = {.model = ModelName(request)};
+  for (const auto& [key, value] : request.parameters())
+    call.AddParameter(key, value.has_string_param()
+                               ? std::optional(value.string_param())
+                               : std::nullopt);
+  INLAY_RETURN_IF_ERROR(call.Run(service));
   pb::RepositoryModelLoadResponse response;
   response.set_model_name(ModelName(request));
   response.set_is_loaded(true);
@@ -79,14 +78,16 @@ absl::StatusOr<pb::RepositoryModelLoadResponse> RepositoryModelLoad(
 
 absl::StatusOr<pb::RepositoryModelUnloadResponse> RepositoryModelUnload(
     Service& service, const pb::RepositoryModelUnloadRequest& request) {
-  INLAY_RETURN_IF_ERROR(service.loader().Unload(ModelName(request)));
+  const auto members = request.parameters().find(kUnloadMembers);
+  INLAY_RETURN_IF_ERROR(service.loader().Unload(
+      ModelName(request),
+      members != request.parameters().end() && members->second.bool_param()));
   pb::RepositoryModelUnloadResponse response;
   response.set_model_name(ModelName(request));
   response.set_is_unloaded(true);
   return response;
 }
 
-constexpr absl::string_view kService = "inference.GRPCInferenceService";
 constexpr Method kMethods[] = {
     {.service = kService,
      .name = "ModelInfer",

@@ -1,16 +1,10 @@
 #include "server/kserve/request_reader.h"
 
-#include <simdjson.h>
-
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
@@ -18,61 +12,16 @@
 #include "engine/tensor/types.h"
 #include "proto/wire.h"
 #include "server/base/text.h"
+#include "server/kserve/json_numbers.h"
 #include "server/kserve/message_cost.h"
+#include "server/kserve/shared_tensors.h"
 
 namespace inlay::kserve {
 namespace {
 
-namespace json = simdjson::ondemand;
 using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters =
     google::protobuf::Map<std::string, inference::InferParameter>;
-
-// A whole number may be written as 8.0, up to where doubles hold every one.
-template <typename T>
-std::optional<T> Integer(json::value value) {
-  constexpr double kLargestExact = 0x1p53;
-  const auto in_range = [](auto number) {
-    return std::in_range<T>(number) ? std::optional(static_cast<T>(number))
-                                    : std::nullopt;
-  };
-  if (value.is_integer()) {
-    return value.is_negative() ? in_range(int64_t{value.get_int64()})
-                               : in_range(uint64_t{value.get_uint64()});
-  }
-  const double number = value.get_double();
-  if (number != std::trunc(number) || std::abs(number) >= kLargestExact)
-    return std::nullopt;
-  return in_range(static_cast<int64_t>(number));
-}
-
-template <typename T>
-T Number(json::value value) {
-  if constexpr (std::is_same_v<T, bool>) {
-    return value.get_bool();
-  } else if constexpr (std::is_integral_v<T>) {
-    if (const std::optional<T> number = Integer<T>(value)) return *number;
-    throw simdjson::simdjson_error(simdjson::NUMBER_OUT_OF_RANGE);
-  } else {
-    // JSON has no words for these. Python writes the first three, RapidJSON
-    // reads the next two, and others write null.
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    constexpr std::pair<absl::string_view, double> kWords[] = {
-        {"NaN", NAN},       {"Infinity", kInfinity}, {"-Infinity", -kInfinity},
-        {"Inf", kInfinity}, {"-Inf", -kInfinity},    {"null", NAN}};
-    using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
-    const std::string_view token = value.raw_json_token();
-    const absl::string_view word =
-        absl::StripTrailingAsciiWhitespace({token.data(), token.size()});
-    for (const auto& [known, special] : kWords) {
-      if (word == known) return T(static_cast<Wide>(special));
-    }
-    const T number(static_cast<Wide>(double{value.get_double()}));
-    if (std::isinf(static_cast<Wide>(number)))
-      throw simdjson::simdjson_error(simdjson::NUMBER_OUT_OF_RANGE);
-    return number;
-  }
-}
 
 // The lists may be flat or nested. `count` goes up with each element.
 template <typename T>
@@ -89,8 +38,7 @@ void AppendElements(json::value value, int depth, std::string& raw,
     const std::string_view text = value.get_string();
     AppendString({text.data(), text.size()}, raw);
   } else {
-    const T number = Number<T>(value);
-    raw.append(reinterpret_cast<const char*>(&number), sizeof(T));
+    AppendNumber<T>(value, raw);
   }
   ++count;
 }
@@ -255,7 +203,6 @@ class Reader {
 
   absl::Status ReadInput(json::object object) {
     Input& input = *request_.add_inputs();
-    std::string& raw = *request_.add_raw_input_contents();
     const std::string position =
         absl::StrCat("input ", request_.inputs_size() - 1);
     bool has_data = false;
@@ -279,6 +226,13 @@ class Reader {
         input.add_shape(Number<int64_t>(size));
       }
     }
+    if (input.parameters().contains(kRegionName)) {
+      if (!has_data && !input.parameters().contains("binary_data_size"))
+        return absl::OkStatus();
+      return Invalid("input ", Quote(input.name()),
+                     " has both data and shared memory");
+    }
+    std::string& raw = *request_.add_raw_input_contents();
     const absl::Status status =
         has_data ? ReadData(object, input, raw) : TakeBinary(input, raw);
     return status.ok() ? status
@@ -320,8 +274,6 @@ class Reader {
   }
 
   absl::Status TakeBinary(const Input& input, std::string& raw) {
-    if (input.parameters().contains("shared_memory_region"))
-      return absl::OkStatus();  // The service refuses it.
     const auto found = input.parameters().find("binary_data_size");
     if (found == input.parameters().end() || !found->second.has_uint64_param())
       return Invalid(
@@ -350,9 +302,8 @@ class Reader {
 absl::StatusOr<BinaryOutputs> ReadInferBody(
     absl::string_view json, absl::string_view binary,
     inference::ModelInferRequest& request) {
-  if (absl::StartsWith(json, "\xFF\xFE") || absl::StartsWith(json, "\xFE\xFF"))
-    return Invalid("the body is UTF-16; expected UTF-8");
-  return Reader(binary, request).Read(absl::StripPrefix(json, "\xEF\xBB\xBF"));
+  INLAY_ASSIGN_OR_RETURN(json, WithoutByteOrderMark(json));
+  return Reader(binary, request).Read(json);
 }
 
 absl::StatusOr<BinaryOutputs> ReadBareBody(

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "server/base/text.h"
 #include "server/kserve/api.h"
+#include "server/kserve/control.h"
 #include "server/kserve/descriptions.h"
 #include "server/kserve/http_infer.h"
 #include "server/kserve/json_reply.h"
@@ -67,7 +67,21 @@ Answer GetModelReady(Service& service, const Query& query) {
   return Readiness(!service.stopping(), {{"name", model->name}});
 }
 
-Answer GetServer(Service&, const Query&) { return JsonReply(DescribeServer()); }
+Answer GetRoot(Service& service, const Query&) {
+  if (!service.live()) return absl::UnavailableError("the server is not live");
+  return HttpReply{.body = R"({"status":"alive"})"};
+}
+
+Answer GetServer(Service& service, const Query&) {
+  return JsonReply(DescribeServer(service));
+}
+
+Answer GetModelNames(Service& service, const Query&) {
+  Json names = Json::array();
+  for (const ModelHandle& model : service.repository().Newest())
+    names.push_back(model->name);
+  return HttpReply{.body = Json{{"models", names}}.dump()};
+}
 
 template <auto kDescribe>
 Answer GetDescription(Service& service, const Query& query) {
@@ -88,29 +102,36 @@ Answer PostIndex(Service& service, const Query& query) {
       DescribeIndex(service, ready != query.body.end() && *ready == true));
 }
 
+Json ParametersOf(const Query& query) {
+  const Json parameters = query.body.value("parameters", Json());
+  return parameters.is_object() ? parameters : Json::object();
+}
+
 Answer PostLoad(Service& service, const Query& query) {
-  const auto parameters = query.body.find("parameters");
-  if (parameters != query.body.end() && parameters->is_object() &&
-      !parameters->empty()) {
-    return Unsupported("the parameter ", Quote(parameters->begin().key()),
-                       " is not supported");
-  }
-  INLAY_RETURN_IF_ERROR(service.loader().Load(query.model));
+  LoadCall call = {.model = query.model};
+  const Json parameters = ParametersOf(query);
+  for (const auto& [key, value] : parameters.items())
+    call.AddParameter(key, value.is_string()
+                               ? std::optional(value.get<std::string>())
+                               : std::nullopt);
+  INLAY_RETURN_IF_ERROR(call.Run(service));
   return HttpReply{.body = Json{{"load", true}, {"name", query.model}}.dump()};
 }
 
 Answer PostUnload(Service& service, const Query& query) {
-  INLAY_RETURN_IF_ERROR(service.loader().Unload(query.model));
+  INLAY_RETURN_IF_ERROR(service.loader().Unload(
+      query.model, ParametersOf(query)[kUnloadMembers] == true));
   return HttpReply{
       .body = Json{{"name", ValidUtf8(query.model)}, {"unload", true}}.dump()};
 }
 
-// Its path is also OpenAI's for one model, so the router would blame the
-// method.
-void RefuseVersion1(Service&, HttpRequest, Respond respond) {
-  respond(
-      absl::NotFoundError("KServe's V1 protocol is not supported; inference is "
-                          "at /v2/models/NAME/infer"));
+// A call of Triton's that its clients would otherwise take for a wrong address.
+constexpr Route NotImplemented(absl::string_view method,
+                               absl::string_view pattern) {
+  return {method, pattern, [](Service&, HttpRequest, Respond respond) {
+            respond(Unsupported(
+                "this call of Triton's is not implemented by this server"));
+          }};
 }
 
 constexpr Route kRoutes[] = {
@@ -130,7 +151,14 @@ constexpr Route kRoutes[] = {
      .pattern = "/v2/health/ready",
      .handler = AtOnce<GetReady>,
      .needs_token = false},
+    {.method = "GET",
+     .pattern = "/",
+     .handler = AtOnce<GetRoot>,
+     .needs_token = false},
     {.method = "GET", .pattern = "/v2", .handler = AtOnce<GetServer>},
+    {.method = "GET",
+     .pattern = "/v2/models",
+     .handler = AtOnce<GetModelNames>},
     {.method = "GET",
      .pattern = "/v2/models/stats",
      .handler = AtOnce<GetDescription<DescribeStatistics>>},
@@ -172,8 +200,16 @@ constexpr Route kRoutes[] = {
      .pool = &Service::loading_pool},
     {.method = "POST",
      .pattern = "/v1/models/NAME",
-     .handler = RefuseVersion1,
+     .handler = PredictOverHttp,
      .body_limit = kInferBodyLimit},
+    NotImplemented("GET", "/v2/logging"),
+    NotImplemented("POST", "/v2/logging"),
+    NotImplemented("GET", "/v2/trace/setting"),
+    NotImplemented("POST", "/v2/trace/setting"),
+    NotImplemented("GET", "/v2/models/NAME/trace/setting"),
+    NotImplemented("POST", "/v2/models/NAME/trace/setting"),
+    NotImplemented("POST", "/v2/models/NAME/generate"),
+    NotImplemented("POST", "/v2/models/NAME/generate_stream"),
 };
 
 }  // namespace

@@ -28,6 +28,9 @@ absl::Status Fit(const TensorSpec& spec, const Binding& binding,
       tensor = tensor.Reshaped({});
     return absl::OkStatus();
   }
+  if (binding.takes_own_shape && binding.reshape &&
+      Agree(*binding.reshape, tensor.shape()))
+    return absl::OkStatus();
   const Shape sizes = SizesOf(spec);
   if (!Agree(sizes, tensor.shape())) {
     return Invalid("input ", Quote(spec.name), ": expected shape ",

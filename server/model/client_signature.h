@@ -21,6 +21,8 @@ struct Binding {
   bool declared = false;
   // The model's shape, if it differs. Its open axes take the client's in order.
   std::optional<Shape> reshape;
+  // Whether no config asked for that, so that an input may have either shape.
+  bool takes_own_shape = false;
   std::vector<std::string> labels;
 };
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/model/client_signature.h"
 #include "server/model/queue_policy.h"
@@ -21,6 +22,8 @@ class ModelConfig;
 namespace inlay {
 
 struct TextModel;
+
+inline constexpr char kImageInput[] = "image";
 
 struct Model {
   // One of the ways to call it.
@@ -45,10 +48,14 @@ struct Model {
   std::string version;
   std::string platform;  // The protocol's word for the file format.
   std::unique_ptr<Servable> servable;
-  // A Hugging Face folder takes both text and tensors. The main servable is for
-  // whichever its metadata and its config describe, and this for the other.
+  // A Hugging Face folder takes tensors, and text or images. The main servable
+  // is for whichever its metadata and its config describe, and this for the
+  // other.
   std::unique_ptr<Servable> alternative;
-  std::shared_ptr<const TextModel> text;  // Null unless it is such a folder.
+  std::shared_ptr<const TextModel> text;  // Null unless it has a tokeniser.
+  bool classifies_images = false;         // From kImageInput.
+  // If it is an ensemble, the model of each step.
+  std::vector<std::shared_ptr<const Model>> members;
   std::chrono::system_clock::time_point loaded =
       std::chrono::system_clock::now();
 

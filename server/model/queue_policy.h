@@ -5,14 +5,18 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <optional>
 
+#include "absl/status/status.h"
 #include "server/model/parameters.h"
 
 namespace inlay {
 
 // What applies to one request while it waits.
 struct QueueLevel {
+  // Fails with `code` if that is past its timeout.
+  absl::Status CheckWait(std::chrono::nanoseconds wait,
+                         absl::StatusCode code) const;
+
   uint64_t priority = UINT64_MAX;  // The lowest goes first.
   int64_t max_waiting = 0;         // At that priority. 0 is no limit, in both.
   std::chrono::microseconds timeout{};
@@ -21,13 +25,11 @@ struct QueueLevel {
 struct LevelPolicy {
   int64_t max_waiting = 0;  // 0 is no limit, in both.
   std::chrono::microseconds timeout{};
-  // Whether a request may shorten that. None leaves it to the server.
-  std::optional<bool> request_may_set_timeout;
+  bool request_may_set_timeout = true;  // Only to a shorter one.
 };
 
 struct QueuePolicy {
-  QueueLevel LevelOf(const RequestParameters& request,
-                     bool may_set_timeout_by_default) const;
+  QueueLevel LevelOf(const RequestParameters& request) const;
 
   // A priority past this is the default one; 0 is no limit.
   uint64_t levels = 0;

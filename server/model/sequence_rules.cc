@@ -22,6 +22,15 @@ absl::StatusOr<Tensor> IdLike(const Tensor& like, const SequenceId& id) {
   });
 }
 
+absl::StatusOr<Tensor> CopyOf(const Tensor& tensor) {
+  if (tensor.type() == DataType::kString)
+    return Tensor::OfStrings(tensor.shape(), tensor.strings());
+  INLAY_ASSIGN_OR_RETURN(Tensor copy,
+                         Tensor::Allocate(tensor.type(), tensor.shape()));
+  std::copy_n(tensor.data(), tensor.byte_size(), copy.mutable_data());
+  return copy;
+}
+
 }  // namespace
 
 std::vector<NamedTensor> SequenceRules::InitialState() const {
@@ -37,9 +46,7 @@ absl::StatusOr<std::vector<NamedTensor>> SequenceRules::NextState(
     if (state.output >= outputs.size())
       return absl::InternalError("the model gave no next state");
     const Tensor& output = outputs[state.output];
-    INLAY_ASSIGN_OR_RETURN(Tensor copy,
-                           Tensor::Allocate(output.type(), output.shape()));
-    std::copy_n(output.data(), output.byte_size(), copy.mutable_data());
+    INLAY_ASSIGN_OR_RETURN(Tensor copy, CopyOf(output));
     tensors.push_back({state.initial.name, std::move(copy)});
   }
   return tensors;

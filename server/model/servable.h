@@ -16,6 +16,7 @@
 #include "inlay/tensor.h"
 #include "server/base/runtime.h"
 #include "server/model/parameters.h"
+#include "server/model/statistics.h"
 
 namespace inlay {
 
@@ -36,6 +37,20 @@ struct Usage {
   int64_t tokens = 0;  // Special ones included, and after truncation.
   int64_t truncated_texts = 0;
 };
+
+struct Model;
+
+// What came of one step of an ensemble.
+struct StepReport {
+  const Model& model;
+  absl::Status status;
+  RequestTimes times;
+  int64_t items;
+  int batch_size;
+};
+
+// An invocation of no more than this can be decoded in microseconds.
+inline constexpr int64_t kSmallInvocationBytes = 16 << 10;
 
 // One request, as its servable sees it. The servable calls Begin, then
 // AllocateOutput and Emit as it needs, and then End. It may do so from any
@@ -65,8 +80,8 @@ class Invocation {
   // may give it within Submit.
   virtual bool is_small() const { return false; }
 
-  // Ends the request's wait in the queue, and returns its inputs, state
-  // included, which last until End. An error is to be passed to End.
+  // Ends the request's wait in the queue, and returns its inputs, with its
+  // state last. They live until End. An error is to be passed to End.
   //
   // Their names and types are the signature's. The servable checks their
   // shapes, and that each is there once. Decoding them takes time in proportion
@@ -98,6 +113,7 @@ class Invocation {
 
   // Optional, before End.
   virtual void NoteUsage(const Usage& /*usage*/) {}
+  virtual void NoteStep(const StepReport& /*report*/) {}
 
   // Gives the last reply, or the error. It may destroy the invocation, and the
   // servable too. `batch_size` is the most requests that were computed together

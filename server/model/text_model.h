@@ -3,6 +3,7 @@
 #define SERVER_MODEL_TEXT_MODEL_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,7 @@ struct TextModel {
   // Why it cannot embed or score, though it serves its tensors.
   absl::Status problem;
   std::optional<text::Tokenizer> tokenizer;  // Set whenever `problem` is OK.
+  std::shared_ptr<void> charge;              // For its memory.
   TextSettings settings;
   int64_t width = 0;    // Of an embedding, or the number of labels.
   std::string pooling;  // A name to show.

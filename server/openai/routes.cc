@@ -69,24 +69,33 @@ TextQuery ReadEmbeddings(const JsonValue& body) {
   return query;
 }
 
+// KServe's protocol v1 has the same two paths, so their replies have its keys
+// too.
 void AppendModel(std::string* text, const ModelHandle& model) {
   absl::StrAppend(text, R"({"id":)", JsonString(model->name),
                   R"(,"object":"model","created":)",
                   std::chrono::system_clock::to_time_t(model->loaded),
-                  R"(,"owned_by":"inlay"})");
+                  R"(,"owned_by":"inlay","name":)", JsonString(model->name),
+                  R"(,"ready":true})");
 }
 
 void GetModels(Service& service, HttpRequest /*request*/, Respond respond) {
-  respond(HttpReply{
-      .body = absl::StrCat(
-          R"({"object":"list","data":[)",
-          absl::StrJoin(service.repository().Newest(), ",", AppendModel),
-          "]}")});
+  const std::vector<ModelHandle> models = service.repository().Newest();
+  const auto append_name = [](std::string* text, const ModelHandle& model) {
+    *text += JsonString(model->name);
+  };
+  respond(
+      HttpReply{.body = absl::StrCat(
+                    R"({"object":"list","data":[)",
+                    absl::StrJoin(models, ",", AppendModel), R"(],"models":[)",
+                    absl::StrJoin(models, ",", append_name), "]}")});
 }
 
 void GetModel(Service& service, HttpRequest request, Respond respond) {
   const absl::StatusOr<ModelHandle> model =
       FindModel(service, request.PathValue("NAME"));
+  if (service.stopping())
+    return respond(absl::UnavailableError("the server is stopping"));
   if (!model.ok()) return respond(model.status());
   HttpReply reply;
   AppendModel(&reply.body, *model);

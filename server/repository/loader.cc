@@ -11,6 +11,7 @@
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/repository/members.h"
 
 namespace inlay {
 namespace {
@@ -31,18 +32,18 @@ absl::Status Loader::LoadFirst() {
   bool serving = names.empty() || options_.exit_on_error == false;
   const bool polls = options_.control == ModelControl::kPoll;
   std::vector<std::string> reasons;
-  for (const std::string& name : names) {
-    const absl::Status result = Versions(name).Serve(
-        FilesOf(name), {.versions = options_.versions,
-                        .writers = polls ? &writers_ : nullptr});
+  for (const std::string& name : MembersFirst(listing_, names)) {
+    const absl::Status result =
+        Serve(name, {.writers = polls ? &writers_ : nullptr});
     const bool comes_later = polls && absl::IsAborted(result);
-    if (options_.exit_on_error == true && !result.ok() && !comes_later)
-      return Invalid(result.message(), " (--exit-on-error)");
+    if (!result.ok() && !comes_later) reasons.emplace_back(result.message());
     serving |= comes_later || Versions(name).is_served();
-    reasons.emplace_back(result.message());
-    requested_.insert(name);
+    requested_[name] = std::ranges::count(names, name) != 0;
   }
-  if (!serving) return Invalid(absl::StrJoin(reasons, "; "));
+  const bool is_strict = options_.exit_on_error == true;
+  if (!serving || (is_strict && !reasons.empty()))
+    return Invalid(absl::StrJoin(reasons, "; "),
+                   is_strict ? " (--exit-on-error)" : "");
   ListUnloaded();
   if (polls) WatchWriters();
   return absl::OkStatus();
@@ -85,27 +86,81 @@ void Loader::Start() {
     }
   }
   for (const auto& [name, versions] : models_) versions.LogAll();
-  if (options_.control == ModelControl::kPoll) {
+  if (options_.control == ModelControl::kPoll && options_.poll_seconds > 0) {
     poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));
   }
 }
 
-absl::Status Loader::Load(const std::string& name) {
+absl::Status Loader::Load(const std::string& name, const std::string& config) {
   INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
+  // A config that fails is not kept.
+  absl::Cleanup restore = [this, before = configs_] { configs_ = before; };
+  configs_.erase(name);
+  if (!config.empty()) configs_[name] = config;
   INLAY_RETURN_IF_ERROR(List(&name));
   if (!listing_.contains(name)) return absl::InternalError(Absent(name));
-  requested_.insert(name);
-  const absl::Status result = Versions(name).Serve(
-      FilesOf(name),
-      {.versions = options_.versions, .retry = true, .log = true});
+  if (!MembersOf(listing_, name).empty()) INLAY_RETURN_IF_ERROR(List());
+  const std::vector<std::string> names = MembersFirst(listing_, {name});
+  absl::Status result;
+  for (const std::string& next : names) {
+    requested_[next] |= next == name;
+    const absl::Status served = Serve(next, {.retry = true, .log = true});
+    result.Update(served);
+    if (next == name && served.ok()) std::move(restore).Cancel();
+  }
+  ServeUsersOf({names.begin(), names.end()});
   if (result.ok() || absl::IsResourceExhausted(result)) return result;
   return Invalid(result.message());
 }
 
-absl::Status Loader::Unload(const std::string& name) {
+absl::Status Loader::Unload(const std::string& name, bool with_members) {
   INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
-  if (requested_.erase(name) != 0) Versions(name).Unload(FilesOf(name));
+  if (!requested_.contains(name)) return absl::OkStatus();
+  const auto is_needed = [&](const std::string& member) {
+    return requested_.at(member) ||
+           std::ranges::any_of(models_, [&](const auto& model) {
+             return model.second.members().contains(member);
+           });
+  };
+  UnloadOne(name);
+  const std::vector<std::string> members = MembersFirst(listing_, {name});
+  for (auto member = members.rbegin(); member != members.rend(); ++member) {
+    if (with_members && requested_.contains(*member) && !is_needed(*member))
+      UnloadOne(*member);
+  }
+  ServeUsersOf({name});
   return absl::OkStatus();
+}
+
+void Loader::UnloadOne(const std::string& name) {
+  requested_.erase(name);
+  configs_.erase(name);
+  Versions(name).Unload(FilesOf(name));
+}
+
+absl::Status Loader::Serve(const std::string& name,
+                           ModelVersions::Options options) {
+  options.versions = options_.versions;
+  options.cycle = CheckNoCycle(listing_, name);
+  return Versions(name).Serve(FilesOf(name), options);
+}
+
+void Loader::ServeUsersOf(std::set<std::string> changed) {
+  std::vector<std::string> names;
+  for (const auto& [name, is_named] : requested_) names.push_back(name);
+  for (const std::string& name : MembersFirst(listing_, names)) {
+    if (changed.contains(name) || !requested_.contains(name)) continue;
+    std::set<std::string> members = Versions(name).members();
+    members.merge(MembersOf(listing_, name));
+    const auto has_changed = [&](const std::string& member) {
+      return changed.contains(member);
+    };
+    if (std::ranges::none_of(members, has_changed) || !List(&name).ok())
+      continue;
+    // It logs and publishes its failures.
+    Serve(name, {.log = true}).IgnoreError();
+    changed.insert(name);
+  }
 }
 
 void Loader::RefreshIndex() {
@@ -121,22 +176,21 @@ void Loader::Poll() {
   WatchWriters();
   const bool had_models = emptied_ || !models_.empty();
   for (const auto& [name, files] : listing_) Versions(name);
-  for (auto next = models_.begin(); next != models_.end();) {
-    auto& [name, versions] = *next;
-    ModelFiles& files = FilesOf(name);
+  std::vector<std::string> names;
+  for (const auto& [name, versions] : models_) names.push_back(name);
+  // Those that have gone come first, so that their ensembles see it at once.
+  std::ranges::stable_partition(
+      names, [&](const std::string& name) { return !listing_.contains(name); });
+  for (const std::string& name : MembersFirst(listing_, names)) {
+    const ModelFiles& files = FilesOf(name);
     if (files != before[name]) {
-      versions.NoteChanges(files, before[name]);
+      Versions(name).NoteChanges(files, before[name]);
     } else {
       // It logs and publishes its failures.
-      versions
-          .Serve(files, {.versions = options_.versions,
-                         .writers = &writers_,
-                         .wait = true,
-                         .log = true})
+      Serve(name, {.writers = &writers_, .wait = true, .log = true})
           .IgnoreError();
     }
-    const bool gone = files.empty() && before[name].empty();
-    next = gone ? models_.erase(next) : std::next(next);
+    if (files.empty() && before[name].empty()) models_.erase(name);
   }
   const bool emptied =
       had_models &&
@@ -194,7 +248,8 @@ ModelFiles& Loader::FilesOf(const std::string& name) {
 
 // A folder that cannot be read, as when a mount drops, changes nothing.
 absl::Status Loader::List(const std::string* name) {
-  absl::StatusOr<Listing> listing = ListModels(options_, listing_, name);
+  absl::StatusOr<Listing> listing =
+      ListModels(options_, listing_, name, configs_);
   const bool failed_before = std::exchange(listing_failed_, !listing.ok());
   if (listing.ok()) {
     if (name == nullptr) {

@@ -42,8 +42,12 @@ class Loader {
 
   // The protocol's calls, with Triton's status codes. A name is only ever
   // looked up in the folder's listing, so none can lead outside it.
-  absl::Status Load(const std::string& name);
-  absl::Status Unload(const std::string& name);
+  //
+  // An ensemble's members are loaded with it. `config` is JSON, which stands
+  // for the model's config until it is next loaded by name, or unloaded.
+  absl::Status Load(const std::string& name, const std::string& config = "");
+  // `with_members` also unloads those that nothing else has asked for.
+  absl::Status Unload(const std::string& name, bool with_members = false);
 
   // Under explicit control, brings the models that are not loaded up to date in
   // the repository's index, unless that would mean waiting for a load.
@@ -65,6 +69,10 @@ class Loader {
   // These need the lock.
   absl::StatusOr<std::vector<std::string>> FirstNames() const;
   ModelVersions& Versions(const std::string& name);
+  absl::Status Serve(const std::string& name, ModelVersions::Options options);
+  // Brings up to date the ensembles that use any of these, at any depth.
+  void ServeUsersOf(std::set<std::string> changed);
+  void UnloadOne(const std::string& name);
   ModelFiles& FilesOf(const std::string& name);
   // Brings the listing up to date: all of it, or for one model.
   absl::Status List(const std::string* name = nullptr);
@@ -84,8 +92,9 @@ class Loader {
   bool listing_failed_ ABSL_GUARDED_BY(mutex_) = false;
   WriterWatch writers_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, ModelVersions> models_ ABSL_GUARDED_BY(mutex_);
-  // Loaded by name, and not since unloaded.
-  std::set<std::string> requested_ ABSL_GUARDED_BY(mutex_);
+  // Loaded, and not since unloaded; and whether by name, or only as a member.
+  std::map<std::string, bool> requested_ ABSL_GUARDED_BY(mutex_);
+  GivenConfigs configs_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread poller_;  // Last, so that it stops first.
 };

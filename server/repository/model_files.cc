@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr char kStem[] = "model";
 constexpr char kFileName[] = "model.onnx";  // If a version has none.
+constexpr char kGivenConfig[] = "the parameter \"config\"";
 
 bool IsModel(const fs::path& path) { return IsModelFile(path); }
 
@@ -199,28 +200,44 @@ bool IsPartOfFolder(const fs::path& path, const LoadSettings& settings) {
                             StampOf(path / kFileName) == FileStamp());
 }
 
+// A file that has only what all of a model's versions share.
+ModelFile FindConfig(const fs::path& root, const fs::path& model,
+                     const std::vector<fs::path>& entries,
+                     const LoadSettings& settings, const std::string& json) {
+  ModelFile shared;
+  const auto found = std::ranges::find_if(entries, IsConfig);
+  fs::path name = fs::path("configs") / (settings.config_name + ".pbtxt");
+  if (settings.config_name.empty() ||
+      StampOf(root / model / name) == FileStamp()) {
+    if (found == entries.end() && json.empty()) return shared;
+    name = found == entries.end() ||
+                   std::ranges::count(entries, "config.pbtxt") != 0
+               ? "config.pbtxt"
+               : *found;
+  }
+  shared.config = {
+      .path = root / model / name, .folder = root / model, .json = json};
+  shared.config_shown =
+      json.empty() ? ValidUtf8((model / name).string()) : kGivenConfig;
+  // Before it is read, so that a change meanwhile is seen.
+  if (json.empty())
+    shared.stamps[shared.config.path] = StampOf(shared.config.path);
+  shared.version_policy = ReadVersionPolicy(shared.config);
+  for (const std::string& data : shared.version_policy.data_files)
+    shared.stamps[root / model / data] = StampOf(root / model / data);
+  return shared;
+}
+
 // Returns false if the model's folder cannot be read. `model` is empty if that
-// is `root` itself.
+// is `root` itself. `json` is the config that it was given, or empty.
 bool AddVersions(const fs::path& root, const fs::path& model,
-                 LoadSettings settings, bool any_name, ModelFiles& files) {
+                 LoadSettings settings, bool any_name, const std::string& json,
+                 ModelFiles& files) {
   const auto entries = VisibleEntries(root / model);
   if (!entries.ok()) return false;
-  ModelFile shared;
-  if (const auto config = std::ranges::find_if(*entries, IsConfig);
-      config != entries->end()) {
-    const fs::path name = std::ranges::count(*entries, "config.pbtxt") != 0
-                              ? "config.pbtxt"
-                              : *config;
-    shared.config = root / model / name;
-    shared.config_shown = ValidUtf8((model / name).string());
-    // Before it is read, so that a change meanwhile is seen.
-    shared.stamps[shared.config] = StampOf(shared.config);
-    shared.version_policy = ReadVersionPolicy(shared.config);
-    settings.folder.onnx_variant = shared.version_policy.onnx_variant.value_or(
-        settings.folder.onnx_variant);
-    for (const std::string& data : shared.version_policy.data_files)
-      shared.stamps[root / model / data] = StampOf(root / model / data);
-  }
+  const ModelFile shared = FindConfig(root, model, *entries, settings, json);
+  settings.folder.onnx_variant =
+      shared.version_policy.onnx_variant.value_or(settings.folder.onnx_variant);
   bool found = false;
   const auto add = [&](const fs::path& path, int64_t version,
                        bool is_folder = false) {
@@ -229,6 +246,7 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     file.config = shared.config;
     file.config_shown = shared.config_shown;
     file.version_policy = shared.version_policy;
+    if (!shared.version_policy.steps.empty()) file.shown = shared.config_shown;
     Add(file, version, files);
     found = true;
   };
@@ -247,16 +265,20 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     }
     for (const fs::path& name : names) add(folder / name, version);
     // So that it is refused with its reason, and not as a missing file.
-    for (const char* pickle : {"model.joblib", "model.pkl"}) {
+    for (const char* other : {"model.joblib", "model.pkl", "model.py"}) {
       if (!names.empty() || folder == model ||
-          StampOf(root / folder / pickle) == FileStamp())
+          !shared.version_policy.file_name.empty() ||
+          StampOf(root / folder / other) == FileStamp())
         continue;
-      add(folder / pickle, version);
+      add(folder / other, version);
       return true;
     }
     return !names.empty();
   };
-  add_contents(model, 1, any_name);
+  // Triton reads nothing but versions' folders.
+  if (!settings.policies.tritons_configs ||
+      !IsVersionFolder(root / model / "1"))
+    add_contents(model, 1, any_name);
   for (const fs::path& entry : *entries) {
     if (!IsVersionFolder(root / model / entry)) continue;
     const int64_t version = VersionOf(entry).value_or(0);
@@ -270,14 +292,21 @@ bool AddVersions(const fs::path& root, const fs::path& model,
     if (!files.contains(version))
       add(model / absl::StrCat(version) / usual, version);
   }
-  if (!found && !shared.config.empty()) add(model / "1" / usual, 1);
+  if (!found && !shared.config.path.empty()) add(model / "1" / usual, 1);
   return true;
 }
 
 absl::Status AddModels(const std::string& path, const ModelOptions& options,
                        const Listing& before, const std::string* wanted,
-                       Listing& models) {
+                       const GivenConfigs& configs, Listing& models) {
   const std::string& only_name = options.name;
+  const auto add_versions = [&](const fs::path& model, const std::string& name,
+                                bool any_name) {
+    const auto given = configs.find(name);
+    return AddVersions(path, model, options.settings, any_name,
+                       given != configs.end() ? given->second : "",
+                       models[name]);
+  };
   const LoadSettings& settings = options.settings;
   if (absl::StrContains(path, "://"))
     return Unsupported(path,
@@ -301,17 +330,13 @@ absl::Status AddModels(const std::string& path, const ModelOptions& options,
   }
 
   INLAY_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(root));
-  if (!only_name.empty()) {
-    ModelFiles& files = models[ValidUtf8(only_name)];
-    if (AddVersions(root, "", settings, /*any_name=*/true, files) &&
-        !files.empty())
-      return absl::OkStatus();
-  }
+  if (!only_name.empty() &&
+      add_versions("", ValidUtf8(only_name), /*any_name=*/true) &&
+      !models[ValidUtf8(only_name)].empty())
+    return absl::OkStatus();
   // Other models may lie in a Hugging Face folder.
   const bool is_whole = IsServedWhole(root, {}, settings);
-  if (is_whole)
-    AddVersions(root, "", settings, /*any_name=*/false,
-                models[NameOfFolder(root)]);
+  if (is_whole) add_versions("", NameOfFolder(root), /*any_name=*/false);
   for (const fs::path& entry : entries) {
     if (is_whole && IsPartOfFolder(root / entry, settings)) continue;
     if (wanted != nullptr && !ValidUtf8(entry.native()).starts_with(*wanted))
@@ -326,8 +351,7 @@ absl::Status AddModels(const std::string& path, const ModelOptions& options,
       Add(Describe(root, entry), 1, models[ValidUtf8(entry.stem().string())]);
     } else if (IsFolder(root / entry) || IsBrokenLink(root / entry)) {
       const std::string name = ValidUtf8(entry.string());
-      if (AddVersions(root, entry, settings, /*any_name=*/false,
-                      models[name]) ||
+      if (add_versions(entry, name, /*any_name=*/false) ||
           !before.contains(name))
         continue;
       models[name] = Restamped(before.at(name));
@@ -367,10 +391,20 @@ std::set<std::string> ModelFile::Paths() const {
 
 absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const Listing& before,
-                                   const std::string* wanted) {
+                                   const std::string* wanted,
+                                   const GivenConfigs& configs) {
   Listing models;
   for (const std::string& path : options.paths)
-    INLAY_RETURN_IF_ERROR(AddModels(path, options, before, wanted, models));
+    INLAY_RETURN_IF_ERROR(
+        AddModels(path, options, before, wanted, configs, models));
+  // A model with no folder of its own has no files for its config to name.
+  for (const auto& [name, json] : configs) {
+    for (auto& [version, file] : models[name]) {
+      if (!file.config.path.empty()) continue;
+      file.config = {.path = file.path, .folder = file.path, .json = json};
+      file.config_shown = kGivenConfig;
+    }
+  }
   std::erase_if(models, [](const auto& model) { return model.second.empty(); });
   for (const auto& [name, earlier] : before) {
     if (wanted != nullptr && name != *wanted) continue;

@@ -32,7 +32,7 @@ struct ModelFile {
   // there are none until it has been read.
   FileStamps weights;
 
-  std::string config;  // The path of the model's config.pbtxt; or empty.
+  ConfigSource config;
   std::string config_shown;
   VersionPolicy version_policy;
 
@@ -42,6 +42,9 @@ struct ModelFile {
 
 // By version, newest first.
 using ModelFiles = std::map<int64_t, ModelFile, std::greater<>>;
+
+// The JSON that calls to load have given in place of configs, by model.
+using GivenConfigs = std::map<std::string, std::string>;
 
 using Listing = std::map<std::string, ModelFiles>;
 
@@ -64,7 +67,8 @@ using Listing = std::map<std::string, ModelFiles>;
 // `before`. With `wanted`, other models may be left out.
 absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const Listing& before,
-                                   const std::string* wanted = nullptr);
+                                   const std::string* wanted = nullptr,
+                                   const GivenConfigs& configs = {});
 
 // Whether it holds a config or a version's folder, yet is taken for a folder of
 // models.

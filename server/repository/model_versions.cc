@@ -12,6 +12,7 @@
 #include "server/base/log.h"
 #include "server/base/text.h"
 #include "server/config/config.h"
+#include "server/repository/members.h"
 
 namespace inlay {
 namespace {
@@ -57,7 +58,27 @@ void DeleteModel(const Model* model) {
 
 }  // namespace
 
+bool ModelVersions::Attempt::Had(const Members& now) const {
+  if (!members.ok() || !now.ok()) return members.status() == now.status();
+  return std::ranges::equal(*members, *now, {},
+                            &std::weak_ptr<const Model>::lock);
+}
+
+// Otherwise unloading a member would not free it.
+void ModelVersions::DropThoseThatLostMembers() {
+  const auto is_lost = [this](const ModelHandle& member) {
+    return repository_.VersionsOf(member->name).empty();
+  };
+  for (auto& [number, version] : status_.versions) {
+    if (!version.model || std::ranges::none_of(version.model->members, is_lost))
+      continue;
+    version = {.reason = "one of its members is not loaded"};
+    attempts_.erase(number);
+  }
+}
+
 absl::Status ModelVersions::Serve(ModelFiles& files, const Options& options) {
+  DropThoseThatLostMembers();
   std::set<int64_t, std::greater<>> numbers;
   for (const auto& [number, file] : files) numbers.insert(number);
   for (const auto& [number, version] : status_.versions) numbers.insert(number);
@@ -112,16 +133,26 @@ absl::Status ModelVersions::Update(int64_t number, ModelFile& file,
       options.retry || absl::IsAborted(last.result) ||
       (absl::IsResourceExhausted(last.result) &&
        (std::has_single_bit(rounds) || rounds % kLongestWait == 0));
-  if (last.file != file || (again && !last.result.ok())) {
+  const Members members =
+      options.cycle.ok() ? FindMembers(repository_, file.version_policy.steps)
+                         : options.cycle;
+  const bool has_changed = last.file != file || !last.Had(members);
+  if (has_changed || (again && !last.result.ok())) {
     if (IsBeingWritten(file, options.writers)) {
       NoteChanging(number, file);
       return StillChanging(file);
     }
     version.loading = true;
     Publish();
-    const absl::StatusOr<ModelHandle> model = Read(number, file, options);
-    const bool news = last.file != file || options.retry || model.ok();
+    const absl::StatusOr<ModelHandle> model =
+        Read(number, file, members, options);
+    const bool news = has_changed || options.retry || model.ok();
     last = {.file = file, .result = model.status(), .rounds = rounds};
+    if (members.ok()) {
+      last.members.emplace(members->begin(), members->end());
+    } else {
+      last.members = members.status();
+    }
     version.loading = false;
     if (model.ok()) {
       version.model = *model;
@@ -137,6 +168,7 @@ absl::Status ModelVersions::Update(int64_t number, ModelFile& file,
 }
 
 absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
+                                                const Members& members,
                                                 const Options& options) {
   if (!file.rival.empty()) {
     return Invalid(file.shown, " and ", file.rival, " are both version ",
@@ -144,7 +176,8 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
   }
   const ReturnFreedMemory scope;
   FileStamps read;
-  absl::StatusOr<ModelHandle> model = ReadWithConfig(number, file, read);
+  absl::StatusOr<ModelHandle> model =
+      ReadWithConfig(number, file, members, read);
   const bool settled =
       !options.wait || std::ranges::all_of(read, [&](const auto& entry) {
         return file.weights.contains(entry.first) || IsSettled(entry.second);
@@ -156,17 +189,23 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
   return model;
 }
 
-absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(int64_t number,
-                                                          const ModelFile& file,
-                                                          FileStamps& read) {
-  const Backend& backend = BackendOf(file.path);
+absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(
+    int64_t number, const ModelFile& file, const Members& members,
+    FileStamps& read) {
   const absl::StatusOr<Config> config =
-      Config::Read(file.config, name_, backend.config_names, settings_);
+      Config::Read(file.config, name_, settings_);
   if (!config.ok()) return Annotate(config.status(), file.config_shown);
+  const Backend& backend = BackendOf(file.path, config->declaration());
+  absl::Status usable = config->CheckSupported(backend.config_names);
+  usable.Update(members.status());
+  if (!usable.ok()) return Annotate(usable, file.config_shown);
+  if (file.path.ends_with(".py"))
+    return Unsupported(file.shown, ": it is code", kInPlaceOfPython);
   auto loaded = backend.load({.name = name_,
                               .path = file.path,
                               .settings = config->settings(),
-                              .config_input = config->first_input(),
+                              .config = config->declaration(),
+                              .members = *members,
                               .runtime = runtime_,
                               .other_files = read});
   if (!loaded.ok()) {
@@ -182,11 +221,14 @@ absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(int64_t number,
                 .platform = loaded->platform,
                 .servable = std::move(loaded->servable),
                 .alternative = std::move(loaded->alternative),
-                .text = std::move(loaded->text)},
+                .text = std::move(loaded->text),
+                .classifies_images = loaded->classifies_images,
+                .members = *members},
       DeleteModel);
-  if (const absl::Status applied = config->Apply(*model); !applied.ok())
+  if (const absl::Status applied = config->Apply(*model, file.path);
+      !applied.ok())
     return Annotate(applied,
-                    file.config.empty() ? file.shown : file.config_shown);
+                    file.config.path.empty() ? file.shown : file.config_shown);
   if (const std::string skipped = config->Skipped(); !skipped.empty()) {
     Log(LogLevel::kWarning, "skipping settings that have no effect here",
         {{"file", file.config_shown}, {"settings", skipped}});
@@ -237,6 +279,16 @@ bool ModelVersions::is_served() const {
   return std::ranges::any_of(status_.versions, [](const auto& entry) {
     return entry.second.model != nullptr;
   });
+}
+
+std::set<std::string> ModelVersions::members() const {
+  std::set<std::string> names;
+  for (const auto& [number, version] : status_.versions) {
+    if (!version.model) continue;
+    for (const ModelHandle& member : version.model->members)
+      names.insert(member->name);
+  }
+  return names;
 }
 
 void ModelVersions::LogAll() const {

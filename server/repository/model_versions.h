@@ -4,8 +4,11 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "server/base/file_changes.h"
@@ -35,12 +38,16 @@ class ModelVersions {
     // a time, as those that were listed have been.
     bool wait;
     bool log;
+    absl::Status cycle;  // Set for an ensemble that is its own member.
   };
 
   // Loads the files that are new or changed, and only then stops serving what
   // they replace. If one fails, what it would have replaced is still served,
   // even if that version's file has gone. Returns the newest failure. Each
   // file that is read gets its list of weights files.
+  //
+  // An ensemble is also loaded again if its members have been, and is not
+  // served once one of them is not.
   absl::Status Serve(ModelFiles& files, const Options& options);
 
   // Serves what it did, and says which of the files differ from `before`.
@@ -50,24 +57,35 @@ class ModelVersions {
   void Unload(const ModelFiles& files);
 
   bool is_served() const;
+  // The names of the members of the versions that are served.
+  std::set<std::string> members() const;
 
   // Logs the versions that are served or have a problem.
   void LogAll() const;
 
  private:
+  using Members = absl::StatusOr<std::vector<ModelHandle>>;
+
   // The file that was last read for a version, and what came of it.
   struct Attempt {
+    bool Had(const Members& now) const;
+
     ModelFile file;
+    absl::StatusOr<std::vector<std::weak_ptr<const Model>>> members =
+        absl::UnknownError("");
     absl::Status result;
     unsigned rounds = 0;  // In which the file has been the same.
   };
 
   absl::Status Update(int64_t number, ModelFile& file, const Options& options);
   absl::StatusOr<ModelHandle> Read(int64_t number, ModelFile& file,
+                                   const Members& members,
                                    const Options& options);
   absl::StatusOr<ModelHandle> ReadWithConfig(int64_t number,
                                              const ModelFile& file,
+                                             const Members& members,
                                              FileStamps& read);
+  void DropThoseThatLostMembers();
   void NoteChanging(int64_t number, const ModelFile& file);
   void Retire(int64_t number, const ModelFiles& files, const char* reason);
   void LogVersion(int64_t number) const;

@@ -54,12 +54,12 @@ absl::StatusOr<ModelHandle> Repository::Find(const std::string& name,
   }
   if (version.empty()) {
     return absl::NotFoundError(absl::StrCat(
-        "model ", Quote(name),
+        not_found_words_, "model ", Quote(name),
         " has no version ready: ", WhyNotServed(versions.begin()->second)));
   }
   return absl::NotFoundError(
-      absl::StrCat("model ", Quote(name), " has no version ", Quote(version),
-                   "; it has ", List(Served(found->second))));
+      absl::StrCat(not_found_words_, "model ", Quote(name), " has no version ",
+                   Quote(version), "; it has ", List(Served(found->second))));
 }
 
 std::vector<ModelHandle> Repository::Newest() const {
@@ -123,8 +123,9 @@ absl::Status Repository::UnknownModel(const std::string& name) const {
   for (const auto& [other, status] : models_) {
     if (!Served(status).empty()) names.push_back(other);
   }
-  return absl::NotFoundError(absl::StrCat("unknown model ", Quote(name),
-                                          "; the server has ", List(names)));
+  return absl::NotFoundError(absl::StrCat(not_found_words_, "unknown model ",
+                                          Quote(name), "; the server has ",
+                                          List(names)));
 }
 
 }  // namespace inlay

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -46,6 +47,10 @@ struct ModelStatus {
 // Thread-safe, and never waits for a load.
 class Repository {
  public:
+  // `not_found_words` begin each NOT_FOUND.
+  explicit Repository(std::string not_found_words = "")
+      : not_found_words_(std::move(not_found_words)) {}
+
   // An empty `version` means the newest that is served. A version that exists
   // but is not served is UNAVAILABLE. Any other failure is NOT_FOUND, with what
   // exists.
@@ -78,6 +83,7 @@ class Repository {
   // Needs the lock.
   absl::Status UnknownModel(const std::string& name) const;
 
+  const std::string not_found_words_;
   mutable std::mutex mutex_;
   std::map<std::string, ModelStatus> models_ ABSL_GUARDED_BY(mutex_);
   std::mutex watcher_mutex_;  // Taken before `mutex_`.

@@ -87,21 +87,17 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   int64_t bytes() const override { return bytes_; }
   // One that has waited is submitted by a thread with other work to do.
   bool is_small() const override {
-    constexpr int64_t kSmallBytes = 16 << 10;
-    return bytes_ <= kSmallBytes && !in_sequence() && !begun_;
+    return bytes_ <= kSmallInvocationBytes && !in_sequence() && !begun_;
   }
 
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
     HeapTrimmer::IncludeThisThread();
     times_.queue += Lap();
     if (begun_) return inputs_;  // It has waited for room.
-    if (level_.timeout.count() > 0 && times_.queue > level_.timeout) {
-      timed_out_ = true;
-      return absl::Status(
-          context_.policies.timeout_code,
-          absl::StrCat("it waited in the queue past its timeout of ",
-                       level_.timeout.count(), " microseconds"));
-    }
+    const absl::Status in_time =
+        level_.CheckWait(times_.queue, context_.policies.timeout_code);
+    timed_out_ = !in_time.ok();
+    if (timed_out_) return in_time;
     begun_ = true;
     permit_.Begin();
     INLAY_RETURN_IF_ERROR(reply_.Select());
@@ -109,11 +105,10 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
         std::vector<NamedTensor> sent,
         call_.DecodeInputs(interface_.signature.inputs.specs));
     INLAY_ASSIGN_OR_RETURN(items_, interface_.signature.ToModel(sent));
+    if (model_->sequence_rules)
+      INLAY_RETURN_IF_ERROR(model_->sequence_rules->AddControls(flags(), sent));
     std::ranges::move(inputs_, std::back_inserter(sent));
     inputs_ = std::move(sent);
-    if (model_->sequence_rules)
-      INLAY_RETURN_IF_ERROR(
-          model_->sequence_rules->AddControls(flags(), inputs_));
     times_.input = Lap();
     return inputs_;
   }
@@ -147,6 +142,16 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   void NoteUsage(const Usage& usage) override {
     context_.metrics.RecordUsage(*model_, usage);
     call_.NoteUsage(usage);
+  }
+
+  void NoteStep(const StepReport& step) override {
+    if (step.status.ok()) {
+      context_.metrics.RecordSuccess(step.model, step.times, step.items,
+                                     step.batch_size);
+    } else {
+      context_.metrics.RecordFailure(step.model, step.status,
+                                     step.times.total());
+    }
   }
 
   void End(absl::StatusOr<Outputs> last, int batch_size) override {

@@ -30,6 +30,11 @@ QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
               std::min(kAmpleBytes, machine.memory_bytes.amount / 16))};
 }
 
+ModelOptions WithPolicies(ModelOptions models, const Policies& policies) {
+  models.settings.policies = policies;
+  return models;
+}
+
 }  // namespace
 
 Service::Service(const ServerOptions& options)
@@ -38,9 +43,11 @@ Service::Service(const ServerOptions& options)
       queue_requests_(options.requests.queue_requests),
       policies_(options.policies),
       runtime_(WithLog(options.runtime)),
+      repository_(policies_.tritons_words ? "Request for unknown model: " : ""),
       max_message_bytes_(options.requests.max_message_bytes.value_or(std::min(
           int64_t{1} << 30, runtime_.machine().memory_bytes.amount / 32))),
-      loader_(options.models, runtime_, repository_),
+      loader_(WithPolicies(options.models, policies_), runtime_, repository_),
+      shared_memory_(options.requests.allows_shared_memory),
       sequences_({.count = options.requests.max_sequences,
                   .bytes = options.requests.state_bytes.value_or(
                       runtime_.machine().memory_bytes.amount / 16)}),
@@ -164,8 +171,7 @@ absl::Status Service::Admit(InferCall& call) {
             sequences_.ModelOf({model->name, call.model_version(), flags.id}))
       model = std::move(first);
   }
-  const QueueLevel level = model->queue_policy.LevelOf(
-      parameters, policies_.request_may_set_timeout);
+  const QueueLevel level = model->queue_policy.LevelOf(parameters);
   const int64_t bytes = call.bytes();
   absl::StatusOr<Admission::Permit> permit = admission_.Admit(
       *model, level, call.client()->queued(), bytes, !awaited.empty());

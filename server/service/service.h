@@ -20,6 +20,7 @@
 #include "server/repository/repository.h"
 #include "server/service/infer_call.h"
 #include "server/service/request.h"
+#include "server/service/shared_memory.h"
 
 namespace inlay {
 
@@ -39,6 +40,8 @@ class Service {
   Repository& repository() { return repository_; }
   Loader& loader() { return loader_; }
   LiveCredentials& credentials() { return credentials_; }
+  SharedMemory& shared_memory() { return shared_memory_; }
+  const Policies& policies() const { return policies_; }
   Metrics& metrics() { return *metrics_; }
 
   // For decoding and encoding, and for calls that wait to load a model.
@@ -114,6 +117,7 @@ class Service {
   Repository repository_;
   const int64_t max_message_bytes_;
   Loader loader_;
+  SharedMemory shared_memory_;
   Sequences sequences_;
   // A request uses those and the metrics only while it holds a permit, so they
   // go after the admission has waited for those.

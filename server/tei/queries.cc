@@ -30,33 +30,6 @@ ListReply WriteCosines(const TextResult& result, TextQuery& /*query*/) {
           }};
 }
 
-struct PredictionForm {
-  bool is_batch = false;
-  size_t most_labels = SIZE_MAX;
-};
-
-ListReply WritePredictions(PredictionForm form, const TextResult& result) {
-  // An alias would keep the model's memory for as long as a client is slow.
-  std::vector<std::string> labels = LabelsOf(result.model);
-  ListReply reply{.head = form.is_batch ? "[" : "",
-                  .count = result.rows(),
-                  .tail = form.is_batch ? "]" : ""};
-  for (const std::string& label : labels)
-    reply.held_bytes += static_cast<int64_t>(sizeof(label) + label.size());
-  reply.append = [form, values = result.values, labels = std::move(labels)](
-                     size_t index, std::string& text) {
-    const absl::Span<const float> scores = RowOf(values, index);
-    const std::vector<size_t> order = Ranking(scores);
-    for (size_t i = 0; i < std::min(order.size(), form.most_labels); ++i) {
-      text += i == 0 ? R"([{"score":)" : R"(,{"score":)";
-      AppendNumber(scores[order[i]], text);
-      absl::StrAppend(&text, R"(,"label":)", JsonString(labels[order[i]]), "}");
-    }
-    text += ']';
-  };
-  return reply;
-}
-
 // A text, or a list of one or of a pair.
 void AddSequence(const JsonValue& sequence, TextQuery& query) {
   const std::vector<JsonValue> texts =
@@ -95,10 +68,7 @@ TextQuery ReadHubClassification(const JsonValue& body) {
       body, {.is_batch = true,
              .most_labels = static_cast<size_t>(
                  parameters["top_k"].Int(1, INT64_MAX, INT64_MAX))});
-  const JsonValue function = parameters["function_to_apply"];
-  if (function.String("none") != "none")
-    function.Expected("\"none\", or nothing for the model's own");
-  if (function.exists()) query.parameters.emplace_back(kRawScores, true);
+  TakeFunction(parameters, query);
   return query;
 }
 
@@ -112,7 +82,44 @@ void TakeEmbedding(const JsonValue& body, TextQuery& query) {
   }
 }
 
+// Whether a string in "inputs" can only be an image.
+bool TakesOnlyImages(Service& service, const std::string& model) {
+  const auto fits = [&](TextTask task) {
+    return ChooseModel(service, model, task).ok();
+  };
+  return fits(TextTask::kClassifyImage) && !fits(TextTask::kClassify);
+}
+
 }  // namespace
+
+ListReply WritePredictions(PredictionForm form, const TextResult& result) {
+  // An alias would keep the model's memory for as long as a client is slow.
+  std::vector<std::string> labels = LabelsOf(result.model);
+  ListReply reply{.head = form.is_batch ? "[" : "",
+                  .count = result.rows(),
+                  .tail = form.is_batch ? "]" : ""};
+  for (const std::string& label : labels)
+    reply.held_bytes += static_cast<int64_t>(sizeof(label) + label.size());
+  reply.append = [form, values = result.values, labels = std::move(labels)](
+                     size_t index, std::string& text) {
+    const absl::Span<const float> scores = RowOf(values, index);
+    const std::vector<size_t> order = Ranking(scores);
+    for (size_t i = 0; i < std::min(order.size(), form.most_labels); ++i) {
+      text += i == 0 ? R"([{"score":)" : R"(,{"score":)";
+      AppendNumber(scores[order[i]], text);
+      absl::StrAppend(&text, R"(,"label":)", JsonString(labels[order[i]]), "}");
+    }
+    text += ']';
+  };
+  return reply;
+}
+
+void TakeFunction(const JsonValue& parameters, TextQuery& query) {
+  const JsonValue function = parameters["function_to_apply"];
+  if (function.String("none") != "none")
+    function.Expected("\"none\", or nothing for the model's own");
+  if (function.exists()) query.parameters.emplace_back(kRawScores, true);
+}
 
 TextQuery ReadEmbed(const JsonValue& body) {
   TextQuery query{.task = TextTask::kEmbed,
@@ -123,7 +130,9 @@ TextQuery ReadEmbed(const JsonValue& body) {
   return query;
 }
 
-TextQuery ReadPredict(const JsonValue& body) {
+TextQuery ReadPredict(Service& service, const JsonValue& body,
+                      const std::string& model) {
+  if (TakesOnlyImages(service, model)) return ReadEncodedImage(body);
   TextQuery query = ReadSequences(body, {});
   query.TakeFlag(body, kRawScores);
   return query;
@@ -162,6 +171,7 @@ TextQuery ReadAny(Service& service, const JsonValue& body,
     return ChooseModel(service, model, task).ok();
   };
   const bool embeds = fits(TextTask::kEmbed);
+  if (!embeds && TakesOnlyImages(service, model)) return ReadEncodedImage(body);
   if (!fits(TextTask::kClassify)) return ReadEmbed(body);
   if (embeds) {
     body.Fail(
@@ -169,7 +179,7 @@ TextQuery ReadAny(Service& service, const JsonValue& body,
                 "/predict, or name one as /models/NAME"));
   }
   return body["parameters"].exists() ? ReadHubClassification(body)
-                                     : ReadPredict(body);
+                                     : ReadPredict(service, body, model);
 }
 
 }  // namespace inlay::tei

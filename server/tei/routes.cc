@@ -65,8 +65,11 @@ void GetInfo(Service& service, HttpRequest request, Respond respond) {
   respond(HttpReply{.body = info.dump()});
 }
 
-void PostAny(Service& service, HttpRequest request, Respond respond) {
-  AnswerQuery(ReadAny, service, std::move(request), std::move(respond));
+template <ReadQuery kRead>
+void QueryOrImage(Service& service, HttpRequest request, Respond respond) {
+  if (HoldsImageFile(service, request))
+    return ClassifyImageFile(service, std::move(request), std::move(respond));
+  AnswerQuery(kRead, service, std::move(request), std::move(respond));
 }
 
 constexpr Route Post(absl::string_view pattern,
@@ -86,21 +89,21 @@ constexpr Route Get(absl::string_view pattern, decltype(Route::handler) handler,
 // TEI serves one model, so its clients cannot name one. They can be given
 // /models/NAME as the server's address.
 constexpr Route kRoutes[] = {
-    Post("/", PostAny),
+    Post("/", QueryOrImage<ReadAny>),
     Post("/decode", Decode),
     Post("/embed", Query<ReadEmbed>),
     Get("/health", GetHealth, /*needs_token=*/false),
     Get("/info", GetInfo),
-    Post("/predict", Query<ReadPredict>),
+    Post("/predict", QueryOrImage<ReadPredict>),
     Post("/rerank", Query<ReadRerank>),
     Post("/similarity", Query<ReadSimilarity>),
     Post("/tokenize", Tokenize),
-    Post("/models/NAME", PostAny),
+    Post("/models/NAME", QueryOrImage<ReadAny>),
     Post("/models/NAME/decode", Decode),
     Post("/models/NAME/embed", Query<ReadEmbed>),
     Get("/models/NAME/health", GetHealth, /*needs_token=*/false),
     Get("/models/NAME/info", GetInfo),
-    Post("/models/NAME/predict", Query<ReadPredict>),
+    Post("/models/NAME/predict", QueryOrImage<ReadPredict>),
     Post("/models/NAME/rerank", Query<ReadRerank>),
     Post("/models/NAME/similarity", Query<ReadSimilarity>),
     Post("/models/NAME/tokenize", Tokenize),

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
+#include "engine/image/decoder.h"
 #include "engine/tensor/status.h"
 #include "server/model/text_model.h"
 #include "server/service/parsing.h"
@@ -25,19 +27,30 @@ absl::StatusOr<JsonDocument> ParseObject(absl::string_view text) {
 
 }  // namespace
 
-absl::Status CheckTextBodySize(const Headers& /*headers*/, int64_t bytes) {
-  if (bytes <= kMaxBodyBytes) return absl::OkStatus();
-  return Invalid("the body is over the limit of ", kMaxBodyBytes,
-                 " bytes; send fewer texts at a time");
+absl::Status CheckTextBodySize(const Headers& headers, int64_t bytes) {
+  if (bytes <= MostTextBodyBytes(headers)) return absl::OkStatus();
+  return Invalid(
+      "the body is over the limit of ", MostTextBodyBytes(headers), " bytes",
+      SaysImage(headers)
+          ? ""
+          : "; send fewer texts at a time, or an image with its Content-Type");
 }
 
-int64_t MostTextBodyBytes(const Headers& /*headers*/) { return kMaxBodyBytes; }
+int64_t MostTextBodyBytes(const Headers& headers) {
+  return SaysImage(headers) ? image::kMaxFileBytes : kMaxBodyBytes;
+}
+
+bool SaysImage(const Headers& headers) {
+  return absl::StartsWithIgnoreCase(headers["content-type"], "image/");
+}
 
 void ParseBody(Service& service, HttpRequest& request, int64_t work_bytes,
                absl::AnyInvocable<void(absl::StatusOr<JsonDocument>)> then) {
   // The parser's buffers, its strings, and the request's own copies.
   constexpr int64_t kCopies = 4;
   const int64_t size = request.body.size();
+  if (size > kMaxBodyBytes || image::IsImageFile(request.body.bytes()))
+    return then(Invalid("expected JSON; an image's route is /predict"));
   const int64_t cost =
       work_bytes + size * kCopies +
       std::min(size / 2, kMaxBodyValues) * JsonDocument::kBytesPerValue;

@@ -15,6 +15,9 @@ namespace inlay {
 absl::Status CheckTextBodySize(const Headers& headers, int64_t bytes);
 int64_t MostTextBodyBytes(const Headers& headers);
 
+// By its Content-Type. Such a body has an image's limit.
+bool SaysImage(const Headers& headers);
+
 // A route whose body is JSON that holds texts.
 constexpr Route TextRoute(absl::string_view pattern,
                           decltype(Route::handler) handler,

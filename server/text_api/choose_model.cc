@@ -11,6 +11,13 @@ namespace inlay {
 namespace {
 
 absl::Status CheckTask(const Model& model, TextTask task) {
+  if (model.classifies_images != (task == TextTask::kClassifyImage)) {
+    return Invalid(model.classifies_images
+                       ? "it classifies images; send a file to /predict"
+                       : "it does not classify images; to do so, serve an "
+                         "image classifier's Hugging Face folder");
+  }
+  if (model.classifies_images) return absl::OkStatus();
   if (!model.text) {
     return Invalid(
         "it takes tensors, and no text; to embed or score text, "
@@ -56,18 +63,21 @@ absl::StatusOr<ModelHandle> ChooseModel(Service& service,
   for (const ModelHandle& model : all) {
     const absl::Status fit = CheckFit(*model, task);
     if (fit.ok()) fitting.push_back(model);
-    if (model->text || all.size() == 1) reasons.emplace_back(fit.message());
+    if (model->text || model->classifies_images || all.size() == 1)
+      reasons.emplace_back(fit.message());
   }
   if (fitting.size() == 1) return fitting[0];
   if (fitting.empty()) {
     return Invalid("no model fits this route", reasons.empty() ? "" : ": ",
                    absl::StrJoin(reasons, "; "));
   }
-  return Invalid("several models fit this route, so give one as \"model\": ",
-                 absl::StrJoin(fitting, ", ",
-                               [](std::string* text, const ModelHandle& model) {
-                                 text->append(Quote(model->name));
-                               }));
+  return Invalid(
+      "several models fit this route, so give one in the path as /models/NAME, "
+      "or as \"model\": ",
+      absl::StrJoin(fitting, ", ",
+                    [](std::string* text, const ModelHandle& model) {
+                      text->append(Quote(model->name));
+                    }));
 }
 
 }  // namespace inlay

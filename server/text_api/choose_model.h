@@ -14,15 +14,16 @@ enum class TextTask : uint8_t {
   kEmbed,
   kRerank,    // It gives one score.
   kClassify,  // It gives any number.
-  kTokenize
+  kTokenize,
+  kClassifyImage  // Its "text" is a file.
 };
 
 // OWNER/ may come before the name, as on the hub.
 absl::StatusOr<ModelHandle> FindModel(Service& service,
                                       const std::string& name);
 
-// That model, or with no name, the only one that fits the task. Either way it
-// has a `text`, with a tokeniser.
+// That model, or with no name, the only one that fits the task. For a task of
+// text it has a `text`, with a tokeniser.
 absl::StatusOr<ModelHandle> ChooseModel(Service& service,
                                         const std::string& name, TextTask task);
 

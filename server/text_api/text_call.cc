@@ -20,33 +20,45 @@ int64_t TotalBytes(absl::Span<const std::string> texts) {
 // Deletes itself when it is answered.
 class TextCall final : public InferCall {
  public:
-  TextCall(ReadQuery read, Service& service, HttpRequest http, Respond respond)
-      : read_(read),
-        service_(service),
+  TextCall(Service& service, HttpRequest http, Respond respond)
+      : service_(service),
         http_(std::move(http)),
         respond_(std::move(respond)) {}
 
-  void Start() {
+  void Start(ReadQuery read) {
     awaited = service_.Await();
     ParseBody(service_, http_, /*work_bytes=*/0,
-              [this](absl::StatusOr<JsonDocument> body) {
+              [this, read](absl::StatusOr<JsonDocument> body) {
+                if (body.ok()) {
+                  model_name_ = NamedModel(http_, body->root());
+                  query_ = read(service_, body->root(), model_name_);
+                }
                 const absl::Status status =
-                    body.ok() ? Read(*body) : body.status();
+                    body.ok() ? Check(body->status()) : body.status();
                 body = JsonDocument();
-                http_.body.Clear();
-                if (!status.ok()) return service_.Reject(*this, status);
-                service_.Infer(*this);
+                Submit(status);
               });
   }
 
+  void Start(TextQuery query, const absl::Status& status) {
+    model_name_ = NamedModel(http_, JsonDocument().root());
+    query_ = std::move(query);
+    Submit(Check(status));
+  }
+
  private:
-  absl::Status Read(const JsonDocument& body) {
-    model_name_ = NamedModel(http_, body.root());
-    query_ = read_(service_, body.root(), model_name_);
+  void Submit(const absl::Status& status) {
+    http_.body.Clear();
+    if (!status.ok()) return service_.Reject(*this, status);
+    service_.Infer(*this);
+  }
+
+  // `read` is what came of reading the query.
+  absl::Status Check(const absl::Status& read) {
     const absl::StatusOr<ModelHandle> model =
         ChooseModel(service_, model_name_, query_.task);
     if (model.ok()) model_name_ = (*model)->name;
-    INLAY_RETURN_IF_ERROR(body.status());
+    INLAY_RETURN_IF_ERROR(read);
     INLAY_RETURN_IF_ERROR(model.status());
     model_ = *model;
     // Unless the request has said. TEI would squash a regression's numbers too.
@@ -59,6 +71,7 @@ class TextCall final : public InferCall {
     text_bytes_ =
         TotalBytes(query_.texts) * (query_.texts.size() == 1 ? count_ : 1) +
         TotalBytes(query_.pairs);
+    if (query_.task == TextTask::kClassifyImage) return absl::OkStatus();
     return CheckTextLimits(count_, text_bytes_);
   }
 
@@ -69,7 +82,9 @@ class TextCall final : public InferCall {
     return std::chrono::steady_clock::time_point::max();
   }
   ModelHandle TakeModel() override { return std::move(model_); }
-  absl::string_view first_input() const override { return kTextInput; }
+  absl::string_view first_input() const override {
+    return query_.task == TextTask::kClassifyImage ? kImageInput : kTextInput;
+  }
   const std::shared_ptr<ClientAccount>& client() const override {
     return http_.client;
   }
@@ -92,7 +107,7 @@ class TextCall final : public InferCall {
     std::vector<NamedTensor> tensors;
     for (const TensorSpec& spec : specs) {
       const std::vector<std::string>& texts =
-          spec.name == kTextInput ? query_.texts : query_.pairs;
+          spec.name == kTextPairInput ? query_.pairs : query_.texts;
       if (texts.empty()) continue;
       std::vector<absl::string_view> views(texts.begin(), texts.end());
       views.resize(count_, texts[0]);
@@ -127,7 +142,6 @@ class TextCall final : public InferCall {
     std::unique_ptr<TextCall>(this)->respond_(status);
   }
 
-  const ReadQuery read_;
   Service& service_;
   HttpRequest http_;
   Respond respond_;
@@ -161,13 +175,22 @@ void TextQuery::TakeName(const JsonValue& body, const char* name) {
 
 std::string NamedModel(const HttpRequest& request, const JsonValue& body) {
   const std::string in_path = request.PathValue("NAME");
-  return in_path.empty() ? std::string(body["model"].String("")) : in_path;
+  if (!in_path.empty()) return in_path;
+  const auto in_query = request.query.find("model");
+  return std::string(body["model"].String(
+      in_query != request.query.end() ? absl::string_view(in_query->second)
+                                      : ""));
 }
 
 void AnswerQuery(ReadQuery read, Service& service, HttpRequest request,
                  Respond respond) {
-  (new TextCall(read, service, std::move(request), std::move(respond)))
-      ->Start();
+  (new TextCall(service, std::move(request), std::move(respond)))->Start(read);
+}
+
+void AnswerQuery(TextQuery query, const absl::Status& read, Service& service,
+                 HttpRequest request, Respond respond) {
+  (new TextCall(service, std::move(request), std::move(respond)))
+      ->Start(std::move(query), read);
 }
 
 ListReply WriteRanking(const RankingForm& form, const TextResult& result,

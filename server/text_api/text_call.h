@@ -55,11 +55,15 @@ struct TextQuery {
 using ReadQuery = TextQuery (*)(Service& service, const JsonValue& body,
                                 const std::string& model);
 
-// The path's NAME, or else the body's "model"; or empty.
+// The path's NAME, or else the body's or the query string's "model"; or empty.
 std::string NamedModel(const HttpRequest& request, const JsonValue& body);
 
 void AnswerQuery(ReadQuery read, Service& service, HttpRequest request,
                  Respond respond);
+
+// For a request whose body is no JSON. `read` is what came of reading it.
+void AnswerQuery(TextQuery query, const absl::Status& read, Service& service,
+                 HttpRequest request, Respond respond);
 
 // The handler for a route whose query `kRead` reads.
 template <TextQuery (*kRead)(const JsonValue& body)>

@@ -13,7 +13,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import ensembles
 import harness
+import images
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -115,6 +117,25 @@ def text_requests():
     yield "grpc", request.SerializeToString()
 
 
+def image_files():
+    for make in images.KINDS.values():
+        yield "image", make(images.pattern(19, 17))
+
+
+def other_requests():
+    file = images.encode(images.pattern(4, 3))
+    encoded = base64.b64encode(file).decode()
+    yield "http", b"POST\n/predict?top_k=2\n\n\n" + file
+    for path, body in [
+        ("models/images", {"inputs": encoded, "parameters": {"top_k": 1}}),
+        ("v1/models/images:predict", {"instances": [{"b64": encoded}]}),
+        ("v1/models/both:predict", {"instances": [{"a": [1, 2], "b": [3, 4]}]}),
+        ("v1/models/echo_int8:predict", {"instances": [[[1], [2]], [[3], [4]]]}),
+        ("v2/models/chain/infer", json_request({"x": floats(2, 2)})),
+    ]:
+        yield "http", f"POST\n/{path}\n\n\n{json.dumps(body)}".encode()
+
+
 def damage():
     for kind in (0x00, 0x42, 0x81, 0xC3):
         for file in range(3):
@@ -185,12 +206,18 @@ def main(folder):
         *damage(),
         *requests(),
         *text_requests(),
+        *image_files(),
+        *other_requests(),
     ]:
         if len(content) <= MAX_BYTES:
             name = hashlib.sha1(content).hexdigest()
             harness.lay_out(folder / "seeds" / target, {name: content})
     models = test_sequences.joiner(folder / "models", idle=10**6)
     shutil.copy(harness.DEMO / "digits.onnx", models)
+    images.small_classifier(models / "images")
+    ensembles.configs(
+        ensembles.arithmetic(models), chain=ensembles.chain("next", "next")
+    )
     text_models.small_model(models / "embedder")
     text_models.small_model(models / "reranker", "bert-reranker")
     for dtype in harness.NUMPY_TYPES:

@@ -22,7 +22,6 @@ WIRE_TYPES = {
         for name in (f"INT{bits}", f"UINT{bits}")
     },
 }
-LEFT_OUT = {"ImageDecoder"}
 # test_random.py tests these by their distributions.
 RANDOM = ("bernoulli", "multinomial", "random", "training_dropout")
 
@@ -32,7 +31,6 @@ def in_scope(case):
     ports = [*graph.input, *graph.output]
     return (
         all(port.type.tensor_type.elem_type in WIRE_TYPES for port in ports)
-        and all(node.op_type not in LEFT_OUT for node in graph.node)
         and all(
             o.domain == "ai.onnx.ml" or (o.domain == "" and o.version >= 7)
             for o in case.model.opset_import

@@ -150,6 +150,19 @@ async def kserve_grpc(grpc, _):
             assert (await client.infer(request)).outputs[0].as_numpy().argmax() == 7
 
 
+async def kserve_v1(_, http):
+    from kserve import InferenceRESTClient, RESTConfig
+
+    client = InferenceRESTClient(RESTConfig(protocol="v1"))
+    url = f"http://{http}"
+    assert await client.is_server_live(url)
+    assert await client.is_model_ready(url, "digits")
+    instances = next(iter(kserve_requests())).inputs[0].as_numpy().tolist()
+    reply = await client.infer(url, {"instances": instances}, "digits")
+    assert np.argmax(reply["predictions"][0]) == 7
+    await client.close()
+
+
 async def kserve_rest(_, http):
     from kserve import InferenceRESTClient, RESTConfig
 
@@ -172,6 +185,7 @@ CLIENTS = {
         triton_http_asyncio,
         kserve_grpc,
         kserve_rest,
+        kserve_v1,
     ]
 }
 

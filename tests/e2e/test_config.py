@@ -185,12 +185,7 @@ def test_a_mistake_is_named(tmp_path, old, new, expected):
     assert expected in result.stderr
 
 
-def test_an_ensemble_and_utf16_are_refused_by_name(tmp_path):
-    lay_out(
-        tmp_path,
-        {"all/config.pbtxt": 'platform: "ensemble" ensemble_scheduling { step {} }'},
-    )
-    assert "ensemble_scheduling" in error_of("serve", tmp_path, *FREE_PORTS)
+def test_utf16_is_refused_by_name(tmp_path):
     lay_out(tmp_path, {"all/config.pbtxt": "max_batch_size: 1".encode("utf-16")})
     assert "UTF-16" in error_of("serve", tmp_path, *FREE_PORTS)
 
@@ -264,7 +259,8 @@ def test_queue_policy(tmp_path, flags, full, late):
     config = """dynamic_batching {
       priority_levels: 2 default_priority_level: 2
       default_queue_policy { max_queue_size: 1 }
-      priority_queue_policy { key: 1 value { allow_timeout_override: true } }
+      priority_queue_policy { key: 1 value {
+        allow_timeout_override: true default_timeout_microseconds: 1000000000 } }
     }"""
     lay_out(tmp_path, {"m/config.pbtxt": config})
     harness.save_slow(tmp_path / "m/model.onnx")

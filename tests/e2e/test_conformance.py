@@ -11,6 +11,10 @@ from node_cases import CASES, as_array, infer, load
 EXCEPTIONS = {
     # It decodes llama.cpp's block formats, which need that project's tables.
     "test_dequantizepacked": "unsupported operators: DequantizePacked",
+    **{
+        f"test_image_decoder_decode_{kind}": "expected a JPEG, PNG or WebP file"
+        for kind in ("bmp", "jpeg2k", "pnm", "tiff")
+    },
 }
 # The cases where Inlay gives ONNX Runtime's answer instead of the package's.
 BY_RUNTIME = {

@@ -122,13 +122,13 @@ def test_a_bad_body_is_explained(server, body, headers, expected):
 @pytest.mark.parametrize(
     ("path", "body", "headers", "status"),
     [
-        ("/v1/models/digits:predict", {}, {}, 404),
+        ("/v1/models/digits:guess", {}, {}, 404),
         ("/v2/models/%ff%zz", None, {}, 404),
         ("/v2/models/%ff%00/ready", None, {}, 404),
         ("/v2/models/absent/infer", tensor(), {}, 404),
         (ECHO, None, {}, 405),
         (ECHO, "x", {"Content-Encoding": "br"}, 415),
-        (ECHO, tensor(parameters={"shared_memory_region": "r"}), {}, 501),
+        (ECHO, {"inputs": [{"parameters": {"shared_memory_region": "r"}}]}, {}, 501),
         ("/v2/repository/index", "[", {}, 400),
         ("/v2/repository/index", " " * 10**5, {}, 413),
         ("/v2/repository/models/digits/load", "", {}, 503),

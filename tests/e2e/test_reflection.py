@@ -97,9 +97,11 @@ def test_the_config_has_all_of_tritons_settings(pool):
 def test_the_calls_match_tritons_field_for_field(pool):
     tritons = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     methods = pool.FindServiceByName(INFERENCE).methods
-    assert len(methods) == 12
+    assert len(methods) == 18
     for ours in methods:
         theirs = tritons.methods_by_name[ours.name]
+        if ours.name.startswith("Cuda"):  # They have no regions to describe.
+            continue
         assert layout(ours.input_type) == layout(theirs.input_type)
         # Triton's replies to these are empty, and KServe's are not.
         if ours.name in ("ModelConfig", "ModelStatistics"):

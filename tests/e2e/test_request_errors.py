@@ -104,7 +104,7 @@ def test_unknown_version(server):
     assert message == 'model "dense" has no version "2"; it has "1"'
 
 
-@pytest.mark.parametrize("method", ["ModelReady", "ModelMetadata"])
+@pytest.mark.parametrize("method", ["ModelConfig", "ModelMetadata"])
 def test_other_calls_on_an_unknown_model(server, method):
     request = getattr(service_pb2, f"{method}Request")(name="sparse")
     with pytest.raises(grpc.RpcError) as caught:
@@ -119,7 +119,7 @@ def test_parameters_that_would_change_the_answer_are_not_ignored(server):
 
     shared = tensor(parameters={"shared_memory_region": {"string_param": "r"}})
     request = dense(shared, raw_input_contents=[bytes(16)])
-    assert "shared_memory_region" in refusal(server, request, Code.UNIMPLEMENTED)
+    assert "--allow-client-shm" in refusal(server, request, Code.UNIMPLEMENTED)
 
 
 def test_reply_over_the_message_limit(server):

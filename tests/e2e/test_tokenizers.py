@@ -207,7 +207,12 @@ def unigram(**steps):
         unk_token="<unk>",
         show_progress=False,
     )
-    return trained(models.Unigram(), trainer, **steps)
+    file = json.loads(trained(models.Unigram(), trainer, **steps).to_str())
+    # Training is not repeatable, and the package may misread the last bit of a long
+    # decimal, which would decide between the ways to cut a run of one letter.
+    for entry in file["model"]["vocab"]:
+        entry[1] = round(entry[1] * 1024) / 1024
+    return Tokenizer.from_str(json.dumps(file))
 
 
 def with_added_tokens():

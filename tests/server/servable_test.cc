@@ -143,8 +143,7 @@ class ServableTest : public ::testing::Test {
   static constexpr int kWidth = 1000;
 
   void SetUp() override {
-    ASSERT_EQ(Config::Read("", model->name, {})->Apply(*model),
-              absl::OkStatus());
+    ASSERT_EQ(Config::Read({}, model->name)->Apply(*model), absl::OkStatus());
     service.repository().Publish(model->name,
                                  {.versions = {{1, {.model = model}}}});
     const auto methods = kserve::Methods();
@@ -273,7 +272,7 @@ TEST_F(ServableTest, AWarmUpTakesEveryReply) {
       << R"(model_warmup { inputs { key: "from_and_width" value { dims: 2 input_data_file: "sample" } } })";
   Model warmed{.name = "countdown",
                .servable = std::make_unique<Countdown>(log)};
-  EXPECT_EQ(Config::Read(folder + "/config.pbtxt", warmed.name, {})
+  EXPECT_EQ(Config::Read({folder + "/config.pbtxt", folder}, warmed.name)
                 .value()
                 .Apply(warmed),
             absl::OkStatus());

@@ -44,7 +44,7 @@ def examples():
         odd = any(x.dtype.name.endswith("float16") for x in inputs + outputs)
         # test_ml_operators.py and test_tabular_exports.py have these.
         odd |= any(x.dtype == object for x in inputs + outputs)
-        odd |= node.domain != "" or node.op_type == "TfIdfVectorizer"
+        odd |= node.domain != "" or node.op_type in ("ImageDecoder", "TfIdfVectorizer")
         if len(graph.node) > 1 or graph.initializer or "" in node.output or odd:
             continue
         given = dict(zip((port.name for port in graph.input), inputs, strict=True))

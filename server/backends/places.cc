@@ -1,0 +1,62 @@
+#include "server/backends/places.h"
+
+#include <utility>
+#include <vector>
+
+namespace inlay {
+
+bool Places::TryTake() {
+  const std::lock_guard lock(mutex_);
+  if (taken_ >= count_) return false;
+  ++taken_;
+  return true;
+}
+
+void Places::Await(uint64_t priority, const std::stop_token& stop, Then then) {
+  auto owner = std::make_unique<Waiter>(std::move(then));
+  Waiter& waiter = *owner;
+  waiter.on_stop.emplace(stop, [this, &waiter] { Withdraw(waiter); });
+  std::unique_lock lock(mutex_);
+  const bool has_place = taken_ < count_;
+  if (!has_place && !stop.stop_requested()) {
+    waiter.place = line_.emplace(priority, std::move(owner));
+    return;
+  }
+  taken_ += has_place ? 1 : 0;
+  lock.unlock();
+  Tell(std::move(owner), has_place);
+}
+
+void Places::GiveBack(int64_t count) {
+  std::vector<std::unique_ptr<Waiter>> admitted;
+  {
+    const std::lock_guard lock(mutex_);
+    count_ = count;
+    for (--taken_; taken_ < count_ && !line_.empty(); ++taken_)
+      admitted.push_back(Remove(*line_.begin()->second));
+  }
+  for (std::unique_ptr<Waiter>& waiter : admitted)
+    Tell(std::move(waiter), /*has_place=*/true);
+}
+
+std::unique_ptr<Places::Waiter> Places::Remove(Waiter& waiter) {
+  return std::move(
+      line_.extract(std::exchange(waiter.place, std::nullopt).value())
+          .mapped());
+}
+
+void Places::Withdraw(Waiter& waiter) {
+  std::unique_lock lock(mutex_);
+  if (!waiter.place) return;
+  std::unique_ptr<Waiter> owner = Remove(waiter);
+  lock.unlock();
+  Tell(std::move(owner), /*has_place=*/false);
+}
+
+void Places::Tell(std::unique_ptr<Waiter> waiter, bool has_place) {
+  Then then = std::move(waiter->then);
+  waiter.reset();
+  then(has_place);
+}
+
+}  // namespace inlay
