@@ -20,13 +20,19 @@ from huggingface_hub import hf_hub_download
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
-def export(model: Any, example: dict[str, Any], path: Path, axes: Any = None) -> None:
+def export(
+    model: Any,
+    example: dict[str, Any],
+    path: Path,
+    axes: Any = None,
+    output: str = "output",
+) -> None:
     torch.onnx.export(
         model.eval(),
         tuple(example.values()),
         str(path),
         input_names=list(example),
-        output_names=["output"],
+        output_names=[output],
         dynamic_axes=axes,
         opset_version=17,
         dynamo=False,
@@ -41,6 +47,12 @@ def export_pretrained_resnet(path: Path) -> None:
     model = timm.create_model("resnet50.a1_in1k", pretrained=True)
     axes = {"image": {0: "batch"}, "output": {0: "batch"}}
     export(model, {"image": torch.randn(1, 3, 224, 224)}, path, axes)
+
+
+def export_hub_resnet(path: Path) -> None:
+    kind = transformers.AutoModelForImageClassification
+    example = {"pixel_values": torch.randn(1, 3, 224, 224)}
+    export(kind.from_pretrained("microsoft/resnet-50"), example, path, output="logits")
 
 
 class Encoder(torch.nn.Module):  # type: ignore[misc]
@@ -73,6 +85,7 @@ FILES: dict[str, Callable[[Path], None]] = {
     "minilm_pretrained.onnx": partial(download, "onnx/model.onnx"),
     "minilm_tokenizer.json": partial(download, "tokenizer.json"),
     "resnet50_pretrained.onnx": export_pretrained_resnet,
+    "resnet50_hub.onnx": export_hub_resnet,
     "minilm.onnx": partial(
         export_encoder,
         num_hidden_layers=6,

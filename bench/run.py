@@ -15,6 +15,7 @@ import formats
 import isolation
 import onnxruntime
 import peers
+import pipelines
 import precision
 import serving
 from embedding import embedding
@@ -119,6 +120,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         *serving.SUITES,
         embedding,
         trees,
+        *pipelines.SUITES,
         *isolation.SUITES,
     )
 }
