@@ -47,6 +47,10 @@ class WebpDecoder final : public Decoder {
     if (size != Size{WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_HEIGHT),
                      WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_WIDTH)})
       return Invalid("its first frame covers only a part of the picture");
+    if (size.pixels() > kMaxWebpPixels) {
+      return Invalid("it has ", size.width, " x ", size.height,
+                     " pixels, but the limit for WebP is ", kMaxWebpPixels);
+    }
     // The library holds the whole result, and as much again for lossless data.
     header_ = {.size = size,
                .orientation = ReadOrientation(ChunkOf(*parts, "EXIF"),
@@ -99,6 +103,9 @@ class WebpDecoder final : public Decoder {
   }
 
   static constexpr int64_t kMaxChunks = 10'000;
+  // Room for an 8K frame. A few bytes can stand for all of a plain picture, and
+  // the library then decodes them with no pause.
+  static constexpr int64_t kMaxWebpPixels = 1 << 25;
 
   WebPData data_;  // The file, and then its frame.
   std::unique_ptr<WebPIDecoder, decltype(&WebPIDelete)> webp_{nullptr,

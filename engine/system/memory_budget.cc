@@ -14,7 +14,8 @@ namespace {
 
 // A run takes no block that is more than this many times what it needs, unless
 // the block is small. A rare large request's block thus goes unused, and is
-// freed after a while.
+// freed after a while. Nor may the excess be over this share of the limit, or
+// it would take the room that the run needs for the rest.
 constexpr int64_t kMostSlack = 16;
 constexpr int64_t kSmallBlockBytes = 1 << 20;
 // Idle blocks last for one to two of these.
@@ -72,7 +73,9 @@ absl::StatusOr<MemoryBudget::Block> MemoryBudget::Borrow(int64_t bytes) {
       if (outgrown == idle_.end() || size > outgrown->buffer.size()) {
         outgrown = idle;
       }
-    } else if ((size <= kSmallBlockBytes || size / kMostSlack <= bytes) &&
+    } else if ((size <= kSmallBlockBytes ||
+                (size / kMostSlack <= bytes &&
+                 size - bytes <= limit_ / kMostSlack)) &&
                (best == idle_.end() || size <= best->buffer.size())) {
       best = idle;
     }

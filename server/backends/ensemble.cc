@@ -70,13 +70,13 @@ class Ensemble final : public Servable {
   // A quick step before a slow one would turn every waiting request into
   // tensors. So only enough are under way to fill the members' batches, and
   // fewer if their tensors would take over an eighth of the memory.
-  void GivePlaceBack(int64_t tensor_bytes) const {
+  int64_t PlacesAfter(int64_t tensor_bytes) const {
     constexpr int64_t kPlacesPerThread = 64;
     const int64_t usual = std::max(tensor_bytes, tensor_bytes_ / 8 * 7);
     tensor_bytes_ = usual;
     const int64_t threads = runtime_.threads();
-    places_.GiveBack(std::clamp(runtime_.memory_limit() / 8 / (usual + 1),
-                                threads, threads * kPlacesPerThread));
+    return std::clamp(runtime_.memory_limit() / 8 / (usual + 1), threads,
+                      threads * kPlacesPerThread);
   }
 
   const EnsembleGraph graph_;
@@ -84,7 +84,7 @@ class Ensemble final : public Servable {
   Runtime& runtime_;
   const absl::StatusCode timeout_code_;
   const std::unique_ptr<Session> queue_ = Session::Empty(runtime_);
-  mutable Places places_{runtime_.threads()};
+  mutable Places places_{int64_t{2} * runtime_.threads()};
   mutable std::atomic<int64_t> tensor_bytes_ = 0;  // Of a request, lately.
 };
 
@@ -308,9 +308,11 @@ class Ensemble::Request {
     const Ensemble& ensemble = ensemble_;
     Invocation& call = call_;
     const int batch_size = batch_size_;
-    const int64_t tensor_bytes = tensor_bytes_;
+    // One that failed shows nothing of how large the others are.
+    std::optional<int64_t> places;
+    if (status_.ok()) places = ensemble.PlacesAfter(tensor_bytes_);
     delete this;
-    ensemble.GivePlaceBack(tensor_bytes);
+    ensemble.places_.GiveBack(call.priority(), places);
     call.End(std::move(outputs), batch_size);
   }
 
@@ -332,7 +334,7 @@ class Ensemble::Request {
 };
 
 void Ensemble::Submit(Invocation& call) const {
-  if (places_.TryTake()) {
+  if (places_.TryTake(call.priority())) {
     auto* request = new Request(*this, call);
     if (call.is_small()) return request->Begin(absl::OkStatus());
     return request->BeginOnPool();

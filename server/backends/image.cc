@@ -15,7 +15,9 @@
 namespace inlay {
 namespace {
 
-constexpr int64_t kMaxImages = 1024;  // In one request.
+// In one request. A file of a few bytes can hold a hundred million pixels.
+constexpr int64_t kMaxImages = 1024;
+constexpr int64_t kMaxRequestPixels = int64_t{1} << 31;
 
 // Strings; or bytes, as one file or a row for each.
 absl::StatusOr<std::vector<absl::string_view>> FilesIn(const Tensor& tensor) {
@@ -66,14 +68,18 @@ class ImageRequest : public ItemRequest {
     const auto files = FilesIn(inputs[0].tensor);
     if (!files.ok())
       return Annotate(files.status(), "input " + Quote(inputs[0].name));
-    double pixels = 0;
+    int64_t pixels = 0;
     for (const absl::string_view file : *files) {
       const auto opened = image::Preprocessor::Open(model_.steps, file);
       if (!opened.ok()) return AtItem(images_.size(), opened.status());
       images_.push_back({.file = file, .size = (*opened)->size()});
-      pixels += static_cast<double>((*opened)->source_pixels());
+      pixels += (*opened)->source_pixels();
     }
-    SetWork(pixels);
+    if (pixels > kMaxRequestPixels) {
+      return Invalid("the images have ", pixels,
+                     " pixels in all, but the limit is ", kMaxRequestPixels);
+    }
+    SetWork(static_cast<double>(pixels));
     return absl::OkStatus();
   }
 
@@ -218,7 +224,9 @@ class ImagePreprocessor final : public Servable {
  public:
   ImagePreprocessor(Signature signature, Runtime& runtime,
                     const image::Preprocessing& steps)
-      : signature_(std::move(signature)), model_{runtime, steps} {}
+      : signature_(std::move(signature)), model_{runtime, steps} {
+    model_.queue.is_single = signature_.outputs[0].dims.value().size() == 3;
+  }
 
   const Signature& signature() const override { return signature_; }
 
@@ -275,6 +283,8 @@ absl::StatusOr<Loaded> LoadImagePreprocessor(const ModelSource& source) {
                             {image::kChannels},
                             {size.height},
                             {size.width}}}}};
+  std::vector<Dim>& dims = signature.outputs[0].dims.value();
+  if (config.gives_one_item(dims.size())) dims.erase(dims.begin());
   return Loaded{.platform = kImagePreprocessorName,
                 .servable = std::make_unique<ImagePreprocessor>(
                     std::move(signature), source.runtime, *steps)};

@@ -37,6 +37,10 @@ void ItemRequest::ItemJob::End(absl::StatusOr<std::vector<Tensor>> outputs,
 absl::Status ItemRequest::Begin() {
   INLAY_ASSIGN_OR_RETURN(const auto inputs, call_.Begin());
   INLAY_ASSIGN_OR_RETURN(items_, Read(inputs));
+  if (queue_.is_single && items_ > 1) {
+    return Invalid("the outputs in its config have room for one ", queue_.noun,
+                   ", but it got ", std::exchange(items_, 0));
+  }
   const size_t jobs = std::min(queue_.most_jobs, items_);
   {
     const std::lock_guard lock(mutex_);
@@ -74,6 +78,13 @@ void ItemRequest::Answer() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   if (!status_.ok()) queue_.turns.Withdraw(turn_);
   absl::StatusOr<Invocation::Outputs> outputs =
       status_.ok() ? Finish() : status_;
+  if (queue_.is_single && outputs.ok()) {
+    for (Tensor& output : *outputs) {
+      const Shape& shape = output.shape();
+      if (shape.size() > 1)
+        output = output.Reshaped(Shape(shape.begin() + 1, shape.end()));
+    }
+  }
   delete this;
   call.End(std::move(outputs), batch_size);
 }
@@ -82,7 +93,7 @@ absl::StatusOr<std::vector<absl::string_view>> ItemsOf(const Tensor& strings,
                                                        int64_t most) {
   const Shape& shape = strings.shape();
   if (shape != Shape{strings.size()} && shape != Shape{strings.size(), 1})
-    return Invalid("expected shape [N], got ", ShapeString(shape));
+    return Invalid("expected shape [N] or [N, 1], got ", ShapeString(shape));
   if (strings.size() < 1 || strings.size() > most)
     return Invalid("expected from 1 to ", most, " elements, got ",
                    strings.size());

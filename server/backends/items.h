@@ -21,6 +21,8 @@ struct ItemQueue {
   const char* noun;        // For an item, in errors.
   size_t most_jobs;        // That one request has in the queue.
   int output = 0;          // The only one that is read, of any session.
+  // Whether a request is one item, whose outputs lose their first axis.
+  bool is_single = false;
   Turns turns = {};
 };
 

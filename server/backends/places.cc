@@ -5,10 +5,14 @@
 
 namespace inlay {
 
-bool Places::TryTake() {
+bool Places::TryTake(uint64_t priority) {
   const std::lock_guard lock(mutex_);
-  if (taken_ >= count_) return false;
-  ++taken_;
+  return Take(priority);
+}
+
+bool Places::Take(uint64_t priority) {
+  if (std::ssize(taken_) >= count_ && priority >= *taken_.begin()) return false;
+  taken_.insert(priority);
   return true;
 }
 
@@ -17,22 +21,22 @@ void Places::Await(uint64_t priority, const std::stop_token& stop, Then then) {
   Waiter& waiter = *owner;
   waiter.on_stop.emplace(stop, [this, &waiter] { Withdraw(waiter); });
   std::unique_lock lock(mutex_);
-  const bool has_place = taken_ < count_;
+  const bool has_place = Take(priority);
   if (!has_place && !stop.stop_requested()) {
     waiter.place = line_.emplace(priority, std::move(owner));
     return;
   }
-  taken_ += has_place ? 1 : 0;
   lock.unlock();
   Tell(std::move(owner), has_place);
 }
 
-void Places::GiveBack(int64_t count) {
+void Places::GiveBack(uint64_t priority, std::optional<int64_t> count) {
   std::vector<std::unique_ptr<Waiter>> admitted;
   {
     const std::lock_guard lock(mutex_);
-    count_ = count;
-    for (--taken_; taken_ < count_ && !line_.empty(); ++taken_)
+    count_ = count.value_or(count_);
+    taken_.extract(priority);
+    while (!line_.empty() && Take(line_.begin()->first))
       admitted.push_back(Remove(*line_.begin()->second));
   }
   for (std::unique_ptr<Waiter>& waiter : admitted)

@@ -1,5 +1,6 @@
 // Bounds how many of a servable's requests are under way. The others wait, by
-// priority and then in order.
+// priority and then in order. One that is more urgent than all of those under
+// way does not wait.
 #ifndef SERVER_BACKENDS_PLACES_H_
 #define SERVER_BACKENDS_PLACES_H_
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <stop_token>
 
 #include "absl/base/thread_annotations.h"
@@ -21,13 +23,14 @@ class Places {
   // Told whether it has a place, or was stopped first.
   using Then = absl::AnyInvocable<void(bool)>;
 
+  // `count` is never under one.
   explicit Places(int64_t count) : count_(count) {}
 
-  bool TryTake();
+  bool TryTake(uint64_t priority);
   // `then` is called once, on any thread, and perhaps before this returns.
   void Await(uint64_t priority, const std::stop_token& stop, Then then);
-  // There are then `count` in all.
-  void GiveBack(int64_t count);
+  // There are then `count` in all, if it is given.
+  void GiveBack(uint64_t priority, std::optional<int64_t> count);
 
  private:
   struct Waiter;
@@ -40,13 +43,16 @@ class Places {
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
   };
 
-  std::unique_ptr<Waiter> Remove(Waiter& waiter);  // Needs the lock.
+  // These two need the lock.
+  bool Take(uint64_t priority);
+  std::unique_ptr<Waiter> Remove(Waiter& waiter);
+
   void Withdraw(Waiter& waiter);
   static void Tell(std::unique_ptr<Waiter> waiter, bool has_place);
 
   std::mutex mutex_;
   int64_t count_ ABSL_GUARDED_BY(mutex_);
-  int64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::multiset<uint64_t> taken_ ABSL_GUARDED_BY(mutex_);  // Priorities.
   Line line_ ABSL_GUARDED_BY(mutex_);
 };
 

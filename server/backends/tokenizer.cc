@@ -47,6 +47,7 @@ struct TokenLayout {
   std::optional<int64_t> length;  // Of a row; or else that of the longest text.
   std::optional<int32_t> padding_id;
   bool pads_left = false;
+  bool is_single = false;  // Whether its config has a row for each matrix.
 };
 
 class TokenizerRequest final : public ItemRequest {
@@ -149,10 +150,10 @@ class TokenizerServable final : public SessionServable {
   const std::shared_ptr<const TextModel> model_;
   const TokenLayout layout_;
   Runtime& runtime_;
-  mutable ItemQueue queue_{
-      .session = session(),
-      .noun = "text",
-      .most_jobs = static_cast<size_t>(runtime_.threads())};
+  mutable ItemQueue queue_{.session = session(),
+                           .noun = "text",
+                           .most_jobs = static_cast<size_t>(runtime_.threads()),
+                           .is_single = layout_.is_single};
 };
 
 // If the files name none, those of BERT and of RoBERTa are tried.
@@ -184,7 +185,9 @@ absl::Status AddTokenOutput(const DeclaredTensor& declared,
   layout.signature.outputs.push_back(
       {declared.name,
        declared.type == DataType::kInt32 ? DataType::kInt32 : DataType::kInt64,
-       std::vector<Dim>{{.name = "texts"}, {.name = "tokens"}}});
+       layout.is_single
+           ? std::vector<Dim>{{.name = "tokens"}}
+           : std::vector<Dim>{{.name = "texts"}, {.name = "tokens"}}});
   const int64_t length =
       declared.shape && !declared.shape->empty() ? declared.shape->back() : -1;
   if (length == Dim::kAny) return absl::OkStatus();
@@ -197,7 +200,8 @@ absl::Status AddTokenOutput(const DeclaredTensor& declared,
 // Its config may name its inputs as it likes, and choose its outputs, their
 // types, and their length.
 absl::StatusOr<TokenLayout> LayoutOf(const Declaration& config) {
-  TokenLayout layout{.signature = {.optional_inputs = 1}};
+  TokenLayout layout{.signature = {.optional_inputs = 1},
+                     .is_single = config.gives_one_item(2)};
   for (const char* usual : {kTextInput, kTextPairInput}) {
     const size_t i = layout.signature.inputs.size();
     layout.signature.inputs.push_back(

@@ -1,10 +1,16 @@
 #include "server/backends/turns.h"
 
+#include <cmath>
+
 namespace inlay {
 
 double Turns::Take(double work) {
   const std::lock_guard lock(mutex_);
-  return *turns_.insert(now_ + work);
+  // Requests with one turn would share the model, and all hold memory at once.
+  double turn = now_ + work;
+  for (auto tie = turns_.find(turn); tie != turns_.end() && *tie == turn; ++tie)
+    turn = std::nextafter(turn, INFINITY);
+  return *turns_.insert(turn).first;
 }
 
 void Turns::Advance(double work) {

@@ -29,7 +29,7 @@ class Turns {
   // What one that had always been sharing would have had done.
   double now_ ABSL_GUARDED_BY(mutex_) = 0;
   // Those that would still be sharing.
-  std::multiset<double> turns_ ABSL_GUARDED_BY(mutex_);
+  std::set<double> turns_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace inlay

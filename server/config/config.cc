@@ -198,7 +198,10 @@ VersionPolicy ReadVersionPolicy(const ConfigSource& source) {
   if (const auto variant = config->parameters().find("onnx_variant");
       variant != config->parameters().end())
     policy.onnx_variant = variant->second.string_value();
-  if (policy.file_name.empty()) {
+  const bool replaces_python = policy.file_name.ends_with(".py") &&
+                               (declared.backend == kTokenizerName ||
+                                declared.backend == kImagePreprocessorName);
+  if (policy.file_name.empty() || replaces_python) {
     policy.file_name = declared.backend == kTokenizerName ? "tokenizer.json"
                        : declared.backend == kImagePreprocessorName
                            ? "preprocessor_config.json"
@@ -247,7 +250,7 @@ absl::StatusOr<Config> Config::Read(const ConfigSource& source,
     INLAY_ASSIGN_OR_RETURN(
         const bool applied,
         ApplyParameter(key, value.string_value(), config.settings_));
-    config.skips_parameters_ |= !applied;
+    if (!applied) config.skipped_parameters_.insert(key);
   }
   config.message_ = std::make_shared<ModelConfig>(std::move(message));
   config.folder_ = source.folder;
@@ -267,11 +270,13 @@ absl::Status Config::CheckSupported(
 std::string Config::Skipped() const {
   const ModelConfig& config = *message_;
   const inference::ModelDynamicBatching& batching = config.dynamic_batching();
+  const std::string parameters = absl::StrCat(
+      "parameters (", ValidUtf8(absl::StrJoin(skipped_parameters_, ", ")), ")");
   return absl::StrJoin(
       Chosen({
           {config.instance_group_size() > 0, "instance_group"},
           {config.has_optimization(), "optimization"},
-          {skips_parameters_, "parameters"},
+          {!skipped_parameters_.empty(), parameters.c_str()},
           {batching.preferred_batch_size_size() > 0, "preferred_batch_size"},
           {batching.max_queue_delay_microseconds() > 0,
            "max_queue_delay_microseconds"},

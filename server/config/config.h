@@ -3,6 +3,7 @@
 #define SERVER_CONFIG_CONFIG_H_
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -52,7 +53,7 @@ class Config {
   std::string folder_;
   LoadSettings settings_;
   Declaration declaration_;
-  bool skips_parameters_ = false;
+  std::set<std::string> skipped_parameters_;
 };
 
 }  // namespace inlay

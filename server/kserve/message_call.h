@@ -48,18 +48,23 @@ class MessageCall : public InferCall {
   absl::StatusOr<void*> AllocateOutput(size_t position, size_t bytes) final {
     return writer_.AllocateOutput(position, bytes);
   }
-  void FreeOutputs() final { writer_.FreeOutputs(); }
+  void FreeOutputs() final {
+    writer_.FreeOutputs();
+    inference::ModelInferResponse().Swap(&response_);
+  }
 
-  void Succeed(const Model& model, absl::Span<const ReplyOutput> outputs,
+  absl::Status Complete(const Model& model,
+                        absl::Span<const ReplyOutput> outputs) final {
+    INLAY_ASSIGN_OR_RETURN(response_, TakeResponse(model, outputs));
+    return absl::OkStatus();
+  }
+
+  void Succeed(const Model& /*model*/,
+               absl::Span<const ReplyOutput> /*outputs*/,
                ReplyHold hold) final {
-    auto response = TakeResponse(model, outputs);
-    if (!response.ok()) {
-      hold.lease = {};
-      return Fail(response.status());
-    }
     // A client that is slow to read should hold only its reply.
     FreeRequest();
-    Send(*std::move(response), std::move(hold));
+    Send(std::move(response_), std::move(hold));
   }
 
  protected:
@@ -95,6 +100,7 @@ class MessageCall : public InferCall {
   inference::ModelInferRequest request_;
   SharedTensors shared_;
   ResponseWriter writer_;
+  inference::ModelInferResponse response_;  // Once it is complete.
 };
 
 }  // namespace inlay::kserve

@@ -46,6 +46,13 @@ struct Declaration {
     return inputs.empty() ? "" : inputs[0].name;
   }
 
+  // Whether its outputs leave out the axis of items, which is the first of
+  // `rank`. It then takes one item at a time.
+  bool gives_one_item(size_t rank) const {
+    return max_batch == 0 && !outputs.empty() && outputs[0].shape &&
+           outputs[0].shape->size() + 1 == rank;
+  }
+
   std::string backend;  // Or else its platform. It may be empty.
   int64_t max_batch = 0;
   std::vector<DeclaredTensor> inputs;

@@ -38,7 +38,8 @@ absl::Status Loader::LoadFirst() {
     const bool comes_later = polls && absl::IsAborted(result);
     if (!result.ok() && !comes_later) reasons.emplace_back(result.message());
     serving |= comes_later || Versions(name).is_served();
-    requested_[name] = std::ranges::count(names, name) != 0;
+    requested_[name] =
+        std::ranges::count(names, name) != 0 ? Reason::kName : Reason::kMember;
   }
   const bool is_strict = options_.exit_on_error == true;
   if (!serving || (is_strict && !reasons.empty()))
@@ -100,15 +101,26 @@ absl::Status Loader::Load(const std::string& name, const std::string& config) {
   INLAY_RETURN_IF_ERROR(List(&name));
   if (!listing_.contains(name)) return absl::InternalError(Absent(name));
   if (!MembersOf(listing_, name).empty()) INLAY_RETURN_IF_ERROR(List());
-  const std::vector<std::string> names = MembersFirst(listing_, {name});
+  std::set<std::string> brought;
   absl::Status result;
-  for (const std::string& next : names) {
-    requested_[next] |= next == name;
+  for (const std::string& next : MembersFirst(listing_, {name})) {
+    if (next != name && requested_.emplace(next, Reason::kMember).second)
+      brought.insert(next);
+    if (next == name) requested_[name] = Reason::kName;
     const absl::Status served = Serve(next, {.retry = true, .log = true});
     result.Update(served);
     if (next == name && served.ok()) std::move(restore).Cancel();
+    // The ensemble would load with the member's earlier file.
+    if (!served.ok() && Versions(next).is_served()) break;
   }
-  ServeUsersOf({names.begin(), names.end()});
+  if (!result.ok()) {
+    // One that failed stays in the index, with its reason.
+    std::erase_if(brought, [&](const std::string& member) {
+      return !Versions(member).is_served();
+    });
+    UnloadUnused(brought);
+  }
+  FollowMembers();
   if (result.ok() || absl::IsResourceExhausted(result)) return result;
   return Invalid(result.message());
 }
@@ -116,20 +128,29 @@ absl::Status Loader::Load(const std::string& name, const std::string& config) {
 absl::Status Loader::Unload(const std::string& name, bool with_members) {
   INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
   if (!requested_.contains(name)) return absl::OkStatus();
-  const auto is_needed = [&](const std::string& member) {
-    return requested_.at(member) ||
-           std::ranges::any_of(models_, [&](const auto& model) {
-             return model.second.members().contains(member);
-           });
-  };
   UnloadOne(name);
-  const std::vector<std::string> members = MembersFirst(listing_, {name});
-  for (auto member = members.rbegin(); member != members.rend(); ++member) {
-    if (with_members && requested_.contains(*member) && !is_needed(*member))
-      UnloadOne(*member);
+  if (with_members) {
+    std::set<std::string> members;
+    for (const auto& [other, reason] : requested_) {
+      if (reason == Reason::kMember) members.insert(other);
+    }
+    UnloadUnused(members);
   }
-  ServeUsersOf({name});
+  FollowMembers();
   return absl::OkStatus();
+}
+
+void Loader::UnloadUnused(std::set<std::string> names) {
+  const auto is_used = [this](const std::string& name) {
+    return std::ranges::any_of(models_, [&](const auto& model) {
+      return model.second.members().contains(name);
+    });
+  };
+  for (auto unused = std::ranges::find_if_not(names, is_used);
+       unused != names.end();
+       unused = std::ranges::find_if_not(names, is_used)) {
+    UnloadOne(names.extract(unused).value());
+  }
 }
 
 void Loader::UnloadOne(const std::string& name) {
@@ -145,22 +166,18 @@ absl::Status Loader::Serve(const std::string& name,
   return Versions(name).Serve(FilesOf(name), options);
 }
 
-void Loader::ServeUsersOf(std::set<std::string> changed) {
+void Loader::FollowMembers() {
   std::vector<std::string> names;
-  for (const auto& [name, is_named] : requested_) names.push_back(name);
-  for (const std::string& name : MembersFirst(listing_, names)) {
-    if (changed.contains(name) || !requested_.contains(name)) continue;
+  for (const auto& [name, reason] : requested_) names.push_back(name);
+  const auto members_of = [this](const std::string& name) {
     std::set<std::string> members = Versions(name).members();
-    members.merge(MembersOf(listing_, name));
-    const auto has_changed = [&](const std::string& member) {
-      return changed.contains(member);
-    };
-    if (std::ranges::none_of(members, has_changed) || !List(&name).ok())
-      continue;
-    // It logs and publishes its failures.
-    Serve(name, {.log = true}).IgnoreError();
-    changed.insert(name);
-  }
+    std::erase_if(members, [this](const std::string& member) {
+      return !requested_.contains(member);
+    });
+    return members;
+  };
+  for (const std::string& name : MembersFirst(members_of, names))
+    Versions(name).FollowMembers();
 }
 
 void Loader::RefreshIndex() {

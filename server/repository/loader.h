@@ -63,6 +63,8 @@ class Loader {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  enum class Reason : uint8_t { kName, kMember };  // For a model to be loaded.
+
   absl::StatusOr<Lock> TakeControl();
   void PollUntil(const std::stop_token& stop);
 
@@ -70,8 +72,10 @@ class Loader {
   absl::StatusOr<std::vector<std::string>> FirstNames() const;
   ModelVersions& Versions(const std::string& name);
   absl::Status Serve(const std::string& name, ModelVersions::Options options);
-  // Brings up to date the ensembles that use any of these, at any depth.
-  void ServeUsersOf(std::set<std::string> changed);
+  // Brings every ensemble up to date with its members. Reads no config.
+  void FollowMembers();
+  // Those of `names` that no loaded ensemble is left to need.
+  void UnloadUnused(std::set<std::string> names);
   void UnloadOne(const std::string& name);
   ModelFiles& FilesOf(const std::string& name);
   // Brings the listing up to date: all of it, or for one model.
@@ -92,8 +96,8 @@ class Loader {
   bool listing_failed_ ABSL_GUARDED_BY(mutex_) = false;
   WriterWatch writers_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, ModelVersions> models_ ABSL_GUARDED_BY(mutex_);
-  // Loaded, and not since unloaded; and whether by name, or only as a member.
-  std::map<std::string, bool> requested_ ABSL_GUARDED_BY(mutex_);
+  // Loaded, or tried, and not since unloaded.
+  std::map<std::string, Reason> requested_ ABSL_GUARDED_BY(mutex_);
   GivenConfigs configs_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread poller_;  // Last, so that it stops first.

@@ -1,5 +1,6 @@
 #include "server/repository/members.h"
 
+#include <algorithm>
 #include <deque>
 #include <map>
 
@@ -7,6 +8,16 @@
 #include "engine/tensor/status.h"
 
 namespace inlay {
+namespace {
+
+// The limit on an ensemble's steps bounds this.
+bool Calls(const Model& model, const std::string& name) {
+  return std::ranges::any_of(model.members, [&](const ModelHandle& member) {
+    return member->name == name || Calls(*member, name);
+  });
+}
+
+}  // namespace
 
 std::set<std::string> MembersOf(const Listing& listing,
                                 const std::string& name) {
@@ -21,6 +32,19 @@ std::set<std::string> MembersOf(const Listing& listing,
 
 std::vector<std::string> MembersFirst(const Listing& listing,
                                       const std::vector<std::string>& names) {
+  const auto listed_members = [&](const std::string& name) {
+    std::set<std::string> members = MembersOf(listing, name);
+    std::erase_if(members, [&](const std::string& member) {
+      return !listing.contains(member);
+    });
+    return members;
+  };
+  return MembersFirst(listed_members, names);
+}
+
+std::vector<std::string> MembersFirst(
+    absl::FunctionRef<std::set<std::string>(const std::string&)> members_of,
+    const std::vector<std::string>& names) {
   std::vector<std::string> order;
   std::set<std::string> seen;
   // Each name, and whether its members are already above it.
@@ -33,9 +57,8 @@ std::vector<std::string> MembersFirst(const Listing& listing,
     if (is_expanded) order.push_back(name);
     if (!seen.insert(name).second) continue;
     stack.emplace_back(name, true);
-    for (const std::string& member : MembersOf(listing, name)) {
-      if (listing.contains(member)) stack.emplace_back(member, false);
-    }
+    for (const std::string& member : members_of(name))
+      stack.emplace_back(member, false);
   }
   return order;
 }
@@ -56,12 +79,16 @@ absl::Status CheckNoCycle(const Listing& listing, const std::string& name) {
 }
 
 absl::StatusOr<std::vector<ModelHandle>> FindMembers(
-    const Repository& repository, absl::Span<const DeclaredStep> steps) {
+    const Repository& repository, const std::string& name,
+    absl::Span<const DeclaredStep> steps) {
   std::vector<ModelHandle> members;
   for (const DeclaredStep& step : steps) {
     const absl::StatusOr<ModelHandle> member =
         repository.Find(step.model, step.version);
     if (member.ok()) {
+      if (Calls(**member, name))
+        return Invalid("ensembles form a cycle: ", Quote(step.model),
+                       ", as it was loaded, calls ", Quote(name));
       members.push_back(*member);
       continue;
     }

@@ -11,7 +11,6 @@
 #include "server/base/heap.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
-#include "server/config/config.h"
 #include "server/repository/members.h"
 
 namespace inlay {
@@ -66,15 +65,35 @@ bool ModelVersions::Attempt::Had(const Members& now) const {
 
 // Otherwise unloading a member would not free it.
 void ModelVersions::DropThoseThatLostMembers() {
-  const auto is_lost = [this](const ModelHandle& member) {
-    return repository_.VersionsOf(member->name).empty();
+  const auto is_lost = [this](const DeclaredStep& step) {
+    return !repository_.Find(step.model, step.version).ok();
   };
-  for (auto& [number, version] : status_.versions) {
-    if (!version.model || std::ranges::none_of(version.model->members, is_lost))
+  for (const auto& [number, source] : sources_) {
+    VersionStatus& version = status_.versions[number];
+    if (!version.model ||
+        std::ranges::none_of(source.config.declaration().steps, is_lost))
       continue;
     version = {.reason = "one of its members is not loaded"};
     attempts_.erase(number);
   }
+}
+
+void ModelVersions::FollowMembers() {
+  if (sources_.empty()) return;
+  DropThoseThatLostMembers();
+  for (const auto& [number, source] : sources_) {
+    const Members members =
+        FindMembers(repository_, name_, source.config.declaration().steps);
+    const ModelHandle& served = status_.versions[number].model;
+    if ((served && members.ok() && served->members == *members) ||
+        attempts_[number].Had(members))
+      continue;
+    FileStamps read;
+    attempts_[number] = {.file = source.file};
+    Adopt(number, members, Build(number, source, members, read));
+    LogVersion(number);
+  }
+  Publish();
 }
 
 absl::Status ModelVersions::Serve(ModelFiles& files, const Options& options) {
@@ -134,8 +153,9 @@ absl::Status ModelVersions::Update(int64_t number, ModelFile& file,
       (absl::IsResourceExhausted(last.result) &&
        (std::has_single_bit(rounds) || rounds % kLongestWait == 0));
   const Members members =
-      options.cycle.ok() ? FindMembers(repository_, file.version_policy.steps)
-                         : options.cycle;
+      options.cycle.ok()
+          ? FindMembers(repository_, name_, file.version_policy.steps)
+          : options.cycle;
   const bool has_changed = last.file != file || !last.Had(members);
   if (has_changed || (again && !last.result.ok())) {
     if (IsBeingWritten(file, options.writers)) {
@@ -147,24 +167,32 @@ absl::Status ModelVersions::Update(int64_t number, ModelFile& file,
     const absl::StatusOr<ModelHandle> model =
         Read(number, file, members, options);
     const bool news = has_changed || options.retry || model.ok();
-    last = {.file = file, .result = model.status(), .rounds = rounds};
-    if (members.ok()) {
-      last.members.emplace(members->begin(), members->end());
-    } else {
-      last.members = members.status();
-    }
+    last = {.file = file, .rounds = rounds};
     version.loading = false;
-    if (model.ok()) {
-      version.model = *model;
-      ++status_.loads;
-    } else {
-      ++status_.failed_loads;
-    }
-    Record(last.result, version);
+    Adopt(number, members, model);
     if (news && options.log) LogVersion(number);
   }
   Record(last.result, version);
   return last.result;
+}
+
+void ModelVersions::Adopt(int64_t number, const Members& members,
+                          const absl::StatusOr<ModelHandle>& model) {
+  Attempt& attempt = attempts_[number];
+  attempt.result = model.status();
+  if (members.ok()) {
+    attempt.members.emplace(members->begin(), members->end());
+  } else {
+    attempt.members = members.status();
+  }
+  VersionStatus& version = status_.versions[number];
+  if (model.ok()) {
+    version.model = *model;
+    ++status_.loads;
+  } else {
+    ++status_.failed_loads;
+  }
+  Record(attempt.result, version);
 }
 
 absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
@@ -176,8 +204,11 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
   }
   const ReturnFreedMemory scope;
   FileStamps read;
+  const absl::StatusOr<Config> config =
+      Config::Read(file.config, name_, settings_);
   absl::StatusOr<ModelHandle> model =
-      ReadWithConfig(number, file, members, read);
+      config.ok() ? Build(number, {file, *config}, members, read)
+                  : Annotate(config.status(), file.config_shown);
   const bool settled =
       !options.wait || std::ranges::all_of(read, [&](const auto& entry) {
         return file.weights.contains(entry.first) || IsSettled(entry.second);
@@ -186,25 +217,27 @@ absl::StatusOr<ModelHandle> ModelVersions::Read(int64_t number, ModelFile& file,
   if (!settled || file.Restamped() != file ||
       IsBeingWritten(file, options.writers))
     return StillChanging(file);
+  if (!model.ok()) return model;
+  sources_.erase(number);
+  if (!(*model)->members.empty()) sources_[number] = {file, *config};
   return model;
 }
 
-absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(
-    int64_t number, const ModelFile& file, const Members& members,
-    FileStamps& read) {
-  const absl::StatusOr<Config> config =
-      Config::Read(file.config, name_, settings_);
-  if (!config.ok()) return Annotate(config.status(), file.config_shown);
-  const Backend& backend = BackendOf(file.path, config->declaration());
-  absl::Status usable = config->CheckSupported(backend.config_names);
+absl::StatusOr<ModelHandle> ModelVersions::Build(int64_t number,
+                                                 const Source& source,
+                                                 const Members& members,
+                                                 FileStamps& read) {
+  const auto& [file, config] = source;
+  const Backend& backend = BackendOf(file.path, config.declaration());
+  absl::Status usable = config.CheckSupported(backend.config_names);
   usable.Update(members.status());
   if (!usable.ok()) return Annotate(usable, file.config_shown);
   if (file.path.ends_with(".py"))
     return Unsupported(file.shown, ": it is code", kInPlaceOfPython);
   auto loaded = backend.load({.name = name_,
                               .path = file.path,
-                              .settings = config->settings(),
-                              .config = config->declaration(),
+                              .settings = config.settings(),
+                              .config = config.declaration(),
                               .members = *members,
                               .runtime = runtime_,
                               .other_files = read});
@@ -225,11 +258,11 @@ absl::StatusOr<ModelHandle> ModelVersions::ReadWithConfig(
                 .classifies_images = loaded->classifies_images,
                 .members = *members},
       DeleteModel);
-  if (const absl::Status applied = config->Apply(*model, file.path);
+  if (const absl::Status applied = config.Apply(*model, file.path);
       !applied.ok())
     return Annotate(applied,
                     file.config.path.empty() ? file.shown : file.config_shown);
-  if (const std::string skipped = config->Skipped(); !skipped.empty()) {
+  if (const std::string skipped = config.Skipped(); !skipped.empty()) {
     Log(LogLevel::kWarning, "skipping settings that have no effect here",
         {{"file", file.config_shown}, {"settings", skipped}});
   }
@@ -272,6 +305,7 @@ void ModelVersions::Retire(int64_t number, const ModelFiles& files,
   }
   version = {.reason = reason};
   attempts_.erase(number);
+  sources_.erase(number);
   if (!files.contains(number)) status_.versions.erase(number);
 }
 
@@ -283,10 +317,9 @@ bool ModelVersions::is_served() const {
 
 std::set<std::string> ModelVersions::members() const {
   std::set<std::string> names;
-  for (const auto& [number, version] : status_.versions) {
-    if (!version.model) continue;
-    for (const ModelHandle& member : version.model->members)
-      names.insert(member->name);
+  for (const auto& [number, source] : sources_) {
+    for (const DeclaredStep& step : source.config.declaration().steps)
+      names.insert(step.model);
   }
   return names;
 }

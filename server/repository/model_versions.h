@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "server/base/file_changes.h"
 #include "server/base/runtime.h"
+#include "server/config/config.h"
 #include "server/repository/model_files.h"
 #include "server/repository/repository.h"
 
@@ -50,6 +51,10 @@ class ModelVersions {
   // served once one of them is not.
   absl::Status Serve(ModelFiles& files, const Options& options);
 
+  // Likewise follows its members, but with the config that it last loaded with.
+  // Logs what changes. Does nothing unless it is an ensemble.
+  void FollowMembers();
+
   // Serves what it did, and says which of the files differ from `before`.
   void NoteChanges(const ModelFiles& files, const ModelFiles& before);
 
@@ -57,7 +62,7 @@ class ModelVersions {
   void Unload(const ModelFiles& files);
 
   bool is_served() const;
-  // The names of the members of the versions that are served.
+  // The names that the steps give, in the configs that it last loaded with.
   std::set<std::string> members() const;
 
   // Logs the versions that are served or have a problem.
@@ -77,14 +82,20 @@ class ModelVersions {
     unsigned rounds = 0;  // In which the file has been the same.
   };
 
+  // What a version of an ensemble last loaded from.
+  struct Source {
+    ModelFile file;
+    Config config;
+  };
+
   absl::Status Update(int64_t number, ModelFile& file, const Options& options);
   absl::StatusOr<ModelHandle> Read(int64_t number, ModelFile& file,
                                    const Members& members,
                                    const Options& options);
-  absl::StatusOr<ModelHandle> ReadWithConfig(int64_t number,
-                                             const ModelFile& file,
-                                             const Members& members,
-                                             FileStamps& read);
+  absl::StatusOr<ModelHandle> Build(int64_t number, const Source& source,
+                                    const Members& members, FileStamps& read);
+  void Adopt(int64_t number, const Members& members,
+             const absl::StatusOr<ModelHandle>& model);
   void DropThoseThatLostMembers();
   void NoteChanging(int64_t number, const ModelFile& file);
   void Retire(int64_t number, const ModelFiles& files, const char* reason);
@@ -97,6 +108,7 @@ class ModelVersions {
   Repository& repository_;
   ModelStatus status_;
   std::map<int64_t, Attempt> attempts_;
+  std::map<int64_t, Source> sources_;
 };
 
 }  // namespace inlay

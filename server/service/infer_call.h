@@ -93,7 +93,13 @@ class InferCall {
   // Told before Succeed, by a model that reads text.
   virtual void NoteUsage(const Usage& /*usage*/) {}
 
+  // The last step that can fail, before the request counts as a success.
   // `outputs` are in the reply's order.
+  virtual absl::Status Complete(const Model& /*model*/,
+                                absl::Span<const ReplyOutput> /*outputs*/) {
+    return absl::OkStatus();
+  }
+
   virtual void Succeed(const Model& model,
                        absl::Span<const ReplyOutput> outputs,
                        ReplyHold hold) = 0;

@@ -240,6 +240,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   void Answer(absl::Status status) {
     const std::unique_ptr<AdmittedRequest> self(this);
     if (status.ok()) status = reply_.Finish();
+    if (status.ok()) status = call_.Complete(*model_, reply_.outputs());
     if (in_sequence())
       status = context_.sequences.Finish(key(), NextState(status));
     if (!status.ok()) return Fail(status);

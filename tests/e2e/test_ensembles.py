@@ -287,6 +287,45 @@ def test_a_member_that_no_longer_fits_leaves_the_ensemble_as_it_was(tmp_path):
         assert_array_equal(server.infer("e", {"x": X})["y"], 2 * X + 1)
 
 
+def test_loading_a_member_reads_no_ensembles_config(tmp_path):
+    configs(arithmetic(tmp_path), e=chain("double", "next"), gone=chain("next"))
+    with serve(tmp_path, EXPLICIT, "--load-model=e", "--load-model=gone") as server:
+        (tmp_path / "e/config.pbtxt").write_text(chain("next"))
+        shutil.rmtree(tmp_path / "gone")
+        server.index()
+        save_operation(tmp_path / "next", "Add", 5, 2)
+        server.client.load_model("next")
+        assert_array_equal(server.infer("e", {"x": X})["y"], 2 * X + 5)
+        assert_array_equal(server.infer("gone", {"x": X})["y"], X + 5)
+        server.client.load_model("e")
+        server.client.unload_model("e", unload_dependents=True)
+        assert ready(server) == {"gone", "next"}
+
+
+def test_a_load_that_fails_changes_nothing_then_or_later(tmp_path):
+    configs(arithmetic(tmp_path), e=chain("double", "absent"))
+    with serve(tmp_path, EXPLICIT) as server:
+        assert "absent" in refusal(server.client.load_model, "e")[1]
+        assert ready(server) == set()
+        (tmp_path / "e/config.pbtxt").write_text(chain("double"))
+        server.client.load_model("double")
+        assert ready(server) == {"double"}
+        server.client.load_model("e")
+        (tmp_path / "e/config.pbtxt").write_text(chain("double", "double"))
+        (tmp_path / "double/1/model.onnx").write_bytes(b"broken")
+        assert "double" in refusal(server.client.load_model, "e")[1]
+        assert_array_equal(server.infer("e", {"x": X})["y"], 2 * X)
+
+
+def test_it_does_not_outlive_the_version_that_a_step_names(tmp_path):
+    configs(arithmetic(tmp_path), e=ensemble(step("next", "x", "y", 1)))
+    with serve(tmp_path, EXPLICIT, "--load-model=e") as server:
+        save_operation(tmp_path / "next", "Add", 5, 2)
+        shutil.rmtree(tmp_path / "next/1")
+        server.client.load_model("next")
+        assert ready(server) == {"next"}
+
+
 @pytest.mark.parametrize("polls", [False, True])
 def test_reloading_a_member_under_load_loses_and_mixes_nothing(tmp_path, polls):
     """Version v adds v, and is used twice, so only even answers are right."""
@@ -355,6 +394,23 @@ def test_a_tokeniser_keeps_a_python_steps_config(tmp_path):
         result = server.infer("tokens", {"TEXT": text_models.strings(texts)[:, None]})
     expected = np.array([each.ids for each in library.encode_batch(texts)], np.int32)
     assert_array_equal(result["INPUT_IDS"], expected, strict=True)
+
+
+def test_steps_with_no_batch_take_one_item(tmp_path):
+    python = """default_model_filename: "model.py"
+      input { name: "IN" data_type: TYPE_STRING dims: [-1] }"""
+    tokenizer_model(tmp_path, python + 'output { name: "input_ids" dims: [-1] }')
+    pixels = python + 'output { name: "OUT" dims: [3, 8, 8] }'
+    harness.lay_out(tmp_path, images.preprocessor("m", {"size": 8}, pixels))
+    file = images.KINDS["png"](images.pattern(8, 8))
+    with serve(tmp_path, "--exit-on-error=true") as server:
+        ids = server.infer("tokens", {"IN": text_models.strings(["a b"])})["input_ids"]
+        assert ids.tolist() == text_models.small_tokenizer().encode("a b").ids
+        two = {"IN": text_models.strings(["a", "b"])}
+        assert "room for one text" in refusal(server.infer, "tokens", two)[1]
+        result = server.infer("m", {"IN": np.array([file], object)})["OUT"]
+    expected = np.array(images.upright(file)).transpose(2, 0, 1) / 127.5 - 1
+    np.testing.assert_allclose(result, expected, atol=1e-6)
 
 
 def test_a_preprocessor_keeps_a_python_steps_config(tmp_path):

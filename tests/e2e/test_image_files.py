@@ -4,6 +4,7 @@ import io
 import itertools
 import random
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
 import images
@@ -181,6 +182,24 @@ def test_scans_are_counted_before_decoding(server):
     last = file[file.rindex(b"\xff\xda") : -2]
     bomb = file[:-2] + last * 200 + file[-2:]
     assert "210 scans, but the limit is 100" in refusal(server, bomb)
+
+
+def test_small_files_of_many_pixels_are_bounded(server):
+    file = images.png_file(11_000, 11_000, b"")
+    assert "2420000000 pixels in all" in refusal(server, *[file] * 20)
+    plain = encode(Image.new("RGB", (6000, 6000)), "WEBP", lossless=True, method=0)
+    assert "the limit for WebP is 33554432" in refusal(server, plain)
+
+
+def test_a_burst_of_photographs_is_decoded_in_turn(tmp_path):
+    harness.lay_out(tmp_path, images.preprocessor("small", {"size": 8}))
+    file = encode(Image.new("RGB", (2000, 2000)), "JPEG", progressive=True)
+    with (
+        harness.serve(tmp_path, "--memory-limit=100MB", "--threads=1") as server,
+        ThreadPoolExecutor(24) as pool,
+    ):
+        results = pool.map(lambda _: pixels(server, "small", file).max(), range(48))
+        assert set(results) == {-1}
 
 
 def test_results_of_no_fixed_size_are_bounded_and_must_agree(server):

@@ -90,7 +90,8 @@ absl::StatusOr<const ProcessorClass*> ClassOf(const JsonValue& file,
 Size ReadSize(const JsonValue& size, int64_t otherwise) {
   if (size.is_object()) {
     if (!size["height"].exists())
-      size.Expected("a height and a width, or a shortest_edge alone");
+      size.Expected(
+          R"(the keys "height" and "width", or "shortest_edge" alone)");
     return {size["height"].Int(1, kMaxEdge), size["width"].Int(1, kMaxEdge)};
   }
   if (size.is_list() && size.Items().size() == 2)
