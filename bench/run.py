@@ -19,6 +19,7 @@ import pipelines
 import precision
 import serving
 from embedding import embedding
+from generation import generation
 from movement_graphs import call_overhead_ms, movement_graphs
 from report import Settings, cpu, row, shape_flags, table
 from scaling import scaling
@@ -121,6 +122,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         embedding,
         trees,
         *pipelines.SUITES,
+        generation,
         *isolation.SUITES,
     )
 }

@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(inlay_cli
   bench.cc
   bench_server.cc
+  chat.cc
   check.cc
   convert.cc
   explain.cc

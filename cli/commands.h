@@ -51,6 +51,15 @@ struct InferFlags {
 };
 absl::Status Infer(const InferFlags& flags);
 
+struct ChatFlags {
+  std::string model;  // May be empty.
+  std::string system;
+  double temperature = -1;  // Negative for the model's own.
+  int max_tokens = 1024;
+  RemoteFlags remote;
+};
+absl::Status Chat(const ChatFlags& flags);
+
 // A model file to run in this process.
 struct LocalFlags {
   std::string file;

@@ -172,7 +172,8 @@ void AddPrecision(CLI::App& command, Precision& precision) {
   AddChoice(command, "--precision", precision,
             {{"f32", Precision::kFloat32},
              {"bf16", Precision::kBFloat16},
-             {"int8", Precision::kInt8}},
+             {"int8", Precision::kInt8},
+             {"int4", Precision::kInt4}},
             "Rounds a float model's products for speed; `inlay check` shows "
             "the cost");
 }
@@ -488,6 +489,18 @@ void AddInferFlags(CLI::App& command, InferFlags& flags) {
   AddRemote(command, flags.remote);
 }
 
+void AddChatFlags(CLI::App& command, ChatFlags& flags) {
+  command.add_option("model", flags.model,
+                     "The model's name, if the server has several");
+  command.add_option("--system", flags.system, "The system message");
+  AddNumber(command, "--temperature", flags.temperature, 0.0, 2.0,
+            "0 always takes the likeliest token")
+      ->default_str("");
+  AddNumber(command, "--max-tokens", flags.max_tokens, 1, INT32_MAX,
+            "The most in each reply");
+  AddRemote(command, flags.remote);
+}
+
 void AddRunFlags(CLI::App& command, RunFlags& flags) {
   AddLocal(command, flags.local);
   AddOutputDir(command, flags.output_dir);
@@ -504,7 +517,7 @@ void AddCheckFlags(CLI::App& command, CheckFlags& flags) {
   command.get_option("--precision")
       ->required()
       ->default_str("")
-      ->description("bf16 or int8, to compare with f32");
+      ->description("bf16, int8 or int4, to compare with f32");
   AddShapes(command, flags.shapes);
   AddNumber(command, "--seconds", flags.seconds, 0.0, kMaxSeconds,
             "How long to measure");
@@ -594,6 +607,8 @@ int Main(int argc, char** argv) {
   commands.Add("status", "Check a server, or describe one of its models",
                AddStatusFlags, ShowStatus);
   commands.Add("infer", "Send a server one request", AddInferFlags, Infer);
+  commands.Add("chat", "Talk to a server's language model, a line at a time",
+               AddChatFlags, Chat);
   commands.Add("run", "Run a model file once, with no server", AddRunFlags,
                Run);
   commands.Add("explain", "Show a model's plan for given shapes",

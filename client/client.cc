@@ -176,6 +176,44 @@ absl::Status Client::InferAsync(
                             });
 }
 
+absl::Status Client::InferStream(
+    const std::string& model, absl::Span<const NamedTensor> inputs,
+    const std::function<void(const std::vector<NamedTensor>&)>& on_reply,
+    const StreamOptions& options) const {
+  INLAY_ASSIGN_OR_RETURN(
+      auto request,
+      EncodeRequest(model, inputs, options.outputs, options.version));
+  for (const auto& [name, value] : options.parameters) {
+    inference::InferParameter& parameter =
+        (*request.mutable_parameters())[name];
+    if (const auto* flag = std::get_if<bool>(&value))
+      parameter.set_bool_param(*flag);
+    if (const auto* whole = std::get_if<int64_t>(&value))
+      parameter.set_int64_param(*whole);
+    if (const auto* real = std::get_if<double>(&value))
+      parameter.set_double_param(*real);
+  }
+  grpc::ClientContext context;
+  INLAY_RETURN_IF_ERROR(connection_->Prepare(context, options.timeout));
+  // An error then comes with its status code.
+  context.AddMetadata("triton_grpc_error", "true");
+  const auto call = connection_->stub()->ModelStreamInfer(&context);
+  call->WriteLast(request, {});
+  absl::Status status;
+  for (inference::ModelStreamInferResponse reply;
+       status.ok() && call->Read(&reply);) {
+    const absl::StatusOr<std::vector<NamedTensor>> outputs =
+        reply.error_message().empty()
+            ? DecodeOutputs(std::move(*reply.mutable_infer_response()))
+            : absl::UnknownError(reply.error_message());
+    if (outputs.ok()) on_reply(*outputs);
+    status = outputs.status();
+  }
+  if (!status.ok()) context.TryCancel();
+  status.Update(StatusOf(call->Finish()));
+  return status;
+}
+
 absl::StatusOr<RemoteSequence> Client::StartSequence(
     const std::string& model, const SequenceOptions& options) const {
   auto stream =

@@ -28,6 +28,7 @@ find_package(hwy REQUIRED)
 add_library(inlay_kernels
   kernels/attention.cc
   kernels/blend.cc
+  kernels/cached_attention.cc
   kernels/conv/depthwise.cc
   kernels/conv/int8_depthwise.cc
   kernels/conv/winograd.cc
@@ -39,10 +40,12 @@ add_library(inlay_kernels
   kernels/fourier.cc
   kernels/gather.cc
   kernels/gemm/bf16.cc
+  kernels/gemm/blocks.cc
   kernels/gemm/f16.cc
   kernels/gemm/f32.cc
   kernels/gemm/int8.cc
   kernels/gemm/int8_rows.cc
+  kernels/gemm/pack_blocks.cc
   kernels/gemm/pack_weights.cc
   kernels/gemm/table.cc
   kernels/normalize.cc
@@ -127,10 +130,12 @@ add_library(inlay_engine
   rewrite/halves.cc
   rewrite/int8_products.cc
   rewrite/log_softmax.cc
+  rewrite/pack_weights.cc
   rewrite/prune.cc
   rewrite/rewrite.cc
   rewrite/slices.cc
   rewrite/strings.cc
+  rewrite/weight_matrix.cc
   run/batching.cc
   run/flow.cc
   run/run.cc

@@ -97,6 +97,10 @@ absl::StatusOr<Tensor> Runtime::BorrowTensor(DataType type,
   return state_->resources.memory.BorrowTensor(type, shape);
 }
 
+std::shared_ptr<void> Runtime::OnPressure(std::function<bool()> free_some) {
+  return state_->resources.memory.OnPressure(std::move(free_some));
+}
+
 std::string Runtime::InstructionSet() { return TargetFamily(CurrentTarget()); }
 
 Precision Runtime::PrecisionFor(Precision wanted) {
@@ -121,7 +125,8 @@ struct Session::State {
         initial_state(InitialStateOf(compiled.graph)),
         planner(std::move(compiled), shared.cache, shared.resources.memory,
                 shared.resources.pool.threads()),
-        run_queue(Scheduler::MakeRunQueue(planner)) {}
+        run_queue(Scheduler::MakeRunQueue(planner)),
+        prompt_queue(Scheduler::MakeRunQueue(planner)) {}
 
   // Takes a request to its end, calling `observe` each time it has advanced.
   template <typename Observer>
@@ -169,6 +174,7 @@ struct Session::State {
   const std::vector<NamedTensor> initial_state;
   Planner planner;
   const std::shared_ptr<Scheduler::RunQueue> run_queue;
+  const std::shared_ptr<Scheduler::RunQueue> prompt_queue;
   std::optional<std::string> key;  // Of its entry in the compile cache.
   RecentShapes warmed_up;
   bool precompiled = false;
@@ -267,9 +273,9 @@ const char* Session::PlatformOf(const std::string& path) {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromGraph(
     Graph graph, Runtime& runtime, Precision precision) {
-  INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.memory_limit()));
-  return FromCompiled({std::move(graph)}, runtime,
-                      Runtime::PrecisionFor(precision));
+  precision = Runtime::PrecisionFor(precision);
+  INLAY_RETURN_IF_ERROR(Rewrite(graph, runtime.memory_limit(), precision));
+  return FromCompiled({std::move(graph)}, runtime, precision);
 }
 
 std::unique_ptr<Session> Session::Empty(Runtime& runtime) {
@@ -306,7 +312,13 @@ absl::StatusOr<std::vector<Tensor>> Session::Run(
 }
 
 void Session::Submit(Job& job, const RunOptions& options) const {
-  state_->runtime.scheduler.Submit(state_->run_queue, job, options);
+  Submit({{job, options}});
+}
+
+void Session::Submit(absl::Span<const Submission> jobs) const {
+  state_->runtime.scheduler.Submit(
+      jobs[0].options.is_prompt ? state_->prompt_queue : state_->run_queue,
+      jobs);
 }
 
 absl::StatusOr<std::vector<SegmentReport>> Session::Explain(

@@ -64,6 +64,9 @@ class Runtime {
   // An uninitialised tensor of numbers, which is likewise counted until its
   // last copy goes.
   absl::StatusOr<Tensor> BorrowTensor(DataType type, const Shape& shape);
+  // For a cache whose memory is counted. While the result lives, whatever would
+  // not fit first calls `free_some`, on any thread, until that returns false.
+  std::shared_ptr<void> OnPressure(std::function<bool()> free_some);
 
   // The SIMD target in use: "AVX-512", "AVX2", ...
   static std::string InstructionSet();
@@ -128,6 +131,8 @@ class Session {
   // priority. The job's inputs must include the state, and its outputs end with
   // the next one, in the order of initial_state().
   void Submit(Job& job, const RunOptions& options) const;
+  // Likewise for one or more that are to be a batch: all prompts, or none.
+  void Submit(absl::Span<const Submission> jobs) const;
 
   // Describes the plans that Run uses for these inputs. It runs the model,
   // since a later segment's shapes depend on an earlier one's values. A plan

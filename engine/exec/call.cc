@@ -46,6 +46,7 @@ class FrameBuffers final : public Buffers {
 
   int threads() const override { return frame_.threads(); }
   int64_t iteration() const override { return frame_.iteration(); }
+  const KvCache* kv_cache() const override { return frame_.kv_cache(); }
 
  private:
   static void Share(const Frame& frame, int64_t count, int64_t cost,

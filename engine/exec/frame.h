@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "engine/geometry/view.h"
 #include "engine/system/thread_pool.h"
+#include "engine/tensor/kv_cache.h"
 
 namespace inlay {
 
@@ -30,11 +31,13 @@ class Frame {
  public:
   // With no pool, everything runs on the calling thread, and never pauses.
   Frame(absl::Span<std::byte* const> buffers, ThreadPool* pool,
-        int64_t iteration = 0, Progress* progress = nullptr)
+        int64_t iteration = 0, Progress* progress = nullptr,
+        const KvCache* kv_cache = nullptr)
       : buffers_(buffers),
         pool_(pool),
         iteration_(iteration),
-        progress_(progress) {}
+        progress_(progress),
+        kv_cache_(kv_cache) {}
 
   // Null if the command cannot pause.
   Progress* progress() const { return progress_; }
@@ -43,6 +46,7 @@ class Frame {
 
   // How many iterations the request's loops have begun.
   int64_t iteration() const { return iteration_; }
+  const KvCache* kv_cache() const { return kv_cache_; }
 
   // Null for kNoBuffer.
   template <typename T = std::byte>
@@ -87,6 +91,7 @@ class Frame {
   ThreadPool* pool_;
   int64_t iteration_;
   Progress* progress_;
+  const KvCache* kv_cache_;
 };
 
 }  // namespace inlay

@@ -203,8 +203,7 @@ class Multiplier {
 
   void PackRows() {
     if (kernel_.pack_a == nullptr) return;
-    const int64_t pitch =
-        RoundUp(CeilDiv(command_.depth, kernel_.kr) * kGroupBytes, kAlignment);
+    const int64_t pitch = RoundUp(kernel_.RowBytes(command_.depth), kAlignment);
     kernel_.pack_a(
         {.type = row_type(),
          .count = rows_.count,

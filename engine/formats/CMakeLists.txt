@@ -5,15 +5,19 @@ target_sources(inlay_engine PRIVATE
   hugging_face/bert.cc
   hugging_face/distilbert.cc
   hugging_face/encoder.cc
+  hugging_face/export_with_past.cc
   hugging_face/folder_files.cc
+  hugging_face/generation.cc
   hugging_face/image_processor.cc
   hugging_face/layer_writer.cc
+  hugging_face/llama.cc
   hugging_face/model_folder.cc
   hugging_face/modernbert.cc
   hugging_face/mpnet.cc
   hugging_face/reader.cc
   hugging_face/resnet.cc
   hugging_face/roberta.cc
+  hugging_face/rotation.cc
   hugging_face/safetensors.cc
   hugging_face/sentence_transformers.cc
   hugging_face/text_output.cc
@@ -31,6 +35,7 @@ target_sources(inlay_engine PRIVATE
   trees/xgboost.cc
   onnx/classes.cc
   onnx/graph_reader.cc
+  onnx/nibbles.cc
   onnx/reader.cc
   onnx/tensor_reader.cc
   tflite/arithmetic.cc

@@ -106,6 +106,9 @@ struct JsonValue::Tree {
 bool JsonValue::exists() const { return missing_.empty() && !node_->is_null(); }
 bool JsonValue::is_string() const { return exists() && node_->is_string(); }
 bool JsonValue::is_number() const { return exists() && node_->is_number(); }
+bool JsonValue::is_integer() const {
+  return exists() && node_->is_number_integer();
+}
 bool JsonValue::is_list() const { return exists() && node_->is_array(); }
 bool JsonValue::is_object() const { return exists() && node_->is_object(); }
 

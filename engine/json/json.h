@@ -31,6 +31,7 @@ class JsonValue {
   bool exists() const;
   bool is_string() const;
   bool is_number() const;
+  bool is_integer() const;
   bool is_list() const;
   bool is_object() const;
 

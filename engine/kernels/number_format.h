@@ -19,6 +19,14 @@ enum class NumberFormat : uint8_t {
   // Operands that are int8 or uint8 already, as in a quantised file. Sums are
   // int32, and exact.
   kInt8,
+  // Float32, from weights that are kept as bfloat16, or quantised by blocks.
+  kBFloat16Weights,
+  kInt4Weights,
+  kInt8Weights,
+  // Weights that are quantised by blocks, and rows of floats that are quantised
+  // likewise, to 8 bits, on the way in. Each block's sum is exact.
+  kInt4Blocks,
+  kInt8Blocks,
 };
 
 // As in a kernel's name and in a plan's description.
@@ -34,6 +42,16 @@ constexpr const char* FormatName(NumberFormat format) {
       return "dynamic int8";
     case NumberFormat::kInt8:
       return "int8";
+    case NumberFormat::kBFloat16Weights:
+      return "f32 from bf16 weights";
+    case NumberFormat::kInt4Weights:
+      return "f32 from 4-bit weights";
+    case NumberFormat::kInt8Weights:
+      return "f32 from 8-bit weights";
+    case NumberFormat::kInt4Blocks:
+      return "int8 by 4-bit blocks";
+    case NumberFormat::kInt8Blocks:
+      return "int8 by 8-bit blocks";
   }
   return "";
 }

@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "engine/tensor/kv_cache.h"
 
 namespace inlay {
 
@@ -48,6 +49,8 @@ class Buffers {
   virtual int threads() const = 0;
   // How many iterations the request's loops have begun.
   virtual int64_t iteration() const = 0;
+  // The request's, or null.
+  virtual const KvCache* kv_cache() const = 0;
 
   // The one object that the routine keeps while it is paused. The first call
   // makes it from `arguments`.

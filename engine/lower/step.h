@@ -97,6 +97,8 @@ struct MatMulStep {
   int64_t depth;
   int64_t columns;
   NumberFormat format = NumberFormat::kFloat32;
+  // Whether the weights are instead the bytes of that format's panels.
+  bool has_panels = false;
   Epilogue epilogue;
   const GemmKernel* kernel = nullptr;  // SelectKernels sets these two.
   GemmBlocking blocking = {};

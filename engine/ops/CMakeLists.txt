@@ -3,12 +3,15 @@ target_sources(inlay_engine PRIVATE
   attention.cc
   bits.cc
   blocks.cc
+  contrib/blockwise.cc
   contrib/fused_attention.cc
   contrib/fused_layers.cc
+  contrib/group_query_attention.cc
   contrib/quantized_layers.cc
   control.cc
   convolution.cc
   cumulative.cc
+  decoders.cc
   einsum.cc
   elementwise.cc
   generators.cc

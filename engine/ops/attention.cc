@@ -269,7 +269,15 @@ absl::Status SetRotated(Op& op, int64_t heads, const Value& cosines,
   INLAY_ASSIGN_OR_RETURN(
       const Value x, joined ? SplitHeads(op, op.input(0), heads) : op.input(0));
   const int64_t given = op.Int("rotary_embedding_dim");
-  const int64_t rotated = given != 0 ? given : x.shape[3];
+  INLAY_ASSIGN_OR_RETURN(const Value result,
+                         Rotated(op, x, given != 0 ? given : x.shape[3],
+                                 op.Int("interleaved") != 0, cosines, sines));
+  return op.SetOutput(joined ? JoinHeads(op, result) : result);
+}
+
+absl::StatusOr<Value> Rotated(Op& op, const Value& x, int64_t rotated,
+                              bool interleaved, const Value& cosines,
+                              const Value& sines) {
   if (rotated < 0 || rotated > x.shape[3] || rotated % 2 != 0) {
     return Invalid("cannot rotate ", rotated, " elements of a head of ",
                    x.shape[3], " in pairs");
@@ -280,7 +288,6 @@ absl::Status SetRotated(Op& op, int64_t heads, const Value& cosines,
   INLAY_RETURN_IF_ERROR(
       ExpectShape(cosines, {batch, x.shape[2], pairs}, "cosines"));
   INLAY_RETURN_IF_ERROR(ExpectShape(sines, cosines.shape, "sines"));
-  const bool interleaved = op.Int("interleaved") != 0;
   const Value real = Slice(op, x, 3, {0, pairs, interleaved ? 2 : 1});
   const Value imaginary =
       Slice(op, x, 3, {interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1});
@@ -297,12 +304,11 @@ absl::Status SetRotated(Op& op, int64_t heads, const Value& cosines,
        Reshape(op, op.Map(kAdd, {by(real, sines), by(imaginary, cosines)}),
                part)},
       interleaved ? 4 : 3);
-  const Value result =
-      Concat(op,
-             {Reshape(op, both, {x.shape[0], x.shape[1], x.shape[2], rotated}),
-              Slice(op, x, 3, {rotated, x.shape[3] - rotated})},
-             3);
-  return op.SetOutput(joined ? JoinHeads(op, result) : result);
+  return Concat(
+      op,
+      {Reshape(op, both, {x.shape[0], x.shape[1], x.shape[2], rotated}),
+       Slice(op, x, 3, {rotated, x.shape[3] - rotated})},
+      3);
 }
 
 absl::Span<const OpDef> AttentionOps() { return kAttentionOps; }

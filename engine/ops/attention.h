@@ -73,6 +73,10 @@ absl::StatusOr<Attended> Attend(Op& op, const Value& q, const Value& k,
 // by angles that are [batch, tokens, pairs].
 absl::Status SetRotated(Op& op, int64_t heads, const Value& cosines,
                         const Value& sines);
+// Likewise the first `rotated` elements of `x`, whose heads are split.
+absl::StatusOr<Value> Rotated(Op& op, const Value& x, int64_t rotated,
+                              bool interleaved, const Value& cosines,
+                              const Value& sines);
 
 }  // namespace inlay
 

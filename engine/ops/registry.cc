@@ -57,6 +57,9 @@ constexpr OpFamily kFamilies[] = {
     {"ONNX Runtime's fused layers", FusedLayerOps},
     {"ONNX Runtime's fused attention", FusedAttentionOps},
     {"ONNX Runtime's quantised layers", QuantizedLayerOps},
+    {"ONNX Runtime's weights in blocks", BlockwiseOps},
+    {"ONNX Runtime's attention with a past", GroupQueryOps},
+    {"Language models", DecoderOps},
 };
 
 const std::map<std::string_view, const OpDef*>& Registry() {

@@ -83,7 +83,7 @@ GemmBlocking CostModel::Blocking(const GemmKernel& kernel, int64_t depth,
   // Weights are read once for each block of rows, so blocks are tall, unless
   // all the weights stay cached anyway. Short blocks then write their results,
   // and read their residuals, nearly in order.
-  const int64_t row_bytes = CeilDiv(depth, kernel.kr) * kGroupBytes;
+  const int64_t row_bytes = kernel.RowBytes(depth);
   const bool cached =
       packed && kernel.PackedBytes(depth, columns) <= cache_bytes_ / 4;
   if (kernel.splits_depth()) {

@@ -55,6 +55,7 @@ struct InputRule {
     }
     if (index > kResidual) return IsPerColumn(view(), product.columns);
     if (index != kWeights) return HasRows(view(), product.columns);
+    if (product.has_panels) return false;
     const std::optional<RowSplit> rows = SplitRows(view(), product.columns);
     if (!rows || rows->inner.axes().size() > 1) return false;
     const std::optional<RowSplit> matrices =

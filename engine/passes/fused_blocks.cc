@@ -96,7 +96,7 @@ class BlockFinder {
     const bool is_continued =
         next != std::to_address(program_.steps.end()) && next->continues;
     return product != nullptr && product->batch == 1 && !IsInt8(step) &&
-           !step.continues && !is_continued &&
+           !step.continues && !is_continued && !product->has_panels &&
            IsWholeWeight(program_, step.inputs[kWeights]);
   }
 

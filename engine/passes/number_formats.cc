@@ -15,7 +15,8 @@ void AssignNumberFormats(Program& program, Precision precision) {
       attention->format = format;
 
     auto* product = step.As<MatMulStep>();
-    if (product == nullptr || product->format != NumberFormat::kFloat32)
+    if (product == nullptr || product->has_panels ||
+        product->format != NumberFormat::kFloat32)
       continue;
     // Rounding the weights pays only if they can be packed once, at load.
     const Operand& weights = step.inputs[kWeights];

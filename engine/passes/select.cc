@@ -65,6 +65,10 @@ void SelectKernels(Program& program, const CostModel& costs,
     }
     auto* product = step.As<MatMulStep>();
     if (product == nullptr) continue;
+    if (product->has_panels) {
+      SelectKernel(*product, /*packed=*/true, costs);
+      continue;
+    }
     if (const auto winograd = AsWinograd(program, step, costs)) {
       step.op = *winograd;
       continue;

@@ -11,6 +11,7 @@ namespace {
 
 struct Setting {
   int64_t memory_limit;
+  Precision precision;
   bool is_subgraph = false;
   bool in_loop = false;
 };
@@ -72,6 +73,9 @@ absl::Status Simplify(Graph& graph, Setting setting) {
     UseInt8Products(graph);
     Tidy(graph);
   }
+  INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/false));
+  INLAY_RETURN_IF_ERROR(PackWeights(graph, setting.precision));
+  Tidy(graph);
   INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
   INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/true, setting.memory_limit));
   WidenHalves(graph, setting.is_subgraph);
@@ -84,9 +88,9 @@ absl::Status Simplify(Graph& graph, Setting setting) {
   for (Node& node : graph.nodes) {
     BindCapturedConstants(graph, node);
     for (Graph* inner : node.Subgraphs()) {
-      INLAY_RETURN_IF_ERROR(Simplify(
-          *inner,
-          {setting.memory_limit, true, setting.in_loop || node.op == kLoop}));
+      INLAY_RETURN_IF_ERROR(
+          Simplify(*inner, {setting.memory_limit, setting.precision, true,
+                            setting.in_loop || node.op == kLoop}));
     }
     RemoveUnreadCaptures(node);
   }
@@ -96,10 +100,10 @@ absl::Status Simplify(Graph& graph, Setting setting) {
 
 }  // namespace
 
-absl::Status Rewrite(Graph& graph, int64_t memory_limit) {
+absl::Status Rewrite(Graph& graph, int64_t memory_limit, Precision precision) {
   RemoveAllDeadCode(graph);
   INLAY_RETURN_IF_ERROR(CheckOperators(graph));
-  return Simplify(graph, {memory_limit});
+  return Simplify(graph, {memory_limit, precision});
 }
 
 }  // namespace inlay

@@ -6,12 +6,18 @@
 
 #include "absl/status/status.h"
 #include "engine/graph/graph.h"
+#include "inlay/precision.h"
 
 namespace inlay {
 
 // Checks the graph's operators, and applies the passes below to it and its
 // subgraphs. Afterwards no node is left to expand.
-absl::Status Rewrite(Graph& graph, int64_t memory_limit);
+absl::Status Rewrite(Graph& graph, int64_t memory_limit,
+                     Precision precision = Precision::kFloat32);
+
+// Packs the constant weights of a language model's own operators, those that
+// are quantised by blocks, and those that `precision` has quantised so.
+absl::Status PackWeights(Graph& graph, Precision precision);
 
 // Makes each constant of strings one of ids in the graph's `strings`. Refuses a
 // node that would take those for numbers.

@@ -28,6 +28,13 @@ class Job {
                    int batch_size) = 0;
 };
 
+struct RunOptions;
+
+struct Submission {
+  Job& job;
+  const RunOptions& options;
+};
+
 }  // namespace inlay
 
 #endif  // ENGINE_RUN_JOB_H_

@@ -94,7 +94,7 @@ class Run {
 
   Frame frame() {
     return {workspace_->addresses, &resources_.pool, flow().iterations(),
-            &progress_};
+            &progress_, options_.kv_cache};
   }
 
   absl::Status BindInputs(absl::Span<const NamedTensor> inputs);

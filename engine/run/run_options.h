@@ -10,6 +10,8 @@
 #include <stop_token>
 #include <vector>
 
+#include "engine/tensor/kv_cache.h"
+
 namespace inlay {
 
 // When one command ran. The indices match those of Session::Explain.
@@ -49,6 +51,12 @@ struct RunOptions {
   // it, and the tensors that the run returns only refer to it. Null, for more
   // than no bytes, fails the run with RESOURCE_EXHAUSTED.
   std::function<void*(int output, size_t bytes)> allocate_output;
+
+  // For a model that generates: the run adds its tokens to this.
+  const KvCache* kv_cache = nullptr;
+  // Whether it is a chunk of a prompt. Those have a run queue of their own, so
+  // that they and the replies under way share the time.
+  bool is_prompt = false;
 
   // If set, gets one entry appended per command.
   std::vector<CommandTiming>* timings = nullptr;

@@ -113,25 +113,32 @@ std::shared_ptr<Scheduler::RunQueue> Scheduler::MakeRunQueue(Planner& planner) {
   return std::make_shared<RunQueue>(planner);
 }
 
-void Scheduler::Submit(const std::shared_ptr<RunQueue>& run_queue, Job& job,
-                       const RunOptions& options) {
+void Scheduler::Submit(const std::shared_ptr<RunQueue>& run_queue,
+                       absl::Span<const Submission> jobs) {
   Tasks tasks;
-  Task& task = tasks.emplace_back(run_queue, job, options);
-  task.on_stop.emplace(options.stop, [this, &task] { Withdraw(task); });
-  Lock lock(mutex_);
-  if (options.stop.stop_requested()) {
-    lock.unlock();
-    return End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
+  for (const auto& [job, options] : jobs) {
+    Task& task = tasks.emplace_back(run_queue, job, options);
+    task.on_stop.emplace(options.stop, [this, &task] { Withdraw(task); });
   }
-  task.rank = {options.priority, options.turn
-                                     ? *options.turn
-                                     : LastTurn(*run_queue, options.priority)};
-  if (MayRunInline(task)) return RunInline(std::move(tasks), lock);
-  const auto ahead =
-      std::find_if(run_queue->waiting.rbegin(), run_queue->waiting.rend(),
-                   [&](const Task& other) { return other.rank <= task.rank; });
-  Enqueue(tasks, tasks.begin(), run_queue->waiting, ahead.base());
-  Wake(run_queue);
+  Lock lock(mutex_);
+  for (auto next = tasks.begin(); next != tasks.end();) {
+    const auto task = next++;
+    const RunOptions& options = task->options;
+    if (options.stop.stop_requested()) continue;
+    task->rank = {
+        options.priority,
+        options.turn ? *options.turn : LastTurn(*run_queue, options.priority)};
+    if (jobs.size() == 1 && MayRunInline(*task))
+      return RunInline(std::move(tasks), lock);
+    const auto ahead = std::find_if(
+        run_queue->waiting.rbegin(), run_queue->waiting.rend(),
+        [&](const Task& other) { return other.rank <= task->rank; });
+    Enqueue(tasks, task, run_queue->waiting, ahead.base());
+  }
+  if (tasks.size() < jobs.size()) Wake(run_queue);
+  lock.unlock();
+  while (!tasks.empty())
+    End(tasks, tasks.begin(), absl::CancelledError("it was cancelled"));
 }
 
 double Scheduler::LastTurn(const RunQueue& run_queue, uint64_t priority) {

@@ -43,9 +43,10 @@ class Scheduler {
   // `planner` must outlive the run queue's jobs.
   static std::shared_ptr<RunQueue> MakeRunQueue(Planner& planner);
 
-  // Returns within microseconds. `options` must last until the job ends.
-  void Submit(const std::shared_ptr<RunQueue>& run_queue, Job& job,
-              const RunOptions& options);
+  // Returns within microseconds. Each job's options must last until it ends.
+  // They wake one worker, which can then take them as one batch.
+  void Submit(const std::shared_ptr<RunQueue>& run_queue,
+              absl::Span<const Submission> jobs);
 
  private:
   using Clock = std::chrono::steady_clock;

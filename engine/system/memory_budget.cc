@@ -31,10 +31,13 @@ MemoryBudget::Charge::Charge(Charge&& other) noexcept
       bytes_(std::exchange(other.bytes_, 0)) {}
 
 absl::Status MemoryBudget::Charge::Add(int64_t bytes) {
-  const std::lock_guard lock(budget_->mutex_);
-  INLAY_RETURN_IF_ERROR(budget_->Admit(use_, bytes));
-  bytes_ += bytes;
-  return absl::OkStatus();
+  absl::Status status;
+  do {
+    const std::lock_guard lock(budget_->mutex_);
+    status = budget_->Admit(use_, bytes);
+  } while (!status.ok() && budget_->Reclaim(bytes));
+  if (status.ok()) bytes_ += bytes;
+  return status;
 }
 
 void MemoryBudget::Charge::Subtract(int64_t bytes) {
@@ -59,6 +62,30 @@ MemoryBudget::MemoryBudget(int64_t limit)
     : limit_(limit), ageing_(std::bind_front(&MemoryBudget::AgeUntil, this)) {}
 
 absl::StatusOr<MemoryBudget::Block> MemoryBudget::Borrow(int64_t bytes) {
+  absl::StatusOr<Block> block = TryBorrow(bytes);
+  while (!block.ok() && Reclaim(bytes)) block = TryBorrow(bytes);
+  return block;
+}
+
+std::shared_ptr<void> MemoryBudget::OnPressure(
+    std::function<bool()> free_some) {
+  const std::lock_guard lock(reclaimers_mutex_);
+  const auto place =
+      reclaimers_.insert(reclaimers_.end(), std::move(free_some));
+  return {this, [place](MemoryBudget* budget) {
+            const std::lock_guard lock(budget->reclaimers_mutex_);
+            budget->reclaimers_.erase(place);
+          }};
+}
+
+bool MemoryBudget::Reclaim(int64_t bytes) {
+  const std::lock_guard lock(reclaimers_mutex_);
+  return bytes <= limit_ &&
+         std::ranges::any_of(reclaimers_,
+                             [](const auto& free_some) { return free_some(); });
+}
+
+absl::StatusOr<MemoryBudget::Block> MemoryBudget::TryBorrow(int64_t bytes) {
   Block block;
   block.budget_ = this;
   if (bytes == 0) return block;

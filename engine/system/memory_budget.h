@@ -5,6 +5,9 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -79,6 +82,10 @@ class MemoryBudget {
 
   void FreeIdleBlocks();
 
+  // While the result lives, a charge or a loan that does not fit calls
+  // `free_some` until it does, or that returns false. It must charge nothing.
+  std::shared_ptr<void> OnPressure(std::function<bool()> free_some);
+
   int64_t limit() const { return limit_; }
   int64_t used() const;  // Idle blocks included.
 
@@ -95,10 +102,15 @@ class MemoryBudget {
   absl::Status Refusal(Use use, int64_t bytes, int64_t run_bytes) const;
   void Free(std::vector<Idle>::iterator idle);
 
+  absl::StatusOr<Block> TryBorrow(int64_t bytes);
+  // Whether it has freed something, to make room for `bytes`.
+  bool Reclaim(int64_t bytes);
   void GiveBack(Buffer buffer);
   void AgeUntil(const std::stop_token& stop);
 
   const int64_t limit_;
+  std::mutex reclaimers_mutex_;  // Taken before the other.
+  std::list<std::function<bool()>> reclaimers_;
   mutable std::mutex mutex_;  // Guards the members below.
   int64_t weight_bytes_ = 0;
   int64_t run_bytes_ = 0;

@@ -70,7 +70,8 @@ bool AddedTokens::TouchesWord(absl::string_view text, size_t begin,
 }
 
 absl::Status AddedTokens::Split(
-    Piece piece, bool normalized, std::vector<Token>& tokens,
+    Piece piece, bool normalized, const Filter& takes,
+    std::vector<Token>& tokens,
     absl::FunctionRef<absl::Status(Piece)> on_text) const {
   const Trie& trie = normalized ? normalized_ : raw_;
   const absl::string_view text = piece.text();
@@ -85,6 +86,11 @@ absl::Status AddedTokens::Split(
     size_t begin = std::exchange(at, at + match->size);
     if (token.special && splits_special_) continue;
     if (token.single_word && TouchesWord(text, begin, at)) continue;
+    if (const auto origin = piece.OriginOf(begin, at);
+        takes && !takes(match->value, origin.begin, origin.end)) {
+      at = begin + 1;  // The template's own may begin within it.
+      continue;
+    }
     if (token.lstrip)
       begin = done + EndOfNonSpace(text.substr(done, begin - done));
     if (token.rstrip) at += EndOfSpace(text.substr(at));

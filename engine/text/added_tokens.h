@@ -4,6 +4,7 @@
 #define ENGINE_TEXT_ADDED_TOKENS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct AddedToken {
 // Immutable, and so thread-safe.
 class AddedTokens {
  public:
+  // As EncodeOptions::takes_added. It may be empty.
+  using Filter = std::function<bool(TokenId id, size_t begin, size_t end)>;
+
   // As in the tokenizers package, those that `vocabulary` lacks get the ids
   // after its own, in order. If it `splits_special` ones, they are ordinary
   // text.
@@ -45,7 +49,8 @@ class AddedTokens {
 
   // Goes through `piece` in order, for the tokens that are `normalized` or the
   // others. Appends each that it finds, and passes on what lies between.
-  absl::Status Split(Piece piece, bool normalized, std::vector<Token>& tokens,
+  absl::Status Split(Piece piece, bool normalized, const Filter& takes,
+                     std::vector<Token>& tokens,
                      absl::FunctionRef<absl::Status(Piece)> on_text) const;
 
  private:

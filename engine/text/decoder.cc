@@ -67,6 +67,13 @@ Tokens JoinByteLevel(const Tokens& tokens) {
   return {ValidUtf8(bytes)};
 }
 
+std::optional<std::string> FallbackByte(absl::string_view token) {
+  if (absl::ConsumePrefix(&token, "<0x") && absl::ConsumeSuffix(&token, ">") &&
+      token.size() == 2 && std::ranges::all_of(token, absl::ascii_isxdigit))
+    return absl::HexStringToBytes(token);
+  return std::nullopt;
+}
+
 // Reads each run of tokens such as "<0xE2>" as UTF-8.
 Tokens JoinFallbackBytes(Tokens tokens) {
   Tokens result;
@@ -81,11 +88,8 @@ Tokens JoinFallbackBytes(Tokens tokens) {
     bytes.clear();
   };
   for (std::string& token : tokens) {
-    absl::string_view digits = token;
-    if (absl::ConsumePrefix(&digits, "<0x") &&
-        absl::ConsumeSuffix(&digits, ">") && digits.size() == 2 &&
-        std::ranges::all_of(digits, absl::ascii_isxdigit)) {
-      bytes += absl::HexStringToBytes(digits);
+    if (const std::optional<std::string> byte = FallbackByte(token)) {
+      bytes += *byte;
     } else {
       end_run();
       result.push_back(std::move(token));
@@ -136,6 +140,10 @@ absl::StatusOr<Tokens> ReplaceInEach(Tokens tokens, const Regex& pattern,
 }
 
 }  // namespace
+
+std::string RawBytesOf(const std::string& token) {
+  return FallbackByte(token).value_or(BytesOfToken(token));
+}
 
 Decoder Decoder::Read(const JsonValue& step) {
   Decoder decoder;

@@ -11,6 +11,9 @@
 
 namespace inlay::text {
 
+// Of a token that is one byte, as "<0xE2>", or is in GPT-2's alphabet.
+std::string RawBytesOf(const std::string& token);
+
 // Immutable once it is built, and so thread-safe.
 class Decoder {
  public:

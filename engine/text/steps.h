@@ -16,8 +16,9 @@ namespace inlay::text {
 
 struct Tokenizer::Steps {
   // Of one text. It may stop once it has more than `enough`.
-  absl::StatusOr<std::vector<Token>> Tokenize(absl::string_view text,
-                                              size_t enough) const;
+  absl::StatusOr<std::vector<Token>> Tokenize(
+      absl::string_view text, size_t enough,
+      const AddedTokens::Filter& takes = {}) const;
   void TrimOrigins(absl::string_view text, std::vector<Token>& tokens) const;
 
   AddedTokens added_tokens;

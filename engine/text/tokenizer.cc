@@ -29,7 +29,8 @@ bool Truncate(std::vector<Token>& tokens, size_t kept, bool left) {
 }  // namespace
 
 absl::StatusOr<std::vector<Token>> Tokenizer::Steps::Tokenize(
-    absl::string_view text, size_t enough) const {
+    absl::string_view text, size_t enough,
+    const AddedTokens::Filter& takes) const {
   INLAY_RETURN_IF_ERROR(Check(text));
   std::vector<Token> tokens;
   // No step has this code for an error of its own.
@@ -45,11 +46,11 @@ absl::StatusOr<std::vector<Token>> Tokenizer::Steps::Tokenize(
   };
   const auto on_raw = [&](Piece part) {
     INLAY_ASSIGN_OR_RETURN(const AlignedText normal, normalizer.Apply(part));
-    return added_tokens.Split(normal.piece(), /*normalized=*/true, tokens,
-                              on_normalized);
+    return added_tokens.Split(normal.piece(), /*normalized=*/true, takes,
+                              tokens, on_normalized);
   };
   const absl::Status status = added_tokens.Split(
-      AlignedText(text).piece(), /*normalized=*/false, tokens, on_raw);
+      AlignedText(text).piece(), /*normalized=*/false, takes, tokens, on_raw);
   if (!status.ok() && !absl::IsCancelled(status)) return status;
   if (post_processor.trims_origins) TrimOrigins(text, tokens);
   return tokens;
@@ -95,7 +96,8 @@ absl::StatusOr<Encoding> Tokenizer::Encode(
   // Which text of a pair is the longer matters, however long both are.
   INLAY_ASSIGN_OR_RETURN(
       std::vector<Token> first_tokens,
-      steps_->Tokenize(text, left || second ? SIZE_MAX : room));
+      steps_->Tokenize(text, left || second ? SIZE_MAX : room,
+                       options.takes_added));
   INLAY_ASSIGN_OR_RETURN(
       std::vector<Token> second_tokens,
       steps_->Tokenize(second.value_or(""),
@@ -144,6 +146,21 @@ absl::string_view Tokenizer::TextOf(int32_t id) const {
   const AddedToken* added = steps_->added_tokens.Find(id);
   if (added != nullptr) return added->content;
   return steps_->model->vocabulary().TextOf(id);
+}
+
+// A decoder may drop the space before a text's first token.
+std::string Tokenizer::BytesOf(int32_t id) const {
+  const std::string once = Decode({id}, false).value_or("");
+  if (once.find(kReplacementUtf8) != std::string::npos)
+    return RawBytesOf(std::string(TextOf(id)));
+  const std::string twice = Decode({id, id}, false).value_or("");
+  return twice.starts_with(once) ? twice.substr(once.size()) : once;
+}
+
+std::vector<int32_t> Encoding::Ids() const {
+  std::vector<int32_t> ids(tokens.size());
+  std::ranges::transform(tokens, ids.begin(), &EncodedToken::id);
+  return ids;
 }
 
 bool Tokenizer::IsSpecial(int32_t id) const {

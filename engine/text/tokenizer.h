@@ -11,6 +11,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,9 @@ struct EncodeOptions {
   size_t max_tokens = SIZE_MAX;
   bool truncates_left = false;          // Whether a text loses its start.
   size_t max_second_tokens = SIZE_MAX;  // It applies first.
+  // If set, it is asked of each added token that the first text spells, with
+  // its place in bytes. One that it refuses is ordinary text.
+  std::function<bool(int32_t id, size_t begin, size_t end)> takes_added = {};
 };
 
 struct EncodedToken {
@@ -43,6 +47,8 @@ struct EncodedToken {
 };
 
 struct Encoding {
+  std::vector<int32_t> Ids() const;
+
   std::vector<EncodedToken> tokens;
   bool truncated = false;
 };
@@ -79,6 +85,8 @@ class Tokenizer {
 
   // As the vocabulary spells it; empty if there is none.
   absl::string_view TextOf(int32_t id) const;
+  // What it adds within a text. That may be a part of a character.
+  std::string BytesOf(int32_t id) const;
   bool IsSpecial(int32_t id) const;
 
   int64_t bytes() const;  // Of its tables, roughly.

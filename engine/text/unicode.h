@@ -16,6 +16,7 @@
 namespace inlay::text {
 
 inline constexpr char32_t kReplacementCharacter = 0xFFFD;
+inline constexpr char kReplacementUtf8[] = "\xEF\xBF\xBD";
 inline constexpr char32_t kFirstNonAscii = 0x80;
 
 // The offset of the first byte that is not UTF-8, if there is one.

@@ -5,9 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -48,6 +50,14 @@ struct InferOptions {
   std::optional<std::chrono::milliseconds> timeout;  // As in CallOptions.
   std::vector<std::string> outputs;  // Those wanted, in order. None means all.
   std::string version;               // Empty means the newest.
+};
+
+struct StreamOptions {
+  std::optional<std::chrono::milliseconds> timeout;  // For all the replies.
+  std::vector<std::string> outputs;                  // As in InferOptions.
+  std::string version;
+  // Such as a language model's "temperature".
+  std::map<std::string, std::variant<bool, int64_t, double>> parameters;
 };
 
 struct SequenceOptions {
@@ -143,6 +153,13 @@ class Client {
       const std::string& model, absl::Span<const NamedTensor> inputs,
       std::function<void(absl::StatusOr<std::vector<NamedTensor>>)> done,
       const InferOptions& options = {}) const;
+
+  // For a model that gives several replies to a request, as one that generates
+  // text does. Calls `on_reply` with each, on this thread. It is never retried.
+  absl::Status InferStream(
+      const std::string& model, absl::Span<const NamedTensor> inputs,
+      const std::function<void(const std::vector<NamedTensor>&)>& on_reply,
+      const StreamOptions& options = {}) const;
 
   // Nothing is sent until its first step.
   absl::StatusOr<RemoteSequence> StartSequence(

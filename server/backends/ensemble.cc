@@ -15,42 +15,13 @@
 #include "server/backends/backend.h"
 #include "server/backends/ensemble_graph.h"
 #include "server/backends/places.h"
+#include "server/backends/pool_task.h"
 #include "server/base/names.h"
 
 namespace inlay {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-// Calls a function on the pool, or with an error if the invocation is stopped
-// or late first. Deletes itself.
-class PoolTask final : public Job {
- public:
-  static void Post(const Session& queue, const Invocation& call,
-                   Invocation::Resume then) {
-    auto* task = new PoolTask(call, std::move(then));
-    queue.Submit(*task, task->options_);
-  }
-
- private:
-  PoolTask(const Invocation& call, Invocation::Resume then)
-      : options_{.deadline = call.deadline(),
-                 .stop = call.stop(),
-                 .priority = call.priority()},
-        then_(std::move(then)) {}
-
-  absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
-    return absl::Span<const NamedTensor>();
-  }
-  void End(absl::StatusOr<std::vector<Tensor>> outputs, int) override {
-    Invocation::Resume then = std::move(then_);
-    delete this;
-    then(outputs.status());
-  }
-
-  const RunOptions options_;
-  Invocation::Resume then_;
-};
 
 class Ensemble final : public Servable {
  public:
@@ -341,11 +312,7 @@ void Ensemble::Submit(Invocation& call) const {
   }
   places_.Await(call.priority(), call.stop(), [this, &call](bool has_place) {
     if (has_place) return (new Request(*this, call))->BeginOnPool();
-    call.End(
-        Clock::now() >= call.deadline()
-            ? absl::DeadlineExceededError("the deadline passed in the queue")
-            : absl::CancelledError("it was cancelled in the queue"),
-        1);
+    call.End(StoppedInQueue(call.deadline()), 1);
   });
 }
 

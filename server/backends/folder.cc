@@ -9,11 +9,13 @@
 #include "engine/formats/hugging_face/model_folder.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
+#include "server/backends/generator.h"
 #include "server/backends/graph.h"
 #include "server/backends/image.h"
 #include "server/backends/text.h"
 #include "server/backends/tokenizer.h"
 #include "server/base/log.h"
+#include "server/model/generation.h"
 
 namespace inlay {
 namespace {
@@ -32,6 +34,7 @@ struct Parts {
   HiddenTensors hidden;
   TextModel text;
   std::unique_ptr<Servable> image_classifier;  // If set, `text` means nothing.
+  std::unique_ptr<Servable> generator;  // If set, it is the only servable.
 };
 
 absl::Status AddText(const ModelFolder& folder, Parts& parts) {
@@ -65,6 +68,11 @@ absl::StatusOr<Parts> LoadWhole(const ModelSource& source) {
   FolderFiles files(source.path, source.other_files);
   INLAY_ASSIGN_OR_RETURN(const ModelFolder folder,
                          ReadModelFolder(files, options));
+  // A config that lists the graph's own inputs asks for its tensors.
+  const std::string input = source.config.first_input();
+  options.generates =
+      folder.generation && (input.empty() || input == kPromptsInput);
+  options.adds_text_output = !options.generates;
   Parts parts{.platform = folder.onnx_file.empty()
                               ? "safetensors"
                               : Session::PlatformOf(folder.onnx_file),
@@ -85,7 +93,16 @@ absl::StatusOr<Parts> LoadWhole(const ModelSource& source) {
         absl::StripPrefix(session.status().message(), source.path + ": "));
   }
   parts.session = *std::move(session);
-  if (folder.image) {
+  if (options.generates) {
+    INLAY_ASSIGN_OR_RETURN(
+        parts.generator,
+        ServeGenerator(source, parts.session, folder.generation.value(),
+                       parts.text.tokenizer.value()));
+    parts.text.generates = true;
+    parts.text.problem = Invalid(
+        "it generates text, at /v1/chat/completions and /v1/completions; to "
+        "embed with it, start the server with --pooling last");
+  } else if (folder.image) {
     INLAY_ASSIGN_OR_RETURN(parts.image_classifier,
                            ServeImageClassifier(source, parts.session,
                                                 *folder.image, folder.text));
@@ -129,6 +146,11 @@ absl::StatusOr<Loaded> LoadFolder(const ModelSource& source) {
                             has_own_export ? root / name : root / "onnx" / name,
                             parts.status());
     if (!parts.ok()) return parts.status();
+  }
+  if (parts->generator) {
+    return Loaded{.platform = parts->platform,
+                  .servable = std::move(parts->generator),
+                  .text = std::make_shared<TextModel>(std::move(parts->text))};
   }
   const absl::Status problem = parts->text.problem;
   if (!problem.ok()) {

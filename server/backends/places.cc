@@ -5,6 +5,13 @@
 
 namespace inlay {
 
+// A transport cancels a call when its deadline passes, too.
+absl::Status StoppedInQueue(std::chrono::steady_clock::time_point deadline) {
+  return std::chrono::steady_clock::now() >= deadline
+             ? absl::DeadlineExceededError("the deadline passed in the queue")
+             : absl::CancelledError("it was cancelled in the queue");
+}
+
 bool Places::TryTake(uint64_t priority) {
   const std::lock_guard lock(mutex_);
   return Take(priority);
@@ -16,14 +23,18 @@ bool Places::Take(uint64_t priority) {
   return true;
 }
 
-void Places::Await(uint64_t priority, const std::stop_token& stop, Then then) {
+void Places::Await(uint64_t priority, const std::stop_token& stop, Then then,
+                   bool has_had_one) {
   auto owner = std::make_unique<Waiter>(std::move(then));
   Waiter& waiter = *owner;
   waiter.on_stop.emplace(stop, [this, &waiter] { Withdraw(waiter); });
   std::unique_lock lock(mutex_);
-  const bool has_place = Take(priority);
+  const bool has_place =
+      (!has_had_one || std::ssize(taken_) < count_) && Take(priority);
   if (!has_place && !stop.stop_requested()) {
-    waiter.place = line_.emplace(priority, std::move(owner));
+    waiter.place = line_.emplace_hint(
+        has_had_one ? line_.lower_bound(priority) : line_.end(), priority,
+        std::move(owner));
     return;
   }
   lock.unlock();

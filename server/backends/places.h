@@ -3,6 +3,7 @@
 // way does not wait.
 #ifndef SERVER_BACKENDS_PLACES_H_
 #define SERVER_BACKENDS_PLACES_H_
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,8 +15,12 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
 
 namespace inlay {
+
+// The error for one that was stopped while it waited.
+absl::Status StoppedInQueue(std::chrono::steady_clock::time_point deadline);
 
 // Thread-safe.
 class Places {
@@ -28,7 +33,9 @@ class Places {
 
   bool TryTake(uint64_t priority);
   // `then` is called once, on any thread, and perhaps before this returns.
-  void Await(uint64_t priority, const std::stop_token& stop, Then then);
+  // One that `has_had_one` goes before its equals, but waits for a free place.
+  void Await(uint64_t priority, const std::stop_token& stop, Then then,
+             bool has_had_one = false);
   // There are then `count` in all, if it is given.
   void GiveBack(uint64_t priority, std::optional<int64_t> count);
 

@@ -128,15 +128,15 @@ absl::StatusOr<bool> ApplyParameter(const std::string& key,
                                     LoadSettings& settings) {
   if (key == "precision") {
     const Precision usual = settings.precision;
-    for (const Precision precision :
-         {Precision::kFloat32, Precision::kBFloat16, Precision::kInt8}) {
+    for (const Precision precision : {Precision::kFloat32, Precision::kBFloat16,
+                                      Precision::kInt8, Precision::kInt4}) {
       settings.precision = precision;
       if (absl::EqualsIgnoreCase(value, PrecisionName(precision))) return true;
     }
     settings.precision = usual;
     // Triton leaves a model's parameters to its user.
     if (settings.policies.tritons_configs) return false;
-    return Invalid("expected the precision f32, bf16 or int8, got ",
+    return Invalid("expected the precision f32, bf16, int8 or int4, got ",
                    Quote(value));
   }
   if (key == "pooling") {

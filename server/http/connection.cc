@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/tensor/status.h"
 #include "server/http/router.h"
 #include "server/net/connection.h"
@@ -107,7 +108,9 @@ class HttpConnection {
       HttpReply reply = co_await Answer(framing);
       again = framing.keep_alive &=
           !service_.stopping() && (framing.has_chunks || !reply.more);
+      absl::Cleanup abandon = [this] { stop_.request_stop(); };
       co_await Write(reply, framing);
+      std::move(abandon).Cancel();
       connection_->ExpectNothing();  // It may idle until its place is needed.
     }
     connection_->EndWriting();
@@ -202,24 +205,30 @@ class HttpConnection {
   }
 
   awaitable<HttpReply> Dispatch(Router& router, HttpRequest& request) {
-    std::stop_source stop;
-    request.stop = stop.get_token();
+    stop_ = {};
+    request.stop = stop_.get_token();
     std::optional<HttpReply> reply;
-    connection_->ExpectNothing();
-    connection_->set_activity(ServerConnection::Activity::kServed);
     router.Handle(std::move(request), [this, &reply](HttpReply answer) {
       connection_->Post([this, &reply, answer = std::move(answer)]() mutable {
         reply = std::move(answer);
         alarm_.cancel();
       });
     });
-    while (!reply) {
+    co_await Await(reply);
+    co_return std::move(reply).value();
+  }
+
+  // Until something that is posted sets `result`, and cancels the alarm.
+  template <typename T>
+  awaitable<void> Await(const std::optional<T>& result) {
+    connection_->ExpectNothing();
+    connection_->set_activity(ServerConnection::Activity::kServed);
+    while (!result) {
       alarm_.expires_after(kLookInterval);
       co_await alarm_.async_wait(asio::as_tuple(asio::use_awaitable));
-      if (!reply && connection_->HasGone()) stop.request_stop();
+      if (!result && connection_->HasGone()) stop_.request_stop();
     }
     connection_->set_activity(ServerConnection::Activity::kIdle);
-    co_return *std::move(reply);
   }
 
   awaitable<void> Write(HttpReply& reply, Framing framing) {
@@ -252,15 +261,19 @@ class HttpConnection {
   // follow.
   awaitable<bool> NextSlice(HttpReply& reply) {
     if (!reply.hold.lease.EndTransfer()) throw ConnectionEnded();
-    bool more = false;
-    alarm_.expires_at(asio::steady_timer::time_point::max());
+    std::optional<bool> more;
     service_.background().Post([this, &reply, &more] {
-      reply.body.clear();
-      more = reply.more(reply.body);
-      connection_->Post([this] { alarm_.cancel(); });
+      reply.more([this, &reply, &more](std::string slice, bool has_more) {
+        connection_->Post([this, &reply, &more, has_more,
+                           slice = std::move(slice)]() mutable {
+          reply.body = std::move(slice);
+          more = has_more;
+          alarm_.cancel();
+        });
+      });
     });
-    co_await alarm_.async_wait(asio::as_tuple(asio::use_awaitable));
-    co_return more;
+    co_await Await(more);
+    co_return more.value();
   }
 
   awaitable<void> WriteAll(std::vector<absl::string_view> pieces,
@@ -287,6 +300,7 @@ class HttpConnection {
   const absl::Span<const Route> routes_;
   const std::shared_ptr<ServerConnection> connection_;
   const std::shared_ptr<ClientAccount> client_ = service_.NewClient();
+  std::stop_source stop_;  // Of its latest request.
   std::string unparsed_;
   bool needs_more_ = false;  // Before the parser can take any of that.
   asio::steady_timer alarm_{connection_->loop()};

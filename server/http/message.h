@@ -50,9 +50,21 @@ struct HttpReply {
 
   // What follows the body: either these, which are sent with no copy,
   std::vector<std::string> attachments;
-  // or slices. This fills an empty one, and returns whether more follow. It
-  // takes a few milliseconds.
-  absl::AnyInvocable<bool(std::string&)> more;
+  // or slices. This is called in the background for each, and takes a few
+  // milliseconds. Then or later, on any thread, it delivers the slice, and
+  // whether more follow. After that the reply may be destroyed.
+  using Deliver = absl::AnyInvocable<void(std::string slice, bool has_more)>;
+  absl::AnyInvocable<void(Deliver)> more;
+
+  // For slices that can be made at once. `fill` is given an empty one, and
+  // returns whether more follow.
+  void SetSlices(absl::AnyInvocable<bool(std::string&)> fill) {
+    more = [fill = std::move(fill)](Deliver deliver) mutable {
+      std::string slice;
+      const bool has_more = fill(slice);
+      deliver(std::move(slice), has_more);
+    };
+  }
 };
 
 // Called once, on any thread. An error is sent in its route's format.

@@ -28,6 +28,7 @@ ParameterValue ValueOf(const inference::InferParameter& value) {
   if (value.has_uint64_param())
     return static_cast<int64_t>(
         std::min<uint64_t>(value.uint64_param(), INT64_MAX));
+  if (value.has_double_param()) return value.double_param();
   if (value.has_string_param() && value.string_param().size() <= kMaxIdBytes)
     return value.string_param();
   return {};

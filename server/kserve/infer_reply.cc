@@ -77,10 +77,10 @@ class Writer {
     HttpReply reply = self->Begin();
     const Respond respond = std::move(self->respond_);
     if (self->has_more()) {
-      reply.more = [self = std::move(self)](std::string& slice) {
+      reply.SetSlices([self = std::move(self)](std::string& slice) {
         self->Next(slice);
         return self->has_more();
-      };
+      });
     }
     self.reset();
     respond(std::move(reply));

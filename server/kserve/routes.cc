@@ -9,6 +9,7 @@
 #include "server/kserve/api.h"
 #include "server/kserve/control.h"
 #include "server/kserve/descriptions.h"
+#include "server/kserve/generate.h"
 #include "server/kserve/http_infer.h"
 #include "server/kserve/json_reply.h"
 
@@ -208,8 +209,13 @@ constexpr Route kRoutes[] = {
     NotImplemented("POST", "/v2/trace/setting"),
     NotImplemented("GET", "/v2/models/NAME/trace/setting"),
     NotImplemented("POST", "/v2/models/NAME/trace/setting"),
-    NotImplemented("POST", "/v2/models/NAME/generate"),
-    NotImplemented("POST", "/v2/models/NAME/generate_stream"),
+    GenerateRoute<ReadGenerate, PlainError>("/v2/models/NAME/generate"),
+    GenerateRoute<ReadGenerate, PlainError>(
+        "/v2/models/NAME/versions/VERSION/generate"),
+    GenerateRoute<ReadGenerateStream, PlainError>(
+        "/v2/models/NAME/generate_stream"),
+    GenerateRoute<ReadGenerateStream, PlainError>(
+        "/v2/models/NAME/versions/VERSION/generate_stream"),
 };
 
 }  // namespace

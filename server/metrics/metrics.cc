@@ -68,6 +68,14 @@ void ScrapeVersion(Scrape& scrape, const VersionStatus& version,
   const Servable& servable = *version.model->servable;
   scrape.Gauge("model_weight_bytes", "Memory held by the version's weights.",
                labels, servable.weight_bytes());
+  if (const std::optional<KvUse> kv = servable.kv_use()) {
+    for (const auto& [state, bytes] :
+         {std::pair("active", kv->active), std::pair("idle", kv->idle)}) {
+      scrape.Gauge("kv_cache_bytes",
+                   "Keys and values, in use or kept for later prompts.",
+                   With(labels, "state", state), bytes);
+    }
+  }
   const CacheStats caches = servable.cache_stats();
   ScrapeCache(scrape, "plan", caches.plans, labels);
   ScrapeCache(scrape, "shape", caches.shapes, labels);
@@ -161,7 +169,8 @@ void ScrapeCredentials(Scrape& scrape, const LiveCredentials::State& state) {
 
 // The requests for one model, or for none.
 struct Metrics::Traffic {
-  void ScrapeInto(Scrape& scrape, const std::string& model) const {
+  void ScrapeInto(Scrape& scrape, const std::string& model,
+                  bool generates = false) const {
     const Labels labels = {{"model", model}};
     for (int code = 0; code < kStatusCodes; ++code) {
       if (statuses[code] == 0 && (code != 0 || model.empty())) continue;
@@ -196,12 +205,29 @@ struct Metrics::Traffic {
     scrape.Counter("truncated_texts_total",
                    "Texts or pairs that were cut to the model's limit.", labels,
                    truncated_texts);
+    if (!generates) return;
+    scrape.Counter("output_tokens_total",
+                   "Tokens that the model has generated.", labels,
+                   output_tokens);
+    scrape.Counter("cached_input_tokens_total",
+                   "Tokens of prompts that were found in the KV cache.", labels,
+                   cached_tokens);
+    scrape.Buckets("time_to_first_token_seconds",
+                   "Time from the arrival of requests to their first token.",
+                   labels, first_token);
+    scrape.Buckets("time_per_token_seconds",
+                   "Each request's mean time between its later tokens.", labels,
+                   later_token);
   }
 
   std::array<std::atomic<int64_t>, kStatusCodes> statuses;
   std::array<std::atomic<int64_t>, kRefusals.size()> refusals;
   std::atomic<int64_t> tokens;
   std::atomic<int64_t> truncated_texts;
+  std::atomic<int64_t> output_tokens;
+  std::atomic<int64_t> cached_tokens;
+  Histogram first_token = Durations();
+  Histogram later_token = Durations();
   Histogram queue = Durations();
   Histogram compute = Durations();
   Histogram total = Durations();
@@ -230,6 +256,15 @@ void Metrics::RecordUsage(const Model& model, const Usage& usage) {
   const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
   traffic->tokens += usage.tokens;
   traffic->truncated_texts += usage.truncated_texts;
+  if (usage.output_tokens == 0) return;
+  using Seconds = std::chrono::duration<double>;
+  traffic->cached_tokens += usage.cached_tokens;
+  traffic->output_tokens += usage.output_tokens;
+  traffic->first_token.Observe(Seconds(usage.until_first_token).count());
+  if (usage.output_tokens == 1) return;
+  traffic->later_token.Observe(
+      Seconds(usage.until_last_token - usage.until_first_token).count() /
+      static_cast<double>(usage.output_tokens - 1));
 }
 
 void Metrics::RecordFailure(const std::string& model, absl::StatusCode code) {
@@ -264,7 +299,12 @@ std::string Metrics::Text() const {
                sequences.bytes);
   TrafficOf("")->ScrapeInto(scrape, "");
   for (const auto& [name, model] : index) {
-    TrafficOf(name)->ScrapeInto(scrape, name);
+    const bool generates =
+        std::ranges::any_of(model.versions, [](const auto& version) {
+          return version.second.model &&
+                 version.second.model->servable->kv_use();
+        });
+    TrafficOf(name)->ScrapeInto(scrape, name, generates);
     ScrapeModel(scrape, model, sources_.admission.LoadOf(name),
                 {{"model", name}});
   }

@@ -26,7 +26,8 @@ struct SequenceFlags {
 
 // Those that only a servable knows, by name. std::monostate stands for a value
 // of another kind.
-using ParameterValue = std::variant<std::monostate, bool, int64_t, std::string>;
+using ParameterValue =
+    std::variant<std::monostate, bool, int64_t, double, std::string>;
 using ModelParameters = std::vector<std::pair<std::string, ParameterValue>>;
 
 struct RequestParameters {

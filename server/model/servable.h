@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -36,6 +37,18 @@ struct Signature {
 struct Usage {
   int64_t tokens = 0;  // Special ones included, and after truncation.
   int64_t truncated_texts = 0;
+
+  // If it generates text. The times are from its arrival.
+  int64_t cached_tokens = 0;  // Of its prompt, which were not computed.
+  int64_t output_tokens = 0;
+  std::chrono::nanoseconds until_first_token{};
+  std::chrono::nanoseconds until_last_token{};
+};
+
+// The bytes of a KV cache: in use, and kept for later prompts that begin alike.
+struct KvUse {
+  int64_t active = 0;
+  int64_t idle = 0;
 };
 
 struct Model;
@@ -136,6 +149,7 @@ class Servable {
   // For the metrics.
   virtual int64_t weight_bytes() const { return 0; }
   virtual CacheStats cache_stats() const { return {}; }
+  virtual std::optional<KvUse> kv_use() const { return std::nullopt; }
 
   // Writes whatever would make the next start faster. The server calls it as it
   // stops, since the process may end without destroying its models.

@@ -19,8 +19,9 @@ struct TextModel {
   std::optional<text::Tokenizer> tokenizer;  // Set whenever `problem` is OK.
   std::shared_ptr<void> charge;              // For its memory.
   TextSettings settings;
-  int64_t width = 0;    // Of an embedding, or the number of labels.
-  std::string pooling;  // A name to show.
+  int64_t width = 0;       // Of an embedding, or the number of labels.
+  std::string pooling;     // A name to show.
+  bool generates = false;  // As generation.h describes.
 
   // What goes before a text: the prompt of that name, or else the default.
   absl::StatusOr<std::string> Prompt(

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "server/base/text.h"
 #include "server/openai/api.h"
+#include "server/openai/completions.h"
 #include "server/text_api/body.h"
 #include "server/text_api/text_call.h"
 
@@ -106,6 +107,10 @@ constexpr Route kRoutes[] = {
     TextRoute("/v1/embeddings", Query<ReadEmbeddings>, ErrorBody),
     // For a client whose base URL lacks /v1.
     TextRoute("/embeddings", Query<ReadEmbeddings>, ErrorBody),
+    GenerateRoute<ReadChat, ErrorBody>("/v1/chat/completions"),
+    GenerateRoute<ReadChat, ErrorBody>("/chat/completions"),
+    GenerateRoute<ReadCompletion, ErrorBody>("/v1/completions"),
+    GenerateRoute<ReadCompletion, ErrorBody>("/completions"),
     {.method = "GET",
      .pattern = "/v1/models",
      .handler = GetModels,

@@ -11,6 +11,13 @@ namespace inlay {
 namespace {
 
 absl::Status CheckTask(const Model& model, TextTask task) {
+  if (task == TextTask::kGenerate) {
+    if (model.text && model.text->generates) return absl::OkStatus();
+    const bool has_reason = model.text && !model.text->tokenizer;
+    return Invalid("it does not generate text; ",
+                   has_reason ? model.text->problem.message()
+                              : "to do so, serve a language model's folder");
+  }
   if (model.classifies_images != (task == TextTask::kClassifyImage)) {
     return Invalid(model.classifies_images
                        ? "it classifies images; send a file to /predict"
@@ -42,18 +49,20 @@ absl::Status CheckFit(const Model& model, TextTask task) {
 
 }  // namespace
 
-absl::StatusOr<ModelHandle> FindModel(Service& service,
-                                      const std::string& name) {
+absl::StatusOr<ModelHandle> FindModel(Service& service, const std::string& name,
+                                      const std::string& version) {
   const Repository& repository = service.repository();
   return repository.Find(
-      repository.Lists(name) ? name : name.substr(name.rfind('/') + 1), "");
+      repository.Lists(name) ? name : name.substr(name.rfind('/') + 1),
+      version);
 }
 
 absl::StatusOr<ModelHandle> ChooseModel(Service& service,
-                                        const std::string& name,
-                                        TextTask task) {
+                                        const std::string& name, TextTask task,
+                                        const std::string& version) {
   if (!name.empty()) {
-    INLAY_ASSIGN_OR_RETURN(const ModelHandle model, FindModel(service, name));
+    INLAY_ASSIGN_OR_RETURN(const ModelHandle model,
+                           FindModel(service, name, version));
     INLAY_RETURN_IF_ERROR(CheckFit(*model, task));
     return model;
   }

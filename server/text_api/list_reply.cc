@@ -26,7 +26,7 @@ HttpReply WriteList(ListReply list, ReplyHold hold) {
     return next < list.count;
   };
   if (write(reply.body)) {
-    reply.more = std::move(write);
+    reply.SetSlices(std::move(write));
     held += kListSliceBytes;
   } else {
     held = 0;

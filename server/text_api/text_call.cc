@@ -1,12 +1,11 @@
 #include "server/text_api/text_call.h"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
-#include "server/text_api/body.h"
+#include "server/text_api/route_call.h"
 
 namespace inlay {
 namespace {
@@ -17,27 +16,13 @@ int64_t TotalBytes(absl::Span<const std::string> texts) {
   return bytes;
 }
 
-// Deletes itself when it is answered.
-class TextCall final : public InferCall {
+class TextCall final : public RouteCall {
  public:
-  TextCall(Service& service, HttpRequest http, Respond respond)
-      : service_(service),
-        http_(std::move(http)),
-        respond_(std::move(respond)) {}
+  using RouteCall::RouteCall;
 
   void Start(ReadQuery read) {
-    awaited = service_.Await();
-    ParseBody(service_, http_, /*work_bytes=*/0,
-              [this, read](absl::StatusOr<JsonDocument> body) {
-                if (body.ok()) {
-                  model_name_ = NamedModel(http_, body->root());
-                  query_ = read(service_, body->root(), model_name_);
-                }
-                const absl::Status status =
-                    body.ok() ? Check(body->status()) : body.status();
-                body = JsonDocument();
-                Submit(status);
-              });
+    read_ = read;
+    StartFromJson();
   }
 
   void Start(TextQuery query, const absl::Status& status) {
@@ -47,10 +32,10 @@ class TextCall final : public InferCall {
   }
 
  private:
-  void Submit(const absl::Status& status) {
-    http_.body.Clear();
-    if (!status.ok()) return service_.Reject(*this, status);
-    service_.Infer(*this);
+  absl::Status Read(const JsonValue& body) override {
+    model_name_ = NamedModel(http_, body);
+    query_ = read_(service_, body, model_name_);
+    return Check(body.status());
   }
 
   // `read` is what came of reading the query.
@@ -75,31 +60,15 @@ class TextCall final : public InferCall {
     return CheckTextLimits(count_, text_bytes_);
   }
 
-  const std::string& model_name() const override { return model_name_; }
-  const std::string& model_version() const override { return nothing_; }
-  const std::string& id() const override { return nothing_; }
-  std::chrono::steady_clock::time_point deadline() const override {
-    return std::chrono::steady_clock::time_point::max();
-  }
-  ModelHandle TakeModel() override { return std::move(model_); }
   absl::string_view first_input() const override {
     return query_.task == TextTask::kClassifyImage ? kImageInput : kTextInput;
-  }
-  const std::shared_ptr<ClientAccount>& client() const override {
-    return http_.client;
   }
   // The texts are held twice once they are decoded.
   int64_t bytes() const override {
     return 2 * (text_bytes_ + count_ * int64_t{sizeof(std::string)});
   }
-  std::stop_token stop() const override { return http_.stop; }
   absl::StatusOr<RequestParameters> Parameters() const override {
     return RequestParameters{.others = query_.parameters};
-  }
-  SequenceId sequence_id() const override { return {}; }
-  absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
-      const override {
-    return std::vector<RequestedOutput>();
   }
 
   absl::StatusOr<std::vector<NamedTensor>> DecodeInputs(
@@ -138,16 +107,7 @@ class TextCall final : public InferCall {
                   std::move(hold)));
   }
 
-  void Fail(const absl::Status& status) override {
-    std::unique_ptr<TextCall>(this)->respond_(status);
-  }
-
-  Service& service_;
-  HttpRequest http_;
-  Respond respond_;
-  const std::string nothing_;
-  std::string model_name_;
-  ModelHandle model_;  // Until it is admitted.
+  ReadQuery read_ = nullptr;
   TextQuery query_;
   int64_t count_ = 0;
   int64_t text_bytes_ = 0;  // With each repeat of a single text.

@@ -16,9 +16,11 @@ from pathlib import Path
 import ensembles
 import harness
 import images
+import language_models
 import numpy as np
 import pytest
 import safetensors.numpy
+import test_chat_templates
 import test_sequences
 import test_tokenizers
 import text_models
@@ -198,6 +200,19 @@ def over_http(model, name, array, parameters):
     yield message(head.encode() + array.tobytes(), length=len(head))
 
 
+def generation():
+    for template in test_chat_templates.TEMPLATES.values():
+        yield "template", template.encode()
+    options = {"max_tokens": 3, "stop": ["a"], "top_p": 0.5, "logit_bias": {"7": 1}}
+    chat = {"messages": [{"role": "user", "content": "a"}], "logprobs": True}
+    for path, body in [
+        ("/v1/chat/completions", chat),
+        ("/v1/completions", {"prompt": [[1, 2], [3]], "n": 2, "stream": True}),
+        ("/v2/models/talker/generate_stream", {"text_input": "a"}),
+    ]:
+        yield "http", f"POST\n{path}\n\n\n{json.dumps(body | options)}".encode()
+
+
 def main(folder):
     for target, content in [
         *files(),
@@ -207,6 +222,7 @@ def main(folder):
         *requests(),
         *text_requests(),
         *image_files(),
+        *generation(),
         *other_requests(),
     ]:
         if len(content) <= MAX_BYTES:
@@ -214,6 +230,7 @@ def main(folder):
             harness.lay_out(folder / "seeds" / target, {name: content})
     models = test_sequences.joiner(folder / "models", idle=10**6)
     shutil.copy(harness.DEMO / "digits.onnx", models)
+    language_models.save(models / "talker", max_position_embeddings=32)
     images.small_classifier(models / "images")
     ensembles.configs(
         ensembles.arithmetic(models), chain=ensembles.chain("next", "next")

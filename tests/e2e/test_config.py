@@ -95,7 +95,9 @@ def test_a_repository_as_tritons_manual_teaches(tmp_path, saving):
         assert (metadata.versions, metadata.inputs[0].shape) == (["2", "10"], [-1, 64])
         config = server.client.get_model_config("digits").config
         assert (config.max_batch_size, config.output[0].dims) == (8, [2, 5])
-        assert re.search(r"instance_group, parameters \(\w+.*\), preferred_", server.log())
+        assert re.search(
+            r"instance_group, parameters \(\w+.*\), preferred_", server.log()
+        )
         harness.assert_close(
             server.infer("digits", inputs, model_version="2"),
             {"probabilities": expected.reshape(3, 2, 5)},

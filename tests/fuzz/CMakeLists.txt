@@ -21,6 +21,7 @@ add_fuzzer(tokenizer tokenizer_fuzzer.cc)
 add_fuzzer(cache cache_fuzzer.cc
   INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 add_fuzzer(image image_fuzzer.cc)
+add_fuzzer(template template_fuzzer.cc)
 add_fuzzer(npy npy_fuzzer.cc)
 add_fuzzer(grpc grpc_fuzzer.cc)
 add_fuzzer(http http_fuzzer.cc)

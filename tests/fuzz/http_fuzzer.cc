@@ -40,9 +40,12 @@ void Fuzz(absl::string_view input) {
     reply = answer->get_future().get();
   }
   for (bool more = reply->more != nullptr; more;) {
-    std::string slice;
-    more = reply->more(slice);
-    reply->body += slice;
+    const auto next = std::make_shared<std::promise<bool>>();
+    reply->more([&reply, next](const std::string& slice, bool has_more) {
+      reply->body += slice;
+      next->set_value(has_more);
+    });
+    more = next->get_future().get();
   }
   Require(reply->status != 500, reply->body);
   if (absl::string_view(reply->content_type) != "application/json") return;

@@ -61,7 +61,8 @@ void Fuzz(absl::string_view input) {
   static Runtime runtime({.threads = 1, .memory_limit = kMemoryLimit});
   // The size chooses, so that the input stays a plain file.
   constexpr Precision kPrecisions[] = {Precision::kFloat32, Precision::kFloat32,
-                                       Precision::kBFloat16, Precision::kInt8};
+                                       Precision::kBFloat16, Precision::kInt8,
+                                       Precision::kInt4};
   const auto session = Session::Load(
       Save(input), runtime, kPrecisions[input.size() / 4 % 4], nullptr,
       {.folder = {.pooling = Pooling::kMean, .adds_text_output = true}});

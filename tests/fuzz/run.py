@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-sanitized"
 WORK = BUILD / "fuzzing"
 TARGETS = ["onnx", "mnn", "tflite", "trees", "safetensors", "tokenizer"]
-TARGETS += ["image", "cache", "npy", "grpc", "http"]
+TARGETS += ["image", "template", "cache", "npy", "grpc", "http"]
 SAMPLE_RUNS = 3000  # After the seeds themselves.
 # AddressSanitizer's own memory grows by gigabytes, so the bound is on one allocation.
 # With it, a graph of half the most nodes that are allowed takes 40 s to read.

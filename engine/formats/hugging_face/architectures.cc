@@ -15,8 +15,12 @@ constexpr std::pair<const char*, const Architecture*> kArchitectures[] = {
     {"bert", &kBert},
     {"camembert", &kRoberta},
     {"distilbert", &kDistilBert},
+    {"llama", &kLlama},
+    {"mistral", &kLlama},
     {"modernbert", &kModernBert},
     {"mpnet", &kMpNet},
+    {"qwen2", &kLlama},
+    {"qwen3", &kLlama},
     {"resnet", &kResNet},
     {"roberta", &kRoberta},
     {"vit", &kVit},
@@ -53,7 +57,16 @@ absl::Status CheckBuildable(const JsonValue& config) {
   if ((architecture->classify_image != nullptr) != ClassifiesImages(config))
     return Unsupported(
         "a model of images is built in only with its classifier");
+  if (architecture->decode != nullptr &&
+      (HasHead(config, "Classification") || HasHead(config, "Answering")))
+    return Unsupported("a language model is not built in with a classifier");
+  for (const char* key : {"is_causal", "use_bidirectional_attention"}) {
+    const bool usual = key == absl::string_view("is_causal");
+    if (architecture->decode != nullptr && config[key].Bool(usual) != usual)
+      return Unsupported("that value of ", key, " is not supported");
+  }
   if (config["auto_map"]["AutoModel"].exists() ||
+      config["auto_map"]["AutoModelForCausalLM"].exists() ||
       config["auto_map"]["AutoModelForImageClassification"].exists() ||
       config["auto_map"]["AutoModelForSequenceClassification"].exists())
     return Unsupported("the model has code of its own, which is never run");

@@ -12,6 +12,10 @@
 
 namespace inlay {
 
+// What the graph of a language model is for. The first two take input_ids and
+// attention_mask, as an encoder does.
+enum class DecoderUse : uint8_t { kStates, kLogits, kGeneration };
+
 struct Architecture {
   // Before the encoder's weights' names, in a model that has a head.
   const char* prefix;
@@ -27,6 +31,9 @@ struct Architecture {
   // gives [batch, labels], as its ForImageClassification does.
   ValueId (*classify_image)(LayerWriter& layers, const JsonValue& config,
                             int64_t labels) = nullptr;
+  // Likewise for a language model: adds its inputs and its output.
+  void (*decode)(LayerWriter& layers, const JsonValue& config,
+                 DecoderUse use) = nullptr;
 };
 
 // By the model_type in config.json. Null if there is none.
@@ -56,6 +63,7 @@ ValueId ClassifyAsRoberta(Encoder& encoder, ValueId states, int64_t labels);
 
 extern const Architecture kBert;
 extern const Architecture kDistilBert;
+extern const Architecture kLlama;
 extern const Architecture kModernBert;
 extern const Architecture kMpNet;
 extern const Architecture kResNet;

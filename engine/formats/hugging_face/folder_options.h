@@ -38,7 +38,7 @@ struct FolderOptions {
   // Differs whenever the options do.
   std::string Key() const {
     return absl::StrCat(pooling ? static_cast<int>(*pooling) : -1, " ",
-                        adds_text_output, " ", onnx_variant);
+                        adds_text_output, generates, " ", onnx_variant);
   }
 
   std::optional<Pooling> pooling;  // In place of the folder's own.
@@ -50,6 +50,8 @@ struct FolderOptions {
   // to make it: the embedding or the logits of one text with no padding. Where
   // a prompt is left out of the pooling, it gets a last input too.
   bool adds_text_output = false;
+  // Whether a language model's graph is that of generation_settings.h.
+  bool generates = false;
 };
 
 // Those of an image classifier.

@@ -1,5 +1,6 @@
 #include "engine/formats/hugging_face/layer_writer.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -28,7 +29,7 @@ ValueId LayerWriter::Positions(ValueId x) {
   return Add("Range", {parts_.Scalar(0), count, parts_.Scalar(1)});
 }
 
-ValueId LayerWriter::Read(const std::string& name, IntSpan shape) {
+std::string LayerWriter::StoredName(const std::string& name) const {
   // Checkpoints that came from TensorFlow have its names.
   const std::string old_name =
       absl::StrReplaceAll(name, {{"LayerNorm.weight", "LayerNorm.gamma"},
@@ -38,8 +39,42 @@ ValueId LayerWriter::Read(const std::string& name, IntSpan shape) {
        {old_name, prefix_ + old_name, prefix_ + name}) {
     if (weights_->Has(other)) stored = other;
   }
+  return stored;
+}
+
+absl::StatusOr<Tensor> LayerWriter::ReadStacked(absl::Span<const Rows> parts,
+                                                int64_t width) const {
+  std::vector<Tensor> matrices;
+  int64_t rows = 0;
+  for (const auto& [name, count] : parts) {
+    INLAY_ASSIGN_OR_RETURN(
+        matrices.emplace_back(),
+        weights_->ReadStored(StoredName(name + ".weight"), {count, width}));
+    if (matrices.back().type() != matrices[0].type())
+      return Unsupported(Quote(name), " differs in type from ",
+                         Quote(parts[0].name));
+    rows += count;
+  }
+  if (matrices.size() == 1) return matrices[0];
+  INLAY_ASSIGN_OR_RETURN(Tensor all,
+                         Tensor::Allocate(matrices[0].type(), {rows, width}));
+  std::byte* next = all.mutable_data();
+  for (const Tensor& matrix : matrices)
+    next = std::copy_n(matrix.data(), matrix.byte_size(), next);
+  return all;
+}
+
+ValueId LayerWriter::Stacked(absl::Span<const Rows> parts, int64_t width) {
+  place_.name = parts[0].name;
   absl::StatusOr<Tensor> tensor =
-      status_.ok() ? weights_->Read(stored, shape) : status_;
+      status_.ok() ? ReadStacked(parts, width) : status_;
+  status_.Update(tensor.status());
+  return parts_.Constant(std::move(tensor).value_or(Tensor()));
+}
+
+ValueId LayerWriter::Read(const std::string& name, IntSpan shape) {
+  absl::StatusOr<Tensor> tensor =
+      status_.ok() ? weights_->Read(StoredName(name), shape) : status_;
   status_.Update(tensor.status());
   return parts_.graph().AddConstant(std::move(tensor).value_or(Tensor()), name);
 }

@@ -58,6 +58,14 @@ class LayerWriter {
   ValueId LayerNorm(const std::string& name, ValueId x, int64_t size,
                     double epsilon, bool has_bias = true);
 
+  // The matrices `name`.weight, one below another, in the type that they have
+  // in their file. The nodes from there on go by the first's name.
+  struct Rows {
+    std::string name;
+    int64_t count;
+  };
+  ValueId Stacked(absl::Span<const Rows> parts, int64_t width);
+
   // Of a Weight.
   int64_t RowsOf(ValueId weight);
 
@@ -76,6 +84,11 @@ class LayerWriter {
   ValueId AddPixelInput(Dim height, Dim width);
 
  private:
+  // As the file has it.
+  std::string StoredName(const std::string& name) const;
+  absl::StatusOr<Tensor> ReadStacked(absl::Span<const Rows> parts,
+                                     int64_t width) const;
+
   Node place_;
   Expansion parts_;
   const Safetensors* const weights_;  // Null if no layer has any.

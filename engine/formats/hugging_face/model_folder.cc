@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "engine/formats/hugging_face/architectures.h"
+#include "engine/formats/hugging_face/generation.h"
 #include "engine/formats/hugging_face/image_processor.h"
 #include "engine/formats/hugging_face/sentence_transformers.h"
 #include "engine/tensor/quote.h"
@@ -65,8 +66,10 @@ absl::Status AskForExternalData(FolderFiles& files, const std::string& onnx) {
 // An export that lies in the folder itself comes first, since the model must
 // then take that file's tensors.
 absl::Status FindWeights(FolderFiles& files, const std::string& variant,
-                         ModelFolder& folder) {
-  const std::string name = OnnxFileName(variant);
+                         ModelFolder& folder,
+                         absl::string_view usual = "model.onnx") {
+  const std::string name =
+      variant.empty() ? std::string(usual) : OnnxFileName(variant);
   const absl::Status buildable = CheckBuildable(folder.config.root());
   INLAY_ASSIGN_OR_RETURN(folder.onnx_file,
                          FirstFile(files, folder.subfolder, {name}));
@@ -191,6 +194,25 @@ absl::StatusOr<std::string> WhyNoPooling(FolderFiles& files,
       "model's card says");
 }
 
+// `folder` has its config, if there is one.
+absl::StatusOr<ModelFolder> ReadLanguageModel(FolderFiles& files,
+                                              const FolderOptions& options,
+                                              const JsonDocument& genai,
+                                              ModelFolder folder) {
+  INLAY_RETURN_IF_ERROR(FindTokenizer(files, folder));
+  INLAY_ASSIGN_OR_RETURN(folder.generation,
+                         ReadGenerationSettings(files, folder, genai));
+  folder.text.max_tokens = folder.generation->max_tokens;
+  folder.lacks_pooling =
+      "it is a language model, and its config.pbtxt asks for tensors";
+  INLAY_RETURN_IF_ERROR(folder.config.status());
+  INLAY_RETURN_IF_ERROR(folder.tokenizer_config.status());
+  INLAY_RETURN_IF_ERROR(
+      FindWeights(files, options.onnx_variant, folder,
+                  genai["model"]["decoder"]["filename"].String("model.onnx")));
+  return folder;
+}
+
 }  // namespace
 
 absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
@@ -199,8 +221,18 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
   INLAY_ASSIGN_OR_RETURN(const JsonDocument settings,
                          ReadSentenceTransformers(files, folder));
   const std::string config_file = folder.subfolder + "config.json";
-  INLAY_RETURN_IF_ERROR(files.PathOf(config_file).status());
   INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson(config_file));
+  const bool is_causal = HasHead(folder.config.root(), "ForCausalLM");
+  if (folder.poolings.empty() && !folder.text.scores && !options.pooling &&
+      (is_causal || !folder.config.root().exists())) {
+    INLAY_ASSIGN_OR_RETURN(const JsonDocument genai,
+                           files.ReadJson(kGenAiConfigFile));
+    const Architecture* architecture = ArchitectureOf(folder.config.root());
+    if (genai.root().exists() ||
+        (architecture != nullptr && architecture->decode != nullptr))
+      return ReadLanguageModel(files, options, genai, std::move(folder));
+  }
+  INLAY_RETURN_IF_ERROR(files.PathOf(config_file).status());
   if (ClassifiesImages(folder.config.root())) {
     INLAY_ASSIGN_OR_RETURN(
         folder.image,
@@ -251,6 +283,7 @@ bool IsModelFolder(const std::string& path, const std::string& onnx_variant) {
           std::filesystem::path(path) / name, error));
     });
   };
+  if (has_any({kGenAiConfigFile})) return true;
   if (!has_any({"config.json"}))
     return has_any({"modules.json"}) &&
            has_any({"0_Transformer", "0_BERT", "1_Pooling",

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "engine/formats/hugging_face/folder_files.h"
 #include "engine/formats/hugging_face/folder_options.h"
+#include "engine/formats/hugging_face/generation_settings.h"
 #include "engine/formats/hugging_face/text_settings.h"
 #include "engine/image/preprocessing.h"
 #include "engine/json/json.h"
@@ -48,6 +49,8 @@ struct ModelFolder {
   TextSettings text;
   // Set for an image classifier. Of `text` it has only what concerns labels.
   std::optional<image::Preprocessing> image;
+  // Set for a language model, unless it is pooled.
+  std::optional<GenerationSettings> generation;
 };
 
 // It asks `files` for all that the graph and the tokeniser will need.

@@ -1,6 +1,7 @@
 #include "engine/formats/hugging_face/reader.h"
 
 #include "engine/formats/hugging_face/architectures.h"
+#include "engine/formats/hugging_face/generation.h"
 #include "engine/formats/hugging_face/model_folder.h"
 #include "engine/formats/hugging_face/text_output.h"
 #include "engine/tensor/status.h"
@@ -9,7 +10,7 @@ namespace inlay {
 namespace {
 
 absl::StatusOr<Graph> BuildGraph(const ModelFolder& folder, FolderFiles& files,
-                                 MemoryBudget::Charge& charge) {
+                                 MemoryBudget::Charge& charge, bool generates) {
   INLAY_ASSIGN_OR_RETURN(
       const Safetensors weights,
       Safetensors::Open(files, folder.safetensors_files, charge));
@@ -20,10 +21,17 @@ absl::StatusOr<Graph> BuildGraph(const ModelFolder& folder, FolderFiles& files,
   const TensorSpec logits = {kLogitsOutput, DataType::kFloat32,
                              std::vector<Dim>{batch, {labels}}};
   Graph graph;
-  if (folder.image) {
+  if (architecture.encode == nullptr) {
     LayerWriter layers(graph, &weights, architecture.prefix);
-    graph.outputs.push_back(
-        {logits, architecture.classify_image(layers, config, labels)});
+    if (folder.image) {
+      graph.outputs.push_back(
+          {logits, architecture.classify_image(layers, config, labels)});
+    } else {
+      architecture.decode(layers, config,
+                          generates           ? DecoderUse::kGeneration
+                          : folder.generation ? DecoderUse::kLogits
+                                              : DecoderUse::kStates);
+    }
     INLAY_RETURN_IF_ERROR(config.status());
     INLAY_RETURN_IF_ERROR(layers.status());
     return graph;
@@ -57,15 +65,19 @@ absl::StatusOr<Graph> ReadFolder(
   INLAY_ASSIGN_OR_RETURN(const ModelFolder folder,
                          ReadModelFolder(files, options));
   MemoryBudget::Charge charge(memory, MemoryBudget::Use::kWeights);
+  const bool generates = options.generates && folder.generation;
   absl::StatusOr<Graph> graph;
   if (folder.onnx_file.empty()) {
-    graph = BuildGraph(folder, files, charge);
+    graph = BuildGraph(folder, files, charge, generates);
   } else {
     INLAY_ASSIGN_OR_RETURN(const std::string file,
                            files.PathOf(folder.onnx_file));
     graph = read_file(file);
     if (!graph.ok()) return Annotate(graph.status(), folder.onnx_file);
+    if (generates) INLAY_RETURN_IF_ERROR(UseKvCache(folder, *graph));
   }
+  if (graph.ok() && generates)
+    INLAY_RETURN_IF_ERROR(SetGeneratorOutputs(*graph));
   if (graph.ok() && options.adds_text_output && !folder.image)
     INLAY_RETURN_IF_ERROR(AddTextOutput(folder, files, charge, *graph));
   return graph;

@@ -75,6 +75,21 @@ absl::Status Safetensors::ReadHeader(const std::string& path) {
 
 absl::StatusOr<Tensor> Safetensors::Read(const std::string& name,
                                          IntSpan shape) const {
+  INLAY_ASSIGN_OR_RETURN(const Tensor stored, ReadStored(name, shape));
+  if (stored.type() == DataType::kFloat32) return stored;
+  INLAY_RETURN_IF_ERROR(charge_->Add(stored.byte_size()));
+  INLAY_ASSIGN_OR_RETURN(Tensor floats,
+                         Tensor::Allocate(DataType::kFloat32, stored.shape()));
+  if (stored.type() == DataType::kFloat16) {
+    WidenInto<Float16>(stored, floats);
+  } else {
+    WidenInto<BFloat16>(stored, floats);
+  }
+  return floats;
+}
+
+absl::StatusOr<Tensor> Safetensors::ReadStored(const std::string& name,
+                                               IntSpan shape) const {
   const auto found = entries_.find(name);
   if (found == entries_.end())
     return Invalid("the weights have no tensor ", Quote(name));
@@ -99,21 +114,12 @@ absl::StatusOr<Tensor> Safetensors::ReadEntry(const Entry& entry) const {
     return Invalid("expected ", bytes, " bytes for ", entry.type, " ",
                    ShapeString(entry.shape), ", got ", entry.bytes);
   }
-  INLAY_RETURN_IF_ERROR(
-      charge_->Add(ElementCount(entry.shape) * SizeOf(DataType::kFloat32)));
+  INLAY_RETURN_IF_ERROR(charge_->Add(bytes));
   INLAY_ASSIGN_OR_RETURN(Tensor stored, Tensor::Allocate(type, entry.shape));
   std::ifstream file(entry.path, std::ios::binary);
   if (!file.seekg(entry.offset).read(stored.mutable_data<char>(), bytes))
     return Invalid("it could not be read to its end");
-  if (type == DataType::kFloat32) return stored;
-  INLAY_ASSIGN_OR_RETURN(Tensor floats,
-                         Tensor::Allocate(DataType::kFloat32, entry.shape));
-  if (type == DataType::kFloat16) {
-    WidenInto<Float16>(stored, floats);
-  } else {
-    WidenInto<BFloat16>(stored, floats);
-  }
-  return floats;
+  return stored;
 }
 
 }  // namespace inlay

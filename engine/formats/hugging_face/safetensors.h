@@ -27,6 +27,9 @@ class Safetensors {
 
   // As float32, from that or a 16-bit float. An axis of `shape` may be open.
   absl::StatusOr<Tensor> Read(const std::string& name, IntSpan shape) const;
+  // Likewise, but in the type that it has in its file.
+  absl::StatusOr<Tensor> ReadStored(const std::string& name,
+                                    IntSpan shape) const;
 
  private:
   struct Entry {

@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "engine/formats/onnx/classes.h"
+#include "engine/formats/onnx/nibbles.h"
 #include "engine/graph/type_codes.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
@@ -500,6 +501,7 @@ absl::StatusOr<Graph> ReadGraph(onnx::Model& model, TensorReader& tensors,
   INLAY_RETURN_IF_ERROR(reader.Read(scope, *model.mutable_graph()));
   INLAY_RETURN_IF_ERROR(
       AddInputsWithDefaults(model.graph(), given_inputs, scope));
+  INLAY_RETURN_IF_ERROR(CheckNibbleUses(graph, tensors.widened()));
   graph.unread = reader.Unread(LabelClasses(graph));
   return graph;
 }

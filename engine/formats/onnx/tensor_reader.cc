@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "engine/formats/onnx/nibbles.h"
 #include "engine/graph/type_codes.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/sizes.h"
@@ -152,15 +153,27 @@ absl::StatusOr<Tensor> TensorReader::Read(onnx::TensorData& data) {
     return Tensor::OfStrings(
         shape, std::vector<absl::string_view>(data.strings().begin(),
                                               data.strings().end()));
+  const auto read = [&](DataType type, const Shape& stored) {
+    if (data.location() != 0) return ReadExternal(data, type, stored);
+    if (data.has_raw()) return TakeRaw(data, type, stored);
+    return VisitType(
+        type, [&]<typename T>(T) { return ReadTypedValues<T>(data, stored); });
+  };
+  if (data.type() == kUint4Code || data.type() == kInt4Code) {
+    INLAY_ASSIGN_OR_RETURN(const int64_t count,
+                           CheckedByteSize(DataType::kInt8, shape));
+    INLAY_ASSIGN_OR_RETURN(const Tensor bytes,
+                           read(DataType::kUint8, {CeilDiv(count, 2)}));
+    INLAY_RETURN_IF_ERROR(source_.charge.Add(bytes.size()));
+    INLAY_ASSIGN_OR_RETURN(
+        const Tensor levels,
+        WidenNibbles(bytes, data.type() == kInt4Code, shape));
+    widened_.insert(levels.data());
+    return tensors_[&data] = levels;
+  }
   INLAY_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(data.type()));
   INLAY_RETURN_IF_ERROR(CheckedByteSize(type, shape).status());
-  const auto read = [&] {
-    if (data.location() != 0) return ReadExternal(data, type, shape);
-    if (data.has_raw()) return TakeRaw(data, type, shape);
-    return VisitType(
-        type, [&]<typename T>(T) { return ReadTypedValues<T>(data, shape); });
-  };
-  INLAY_ASSIGN_OR_RETURN(Tensor tensor, read());
+  INLAY_ASSIGN_OR_RETURN(Tensor tensor, read(type, shape));
   if (type == DataType::kBool) {
     for (uint8_t& byte :
          absl::MakeSpan(tensor.mutable_data<uint8_t>(), tensor.size())) {
@@ -175,8 +188,8 @@ absl::StatusOr<Tensor> TensorReader::Read(onnx::SparseTensorData& data) {
     return known->second;
   }
   INLAY_ASSIGN_OR_RETURN(const Tensor values, Read(*data.mutable_values()));
-  if (values.type() == DataType::kString)
-    return Unsupported("sparse strings are not supported");
+  if (values.type() == DataType::kString || widened_.contains(values.data()))
+    return Unsupported("sparse strings and 4-bit numbers are not supported");
   const Shape shape(data.dims().begin(), data.dims().end());
   INLAY_ASSIGN_OR_RETURN(const int64_t bytes,
                          CheckedByteSize(values.type(), shape));

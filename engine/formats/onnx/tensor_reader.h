@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "engine/formats/model_source.h"
 #include "engine/formats/onnx/onnx.pb.h"
 #include "inlay/tensor.h"
@@ -22,6 +23,9 @@ class TensorReader {
   // The same, with the zeros filled in.
   absl::StatusOr<Tensor> Read(onnx::SparseTensorData& data);
 
+  // The elements of those that had 4 bits, and are now int8.
+  const absl::flat_hash_set<const void*>& widened() const { return widened_; }
+
  private:
   absl::StatusOr<Tensor> ReadExternal(const onnx::TensorData& data,
                                       DataType type, const Shape& shape);
@@ -29,6 +33,7 @@ class TensorReader {
 
   ModelSource& source_;
   absl::flat_hash_map<const google::protobuf::MessageLite*, Tensor> tensors_;
+  absl::flat_hash_set<const void*> widened_;
 };
 
 }  // namespace inlay

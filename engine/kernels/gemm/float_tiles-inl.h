@@ -49,9 +49,20 @@ HWY_INLINE const float* ResidualOf(const GemmBlock& block, int64_t row) {
   return reinterpret_cast<const float*>(block.residual[row]) + block.column;
 }
 
+template <typename Weight>
+HWY_INLINE Vector LoadWeights(const Weight* from) {
+  if constexpr (std::is_same_v<Weight, float>) {
+    return LoadAll(from);
+  } else {
+    return hn::PromoteTo(kFloats,
+                         hn::LoadU(hn::Rebind<Weight, Floats>(), from));
+  }
+}
+
 // Returns whether it has applied the epilogue, which it does if `applies` and
 // the residual allows.
-template <typename Math, int kRows, int kVectors, bool kFetches>
+template <typename Math, typename Weight, int kRows, int kVectors,
+          bool kFetches>
 bool Tile(const GemmBlock& block, int64_t row, bool applies,
           Prefetcher& prefetcher) {
   // How many columns vector v holds; only the last can be short.
@@ -79,7 +90,7 @@ bool Tile(const GemmBlock& block, int64_t row, bool applies,
     }
   }
 
-  const auto* panel = reinterpret_cast<const float*>(block.panel);
+  const auto* panel = reinterpret_cast<const Weight*>(block.panel);
   const char* prefetch = prefetcher.next;
   const int64_t prefetch_stride = prefetcher.stride;
   for (const GemmSpan& span : block.spans) {
@@ -91,7 +102,7 @@ bool Tile(const GemmBlock& block, int64_t row, bool applies,
     for (int64_t k = 0; k < span.length; ++k) {
       Vector b[kVectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) b[v] = LoadAll(panel + v * kLanes);
+      for (int v = 0; v < kVectors; ++v) b[v] = LoadWeights(panel + v * kLanes);
       panel += kVectors * kLanes;
 #pragma GCC unroll 2
       for (int line = 0; kFetches && line < kPrefetches; ++line) {
@@ -151,18 +162,22 @@ using TileFunction = bool (*)(const GemmBlock&, int64_t, bool, Prefetcher&);
 
 inline constexpr int kShapes = kTallRows * kTileVectors;
 
-template <typename Math, int kIndex>
+// To save code, 16-bit weights have tiles only for whole panels.
+template <typename Math, typename Weight, int kIndex>
 constexpr TileFunction TileAt() {
-  constexpr int kVectors = kIndex % kShapes / kTallRows + 1;
-  return Tile<Math, std::min(kIndex % kTallRows + 1, RowsFor<Math>(kVectors)),
-              kVectors, kIndex >= kShapes>;
+  constexpr bool kIsHalf = sizeof(Weight) < sizeof(float);
+  constexpr int kVectors =
+      kIsHalf ? kTileVectors : kIndex % kShapes / kTallRows + 1;
+  return Tile < Math, Weight,
+         std::min(kIndex % kTallRows + 1, RowsFor<Math>(kVectors)), kVectors,
+         kIsHalf || kIndex >= kShapes > ;
 }
 
 // By whether it fetches ahead, then by vectors, then by rows.
-template <typename Math, int... kIndex>
+template <typename Math, typename Weight, int... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> MakeTiles(
     std::integer_sequence<int, kIndex...> /*indices*/) {
-  return {TileAt<Math, kIndex>()...};
+  return {TileAt<Math, Weight, kIndex>()...};
 }
 
 inline const float* BiasOf(const GemmBlock& block) {
@@ -195,10 +210,10 @@ inline void ActivateRows(const GemmBlock& block, int64_t begin, int64_t end) {
 }
 
 // The spans count groups, each of which is one float or two bfloat16.
-template <typename Math>
+template <typename Math, typename Weight = float>
 void MultiplyFloats(const GemmBlock& block) {
   static constexpr auto kTiles =
-      MakeTiles<Math>(std::make_integer_sequence<int, 2 * kShapes>());
+      MakeTiles<Math, Weight>(std::make_integer_sequence<int, 2 * kShapes>());
   const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
   const int64_t tiles =
       (block.rows + RowsFor<Math>(vectors) - 1) / RowsFor<Math>(vectors);

@@ -26,6 +26,16 @@ struct GemmSpan {
   bool operator==(const GemmSpan&) const = default;
 };
 
+// The depths that share a scale, where weights are quantised by blocks.
+inline constexpr int64_t kBlockDepth = 32;
+// What a block of a row of `a` takes, once it is quantised too.
+inline constexpr int64_t kRowBlockBytes = 40;
+
+struct BlockScale {
+  float scale;
+  uint8_t zero;
+};
+
 // At most `nr` columns of `b`, as they lie before packing.
 struct WeightColumns {
   DataType type;
@@ -34,6 +44,8 @@ struct WeightColumns {
   int64_t depth;
   int64_t columns;
   int64_t width;  // Of their panel: the columns, rounded up to `lanes`.
+  // If they are levels that are quantised by blocks: each column's, in turn.
+  const BlockScale* blocks = nullptr;
 };
 
 // Turns some columns of `b` into a *panel*, the layout that a kernel reads.
@@ -43,6 +55,9 @@ struct WeightPacker {
   void (*pack)(const WeightColumns& from, std::byte* panel);
   // It may be null if packing rounds the weights.
   void (*unpack)(const std::byte* panel, const WeightColumns& to);
+  // Gives one column's weights, as an embedding reads them. It may be null.
+  void (*read_column)(const std::byte* panel, int64_t width, int64_t column,
+                      absl::Span<float> to) = nullptr;
   // A panel may be cut at multiples of this depth, and each piece is then laid
   // out as a panel of its own depth would be. 0 if it may not be, as when
   // scales follow all of its groups.
@@ -121,6 +136,14 @@ struct GemmKernel {
   // Of `columns` of weights in panels. All but the last are `nr` wide.
   int64_t PackedBytes(int64_t depth, int64_t columns) const {
     return pack_b->column_bytes(depth) * RoundUp(columns, lanes);
+  }
+
+  // Of a row of `a`, as it is packed.
+  int64_t RowBytes(int64_t depth) const {
+    const bool by_blocks = format == NumberFormat::kInt4Blocks ||
+                           format == NumberFormat::kInt8Blocks;
+    return by_blocks ? CeilDiv(depth, kBlockDepth) * kRowBlockBytes
+                     : CeilDiv(depth, kr) * kGroupBytes;
   }
 
   // Only a kernel that reads rows where they lie takes their depth in parts.

@@ -22,6 +22,8 @@ inline constexpr int kPanelWidth = kTileVectors * kLanes;
 // Without a Dot, a product of integers needs registers for its operands'
 // halves.
 inline constexpr int kWideningTileRows = 4;
+// A product by blocks has two sums for each result: the block's and the total.
+inline constexpr int kBlockTileRows = 3;
 
 inline constexpr int64_t kLineBytes = 64;  // Of the caches.
 
@@ -30,6 +32,16 @@ void MultiplyFloat32(const GemmBlock& block);
 
 // f16.cc
 void MultiplyFloat16Weights(const GemmBlock& block);
+void MultiplyBFloat16Weights(const GemmBlock& block);
+
+// blocks.cc
+void MultiplyInt4Weights(const GemmBlock& block);
+void MultiplyInt8Weights(const GemmBlock& block);
+void QuantizeRowsByBlocks(const GemmRows& rows);
+void MultiplyInt4Blocks(const GemmBlock& block);
+void MultiplyInt8Blocks(const GemmBlock& block);
+void MultiplyInt4BlocksMixed(const GemmBlock& block);
+void MultiplyInt8BlocksMixed(const GemmBlock& block);
 
 // bf16.cc
 void PackBFloat16Rows(const GemmRows& rows);

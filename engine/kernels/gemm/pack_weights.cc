@@ -21,7 +21,7 @@ int64_t ColumnBytes(int64_t depth) {
 // kGroup to a group.
 template <typename T, int kGroup, typename Visitor>
 void ForEachWeight(const WeightColumns& weights, Visitor visit) {
-  const auto [type, data, strides, depth, columns, width] = weights;
+  const auto [type, data, strides, depth, columns, width, blocks] = weights;
   for (int64_t k = 0; k < depth; ++k) {
     T* row = reinterpret_cast<T*>(data) + k * strides.row;
     const int64_t first = k / kGroup * width * kGroup + k % kGroup;
@@ -44,12 +44,13 @@ int64_t Float16ColumnBytes(int64_t depth) {
   return depth * int64_t{sizeof(Float16)};
 }
 
-void PackFloat16(const WeightColumns& from, std::byte* panel) {
+template <typename Half>
+void PackHalves(const WeightColumns& from, std::byte* panel) {
   std::memset(panel, 0, Float16ColumnBytes(from.depth) * from.width);
-  auto* packed = reinterpret_cast<Float16*>(panel);
+  auto* packed = reinterpret_cast<Half*>(panel);
   ForEachWeight<float, 1>(from,
                           [&](float x, int64_t /*column*/, int64_t place) {
-                            packed[place] = Float16(x);
+                            packed[place] = Half(x);
                           });
 }
 
@@ -58,6 +59,15 @@ void UnpackFloat16(const std::byte* panel, const WeightColumns& to) {
   ForEachWeight<float, 1>(to, [&](float& x, int64_t /*column*/, int64_t place) {
     x = static_cast<float>(packed[place]);
   });
+}
+
+template <typename T, int kGroup>
+void ReadFloatColumn(const std::byte* panel, int64_t width, int64_t column,
+                     absl::Span<float> to) {
+  const T* packed = reinterpret_cast<const T*>(panel) + column * kGroup;
+  for (size_t k = 0; k < to.size(); ++k)
+    to[k] =
+        static_cast<float>(packed[k / kGroup * width * kGroup + k % kGroup]);
 }
 
 void PackBFloat16(const WeightColumns& from, std::byte* panel) {
@@ -159,13 +169,22 @@ void PackWithLimits(const WeightColumns& from, std::byte* panel) {
 const WeightPacker kFloat32Packer{.column_bytes = ColumnBytes<1, 0>,
                                   .pack = PackFloat32,
                                   .unpack = UnpackFloat32,
+                                  .read_column = ReadFloatColumn<float, 1>,
                                   .depth_step = 1};
 const WeightPacker kFloat16Packer{.column_bytes = Float16ColumnBytes,
-                                  .pack = PackFloat16,
+                                  .pack = PackHalves<Float16>,
                                   .unpack = UnpackFloat16,
+                                  .read_column = ReadFloatColumn<Float16, 1>,
                                   .depth_step = 1};
-const WeightPacker kBFloat16Packer{
-    .column_bytes = ColumnBytes<2, 0>, .pack = PackBFloat16, .rounds = true};
+const WeightPacker kBFloat16WeightPacker{
+    .column_bytes = Float16ColumnBytes,
+    .pack = PackHalves<BFloat16>,
+    .read_column = ReadFloatColumn<BFloat16, 1>,
+    .depth_step = 1};
+const WeightPacker kBFloat16Packer{.column_bytes = ColumnBytes<2, 0>,
+                                   .pack = PackBFloat16,
+                                   .read_column = ReadFloatColumn<BFloat16, 2>,
+                                   .rounds = true};
 const WeightPacker kInt8Packer{
     .column_bytes = ColumnBytes<4, 1>, .pack = PackInt8, .unpack = UnpackInt8};
 const WeightPacker kDynamicInt8Packer{.column_bytes = ColumnBytes<4, 2>,

@@ -14,6 +14,8 @@ extern const WeightPacker kFloat32Packer;
 
 // From float32 that are all finite float16, and otherwise the same.
 extern const WeightPacker kFloat16Packer;
+// Likewise for bfloat16.
+extern const WeightPacker kBFloat16WeightPacker;
 
 // From float32, rounded, two to a group.
 extern const WeightPacker kBFloat16Packer;

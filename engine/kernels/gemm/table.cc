@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "engine/kernels/gemm/blocks.h"
 #include "engine/kernels/gemm/gemm.h"
 #include "engine/kernels/gemm/pack_weights.h"
 
@@ -39,11 +40,19 @@ constexpr GemmKernel kKernels[] = {
        &kDynamicInt8Packer, QuantizeRows, MultiplyDynamicInt8Mixed, kKeep},
     {kInt8, Target::kAvx512Vnni, kTileRows, kPanelWidth, 4, kLanes,
        &kInt8Packer, PackInt8Rows, MultiplyInt8Mixed, kKeep},
+    {kInt4Blocks, Target::kAvx512Vnni, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt4BlockPacker, QuantizeRowsByBlocks, MultiplyInt4BlocksMixed, kKeep},
+    {kInt8Blocks, Target::kAvx512Vnni, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt8BlockPacker, QuantizeRowsByBlocks, MultiplyInt8BlocksMixed, kKeep},
 #elif HWY_TARGET == HWY_AVX2
     {kDynamicInt8, Target::kAvxVnni, kTileRows, kPanelWidth, 4, kLanes,
        &kDynamicInt8Packer, QuantizeRows, MultiplyDynamicInt8Mixed, kKeep},
     {kInt8, Target::kAvxVnni, kTileRows, kPanelWidth, 4, kLanes,
        &kInt8Packer, PackInt8Rows, MultiplyInt8Mixed, kKeep},
+    {kInt4Blocks, Target::kAvxVnni, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt4BlockPacker, QuantizeRowsByBlocks, MultiplyInt4BlocksMixed, kKeep},
+    {kInt8Blocks, Target::kAvxVnni, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt8BlockPacker, QuantizeRowsByBlocks, MultiplyInt8BlocksMixed, kKeep},
 #elif HWY_TARGET == HWY_NEON
     {kDynamicInt8, Target::kNeonI8mm, kTileRows, kPanelWidth, 4, kLanes,
        &kDynamicInt8Packer, QuantizeRows, MultiplyDynamicInt8Mixed, kKeep},
@@ -69,6 +78,16 @@ constexpr GemmKernel kKernels[] = {
        &kFloat32Packer, nullptr, MultiplyFloat32, kFlush},
     {kFloat16Weights, kOwn, kTileRows, kPanelWidth, 1, kLanes,
        &kFloat16Packer, nullptr, MultiplyFloat16Weights, kFlush},
+    {kBFloat16Weights, kOwn, kTileRows, kPanelWidth, 1, kLanes,
+       &kBFloat16WeightPacker, nullptr, MultiplyBFloat16Weights, kFlush},
+    {kInt4Weights, kOwn, kTileRows, kPanelWidth, 1, kLanes,
+       &kInt4BlockPacker, nullptr, MultiplyInt4Weights, kFlush},
+    {kInt8Weights, kOwn, kTileRows, kPanelWidth, 1, kLanes,
+       &kInt8BlockPacker, nullptr, MultiplyInt8Weights, kFlush},
+    {kInt4Blocks, kOwn, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt4BlockPacker, QuantizeRowsByBlocks, MultiplyInt4Blocks, kKeep},
+    {kInt8Blocks, kOwn, kBlockTileRows, kPanelWidth, 4, kLanes,
+       &kInt8BlockPacker, QuantizeRowsByBlocks, MultiplyInt8Blocks, kKeep},
     {kBFloat16, kOwn, 1, kPanelWidth, 2, kLanes,
        &kBFloat16Packer, PackBFloat16RowsSlowly, MultiplyBFloat16Slowly, kFlush},
     // clang-format on

@@ -117,6 +117,7 @@ void RecogniseAttention(const Dataflow& flow, Step& step) {
       !in_order(first) || !in_order(step) ||
       attention.queries < kLeastQueries ||
       std::max(attention.depth, attention.width) > kMaxHeadSize ||
+      keys.has_panels || values.has_panels ||
       flow.IsWeight(first.inputs[kWeights].tensor) ||
       flow.IsWeight(step.inputs[kWeights].tensor)) {
     return;

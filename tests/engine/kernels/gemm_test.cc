@@ -1,6 +1,8 @@
 // Every row of the table of product kernels: its packers, and its tiles.
 #include "engine/kernels/gemm/gemm.h"
 
+#include "engine/kernels/gemm/blocks.h"
+
 #include <gtest/gtest.h>
 
 #include <vector>
@@ -80,8 +82,7 @@ struct GemmCase {
       }
       return;
     }
-    const int64_t pitch =
-        RoundUp(CeilDiv(depth(), kernel.kr) * kGroupBytes, kAlignment);
+    const int64_t pitch = RoundUp(kernel.RowBytes(depth()), kAlignment);
     const Buffer packed =
         Buffer::Allocate(rows * pitch + kRowSlackBytes).value();
     std::memset(packed.data(), 0xFF, packed.size());
@@ -163,6 +164,64 @@ class GemmKernelTest : public Kernels {
       ASSERT_NEAR(actual[at],
                   NaiveEpilogue(sum, bias[at % pitch], residual[at], epilogue),
                   rounding * (std::abs(sum) + 8));
+    }
+  }
+
+  // Each block of a row reaches 127, so it is quantised exactly.
+  void CheckBlocks(const GemmKernel& kernel) {
+    GemmCase test = AnyCase(kernel);
+    if (kernel.splits_depth())
+      test.spans = {{0, kBlockDepth * Between(1, 3)}, {800, Between(1, 40)}};
+    const std::vector<int64_t> places = test.Places();
+    const int64_t depth = test.depth();
+    const int64_t pitch = test.out_pitch();
+    const int64_t blocks = CeilDiv(depth, kBlockDepth);
+    const int64_t most = kernel.pack_b == &kInt4BlockPacker ? 15 : 255;
+    Floats a = Whole(test.rows * kRowPitch);
+    for (int64_t i = 0; i < test.rows * blocks; ++i)
+      a[i / blocks * kRowPitch + places[i % blocks * kBlockDepth]] =
+          Chance() ? 127 : -127;
+    Int8s levels(test.columns * depth);
+    for (uint8_t& level : levels) level = Between(0, most);
+    std::vector<BlockScale> scales(test.columns * blocks);
+    for (BlockScale& block : scales)
+      block = {static_cast<float>(Between(-4, 4)),
+               static_cast<uint8_t>(Between(0, most))};
+    const int64_t width = RoundUp(test.columns, kernel.lanes);
+    std::vector<std::byte> panel(kernel.PackedBytes(depth, test.columns));
+    kernel.pack_b->pack({DataType::kUint8,
+                         Raw(levels.data()),
+                         {1, depth},
+                         depth,
+                         test.columns,
+                         width,
+                         scales.data()},
+                        panel.data());
+
+    const Epilogue epilogue = AnyEpilogue();
+    Floats actual(test.rows * pitch, kGap);
+    const auto out =
+        test.Starts<std::byte*>(Raw(actual.data()), pitch * sizeof(float));
+    test.Multiply(DataType::kFloat32, Raw(a.data()), panel,
+                  {.out = out.data(), .epilogue = &epilogue},
+                  std::vector<RowParameters>(test.rows));
+    Floats column(depth);
+    for (int64_t at = 0; at < std::ssize(actual); ++at) {
+      const int64_t c = at % pitch - kFirstColumn;
+      if (c < 0 || c >= test.columns) {
+        ASSERT_EQ(actual[at], kGap);
+        continue;
+      }
+      kernel.pack_b->read_column(panel.data(), width, c,
+                                 absl::MakeSpan(column));
+      float sum = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        const auto [scale, zero] = scales[c * blocks + k / kBlockDepth];
+        ASSERT_EQ(column[k],
+                  static_cast<float>(levels[c * depth + k] - zero) * scale);
+        sum += a[at / pitch * kRowPitch + places[k]] * column[k];
+      }
+      ASSERT_EQ(actual[at], NaiveEpilogue(sum, 0, 0, epilogue));
     }
   }
 
@@ -257,6 +316,8 @@ TEST_P(GemmKernelTest, EveryRowOfTheTable) {
       SCOPED_TRACE(kernel->Name() + ", trial " + std::to_string(trial));
       if (kernel->format == NumberFormat::kInt8) {
         CheckIntegers(*kernel);
+      } else if (kernel->pack_b->depth_step == kBlockDepth) {
+        CheckBlocks(*kernel);
       } else {
         CheckFloats(*kernel);
       }

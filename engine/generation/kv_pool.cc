@@ -1,0 +1,171 @@
+#include "engine/generation/kv_pool.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "engine/tensor/buffer.h"
+#include "engine/tensor/status.h"
+
+namespace inlay::generation {
+
+struct KvPool::Memory {
+  explicit Memory(std::atomic<int64_t>& count) : count(count) { ++count; }
+  ~Memory() { --count; }
+
+  float* floats() const { return reinterpret_cast<float*>(buffer.data()); }
+
+  std::atomic<int64_t>& count;
+  std::shared_ptr<void> charge;
+  Buffer buffer;
+};
+
+KvPool::KvPool(Runtime& runtime, const KvShape& shape, int64_t most_bytes,
+               int64_t most_idle_bytes)
+    : runtime_(runtime),
+      shape_(shape),
+      block_bytes_(shape.block_floats() * int64_t{sizeof(float)}),
+      most_blocks_(most_bytes / block_bytes_),
+      most_idle_(most_idle_bytes / block_bytes_),
+      reclaimer_(runtime.OnPressure([this] {
+        const std::lock_guard lock(mutex_);
+        return EvictOne();
+      })) {}
+
+KvPool::~KvPool() {
+  reclaimer_.reset();
+  while (EvictOne()) continue;  // From the leaves, so that it does not recurse.
+}
+
+int64_t KvPool::idle_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return std::ssize(idle_) * block_bytes_;
+}
+
+absl::StatusOr<std::unique_ptr<KvPool::Memory>> KvPool::Allocate() {
+  std::unique_lock lock(mutex_);
+  if (blocks_ >= most_blocks_ && !EvictOne()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the KV cache is full, with ", most_tokens(), " tokens"));
+  }
+  auto memory = std::make_unique<Memory>(blocks_);
+  lock.unlock();
+  INLAY_ASSIGN_OR_RETURN(memory->charge, runtime_.ChargeMemory(block_bytes_));
+  INLAY_ASSIGN_OR_RETURN(memory->buffer, Buffer::Allocate(block_bytes_));
+  return memory;
+}
+
+std::pair<KvPool::Block*, int64_t> KvPool::Nearest(
+    const Block& parent, const std::vector<int32_t>& tokens) {
+  std::pair<Block*, int64_t> nearest = {nullptr, 0};
+  const auto consider = [&](const Block::Children::value_type& child) {
+    const int64_t common =
+        std::ranges::mismatch(tokens, child.first).in1 - tokens.begin();
+    if (common > nearest.second) nearest = {child.second.get(), common};
+  };
+  const auto after = parent.children.lower_bound(tokens);
+  if (after != parent.children.end()) consider(*after);
+  if (after != parent.children.begin()) consider(*std::prev(after));
+  return nearest;
+}
+
+void KvPool::Use(Block& block) {
+  if (block.users++ == 0) idle_.erase(block.idle);
+}
+
+void KvPool::Leave(Block& block) {
+  if (--block.users == 0) block.idle = idle_.insert(idle_.end(), &block);
+  if (std::ssize(idle_) > most_idle_) EvictOne();
+}
+
+bool KvPool::EvictOne() {
+  if (idle_.empty()) return false;
+  const Block* oldest = idle_.front();
+  idle_.pop_front();
+  oldest->parent->children.erase(oldest->place);
+  return true;
+}
+
+KvPool::Text::Text(KvPool& pool) : pool_(pool), cache_{pool.shape_} {}
+
+KvPool::Text::~Text() { Release(); }
+
+int64_t KvPool::Text::Reuse(absl::Span<const int32_t> tokens) {
+  // Computing fewer takes less time than copying a block.
+  constexpr int64_t kLeastCopied = 8;
+  const int64_t before = cache_.length;
+  std::unique_lock lock(pool_.mutex_);
+  while (own_.empty()) {
+    const auto next = tokens.subspan(cache_.length, kKvBlockTokens);
+    const auto [block, common] = Nearest(last(), {next.begin(), next.end()});
+    if (common < kLeastCopied) break;
+    pool_.Use(*block);
+    if (common == kKvBlockTokens) {
+      shared_.push_back(block);
+      cache_.blocks.push_back(block->memory->floats());
+      cache_.length += common;
+      continue;
+    }
+    // It will write the rest of this block, and so needs its own.
+    lock.unlock();
+    if (Reserve(common).ok()) {
+      std::memcpy(cache_.blocks.back(), block->memory->floats(),
+                  pool_.block_bytes_);
+      tail_.assign(next.begin(), next.begin() + common);
+      cache_.length += common;
+    }
+    lock.lock();
+    pool_.Leave(*block);
+    break;
+  }
+  return cache_.length - before;
+}
+
+absl::Status KvPool::Text::Reserve(int64_t count) {
+  while (std::ssize(cache_.blocks) * kKvBlockTokens < cache_.length + count) {
+    INLAY_ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory, pool_.Allocate());
+    cache_.blocks.push_back(own_.emplace_back(std::move(memory))->floats());
+  }
+  return absl::OkStatus();
+}
+
+void KvPool::Text::Commit(absl::Span<const int32_t> tokens) {
+  for (const int32_t token : tokens.subspan(cache_.length)) {
+    tail_.push_back(token);
+    if (std::ssize(tail_) < kKvBlockTokens) continue;
+    const std::lock_guard lock(pool_.mutex_);
+    Publish(std::exchange(tail_, {}));
+  }
+  cache_.length = std::ssize(tokens);
+}
+
+// Another text may have computed the same block meanwhile, with the same bits.
+void KvPool::Text::Publish(std::vector<int32_t> tokens) {
+  Block& parent = last();
+  auto [block, common] = Nearest(parent, tokens);
+  if (common == std::ssize(tokens)) {
+    pool_.Use(*block);
+  } else {
+    const auto place =
+        parent.children.emplace(std::move(tokens), std::make_unique<Block>())
+            .first;
+    block = place->second.get();
+    block->memory = std::move(own_.front());
+    block->parent = &parent;
+    block->place = place;
+    block->users = 1;
+  }
+  own_.erase(own_.begin());
+  cache_.blocks[shared_.size()] = block->memory->floats();
+  shared_.push_back(block);
+}
+
+void KvPool::Text::Release() {
+  const std::lock_guard lock(pool_.mutex_);
+  if (!tail_.empty()) Publish(std::exchange(tail_, {}));
+  for (; !shared_.empty(); shared_.pop_back()) pool_.Leave(*shared_.back());
+  own_.clear();
+  cache_ = {pool_.shape_};
+}
+
+}  // namespace inlay::generation
