@@ -59,9 +59,18 @@ absl::StatusOr<std::vector<int32_t>> ChatTemplate::Encode(
                            {"documents", jinja::Value::None()}};
   for (const auto& [name, token] : settings_.special_tokens)
     variables.emplace_back(name, jinja::TextOf(token));
-  variables.insert(variables.end(), flags.begin(), flags.end());
+  for (const auto& [name, flag] : flags) {
+    if (std::ranges::count(variables, name, &jinja::Dict::value_type::first) !=
+        0)
+      return Invalid("the template's variable ", Quote(name), " cannot be set");
+    variables.emplace_back(name, flag);
+  }
+  // Enough for each message to take a hundred steps, and be copied as often.
+  size_t work = 0;
+  for (const Message& message : messages)
+    work += 128 * jinja::Budget::kStep + 32 * message.content.size();
   const absl::StatusOr<jinja::Text> rendered =
-      template_.Render(std::move(variables));
+      template_.Render(std::move(variables), work);
   if (!rendered.ok()) return Annotate(rendered.status(), "its chat template");
 
   std::string prompt;
@@ -72,20 +81,36 @@ absl::StatusOr<std::vector<int32_t>> ChatTemplate::Encode(
     is_typed.resize(prompt.size(), (c & jinja::kFromUser) != 0);
   }
   absl::flat_hash_map<int32_t, bool> is_markup;
+  std::map<size_t, int32_t> declined;  // By where each begins.
   const auto takes_added = [&](int32_t id, size_t begin, size_t end) {
     const auto [known, is_new] = is_markup.try_emplace(id);
-    if (const absl::string_view token = tokenizer_.TextOf(id); is_new) {
-      known->second = tokenizer_.IsSpecial(id) ||
-                      (!absl::StripAsciiWhitespace(token).empty() &&
-                       absl::StrContains(settings_.chat_template, token));
-    }
-    while (begin < end && !is_typed[begin]) ++begin;
-    return begin >= end || !known->second;
+    if (is_new) known->second = IsMarkup(id);
+    size_t at = begin;
+    while (at < end && !is_typed[at]) ++at;
+    if (at >= end || !known->second) return true;
+    declined.emplace(begin, id);
+    return false;
   };
   const absl::StatusOr<text::Encoding> encoding = tokenizer_.Encode(
       prompt, {}, {.adds_special_tokens = false, .takes_added = takes_added});
   if (!encoding.ok()) return Annotate(encoding.status(), "the prompt");
+  // Some vocabularies have such a token as a word too.
+  for (const text::EncodedToken& token : encoding->tokens) {
+    const auto found = declined.find(token.begin);
+    if (found != declined.end() && found->second == token.id) {
+      return Invalid("a message has ", Quote(tokenizer_.TextOf(token.id)),
+                     ", which this model's tokeniser cannot read as text");
+    }
+  }
   return encoding->Ids();
+}
+
+// A template may put a marker together, as '<|' + role + '|>'.
+bool ChatTemplate::IsMarkup(int32_t id) const {
+  const absl::string_view token = tokenizer_.TextOf(id);
+  return tokenizer_.IsSpecial(id) || token.find_first_of("<[") != token.npos ||
+         (!absl::StripAsciiWhitespace(token).empty() &&
+          absl::StrContains(settings_.chat_template, token));
 }
 
 }  // namespace inlay::generation

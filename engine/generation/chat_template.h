@@ -41,6 +41,9 @@ class ChatTemplate {
         settings_(std::move(settings)),
         tokenizer_(std::move(tokenizer)) {}
 
+  // Of an added token: whether only the template may write it.
+  bool IsMarkup(int32_t id) const;
+
   jinja::Template template_;
   GenerationSettings settings_;
   text::Tokenizer tokenizer_;

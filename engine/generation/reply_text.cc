@@ -14,7 +14,10 @@ ReplyText::ReplyText(const text::Tokenizer& tokenizer,
     : tokenizer_(tokenizer), stops_(stops) {
   if (before.empty()) return;
   const std::string last = tokenizer.Decode({before.back()}, true).value_or("");
-  if (last.empty() || absl::StrContains(last, text::kReplacementUtf8)) return;
+  if (tokenizer.IsSpecial(before.back()) ||
+      tokenizer.TextOf(before.back()).empty() ||
+      absl::StrContains(last, text::kReplacementUtf8))
+    return;
   window_ = {before.back()};
   context_ = 1;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "engine/json/json.h"
@@ -226,6 +227,11 @@ Value ApplyFilter(absl::string_view name, const Value& x,
     return StringMethod(name, x, with);
   if (name == "length" || name == "count") return LengthOf(x, budget);
   if (name == "string" || name == "safe") return x.ToText(budget);
+  if (name == "int") {
+    int64_t number = 0;
+    if (x.Is<bool>()) return x.Integer();
+    return absl::SimpleAtoi(Utf8Of(x.ToText(budget)), &number) ? number : 0;
+  }
   if (name == "list") return x.Items(budget);
   if (name == "items")
     return x.Is<Value::Undefined>() ? List() : CallMethod(name, x, with);

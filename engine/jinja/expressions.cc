@@ -11,7 +11,7 @@ namespace inlay::jinja {
 namespace {
 
 Value Evaluate(const Expression& expression, const Scope& scope) {
-  scope.rendering.budget.Spend(Budget::kStep);
+  const Nested node(scope.rendering);
   return expression ? expression(scope) : Value();
 }
 
@@ -271,6 +271,12 @@ class ExpressionParser {
 };
 
 }  // namespace
+
+Nested::Nested(Rendering& rendering) : depth_(rendering.depth) {
+  constexpr int kMaxDepth = 200;
+  rendering.budget.Spend(Budget::kStep);
+  if (++depth_ > kMaxDepth) Fail("it is nested over ", kMaxDepth, " deep");
+}
 
 Value Scope::Lookup(const std::string& name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {

@@ -13,7 +13,17 @@ namespace inlay::jinja {
 // What one rendering has, wherever it is.
 struct Rendering {
   Budget budget;
-  int calls = 0;  // Of macros, one within another.
+  int depth = 0;
+};
+
+// Charges for a node while it is evaluated, and keeps the stack bounded.
+class Nested {
+ public:
+  explicit Nested(Rendering& rendering);
+  ~Nested() { --depth_; }
+
+ private:
+  int& depth_;
 };
 
 // The variables of a template, a loop's turn or a macro's call.

@@ -46,7 +46,7 @@ class Tokens {
   [[noreturn]] void Expected(absl::string_view what) const;
 
   // Parsing calls it each time it goes deeper, and restores `depth` on the way
-  // back. So neither it nor a rendering can overflow the stack.
+  // back. So it cannot overflow the stack.
   void Descend();
   int depth = 0;
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "engine/jinja/builtins.h"
 #include "engine/jinja/expressions.h"
@@ -79,10 +78,7 @@ struct Macro {
   }
 
   Value Call(const Scope& top, const Arguments& with) const {
-    constexpr int kMaxCalls = 12;
-    const absl::Cleanup leave = [&top] { --top.rendering.calls; };
-    if (++top.rendering.calls > kMaxCalls)
-      Fail("macros are nested over ", kMaxCalls, " deep");
+    const Nested call(top.rendering);
     Scope scope{top.rendering, &top};
     for (size_t i = 0; i < parameters.size(); ++i) {
       const auto& [parameter, usual] = parameters[i];
@@ -123,7 +119,7 @@ class StatementParser {
     --tokens_.depth;
     return [statements = std::move(statements)](Scope& scope, Text& out) {
       for (const Statement& statement : statements) {
-        scope.rendering.budget.Spend(Budget::kStep);
+        const Nested node(scope.rendering);
         if (const Jump jump = statement(scope, out); jump != Jump::kNone)
           return jump;
       }
@@ -268,8 +264,9 @@ class StatementParser {
   Tokens tokens_;
 };
 
-absl::StatusOr<Text> Run(const Statement& body, Dict variables) {
-  Rendering rendering;
+absl::StatusOr<Text> Run(const Statement& body, Dict variables,
+                         size_t more_work) {
+  Rendering rendering{Budget(more_work)};
   Scope scope{rendering, nullptr, std::move(variables)};
   for (auto& function : GlobalFunctions())
     scope.variables.push_back(std::move(function));

@@ -16,15 +16,16 @@ class Template {
   // An error gives the line.
   static absl::StatusOr<Template> Parse(absl::string_view source);
 
-  // Its time and its memory are bounded. No value is ever read as a template.
-  absl::StatusOr<Text> Render(Dict variables) const {
-    return render_(std::move(variables));
+  // Its time and its memory are bounded by a Budget. No value is ever read as a
+  // template.
+  absl::StatusOr<Text> Render(Dict variables, size_t more_work = 0) const {
+    return render_(std::move(variables), more_work);
   }
 
  private:
   Template() = default;
 
-  std::function<absl::StatusOr<Text>(Dict)> render_;
+  std::function<absl::StatusOr<Text>(Dict, size_t)> render_;
 };
 
 }  // namespace inlay::jinja

@@ -52,11 +52,13 @@ class Budget {
   // For evaluating a node, or making a value.
   static constexpr size_t kStep = 32;
 
+  // It has `more` than a short chat needs.
+  explicit Budget(size_t more) : left_((4 << 20) + more) {}
+
   void Spend(size_t units);
 
  private:
-  // It is enough to copy the longest prompt a few dozen times.
-  size_t left_ = 48 << 20;
+  size_t left_;
 };
 
 class Value;

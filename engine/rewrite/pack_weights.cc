@@ -8,6 +8,7 @@
 #include "engine/graph/decoder_nodes.h"
 #include "engine/graph/expansion.h"
 #include "engine/graph/type_codes.h"
+#include "engine/lower/builder.h"
 #include "engine/rewrite/rewrite.h"
 #include "engine/rewrite/weight_matrix.h"
 #include "engine/tensor/status.h"
@@ -29,9 +30,10 @@ struct WeightUse {
 
 class WeightPacking {
  public:
-  WeightPacking(Graph& graph, Precision precision)
+  WeightPacking(Graph& graph, Precision precision, int64_t memory_limit)
       : graph_(graph),
         precision_(precision),
+        memory_limit_(memory_limit),
         uses_(CountUses(graph)),
         // One scale for a whole row would lose a language model's small values.
         packs_products_(precision == Precision::kInt4 ||
@@ -47,6 +49,9 @@ class WeightPacking {
       if (use && use->matrix.CanBePacked()) {
         INLAY_RETURN_IF_ERROR(Replace(node, *use));
         Release(node);
+        if (packed_bytes_ > memory_limit_)
+          return OverMemoryLimit("packing its weights", packed_bytes_,
+                                 memory_limit_);
       } else {
         graph_.nodes.push_back(node);
       }
@@ -60,7 +65,7 @@ class WeightPacking {
     return tensor != nullptr && tensor->shape().size() == 2 ? tensor : nullptr;
   }
 
-  // Whether input 2 is a constant, and input 3 is one or is left out.
+  // Whether that input is a constant, and the next is one or is left out.
   bool HasConstantScales(const Node& node, size_t scales = 2) const {
     return graph_.constant(node.input(scales)) != nullptr &&
            (node.input(scales + 1) == kNoValue ||
@@ -187,6 +192,7 @@ class WeightPacking {
           panels.values<uint8_t>())
         return earlier;
     }
+    packed_bytes_ += panels.size();
     return panels_.emplace_back(graph_.AddConstant(std::move(panels)));
   }
 
@@ -231,6 +237,8 @@ class WeightPacking {
 
   Graph& graph_;
   const Precision precision_;
+  const int64_t memory_limit_;
+  int64_t packed_bytes_ = 0;
   std::vector<int> uses_;
   const bool packs_products_;  // Of plain floats.
   std::map<ValueId, const Node*> dequantized_;
@@ -239,8 +247,9 @@ class WeightPacking {
 
 }  // namespace
 
-absl::Status PackWeights(Graph& graph, Precision precision) {
-  return WeightPacking(graph, precision).Run();
+absl::Status PackWeights(Graph& graph, Precision precision,
+                         int64_t memory_limit) {
+  return WeightPacking(graph, precision, memory_limit).Run();
 }
 
 }  // namespace inlay

@@ -74,7 +74,8 @@ absl::Status Simplify(Graph& graph, Setting setting) {
     Tidy(graph);
   }
   INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/false));
-  INLAY_RETURN_IF_ERROR(PackWeights(graph, setting.precision));
+  INLAY_RETURN_IF_ERROR(
+      PackWeights(graph, setting.precision, setting.memory_limit));
   Tidy(graph);
   INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
   INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/true, setting.memory_limit));

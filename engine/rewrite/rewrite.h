@@ -17,7 +17,8 @@ absl::Status Rewrite(Graph& graph, int64_t memory_limit,
 
 // Packs the constant weights of a language model's own operators, those that
 // are quantised by blocks, and those that `precision` has quantised so.
-absl::Status PackWeights(Graph& graph, Precision precision);
+absl::Status PackWeights(Graph& graph, Precision precision,
+                         int64_t memory_limit);
 
 // Makes each constant of strings one of ids in the graph's `strings`. Refuses a
 // node that would take those for numbers.

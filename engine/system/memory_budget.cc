@@ -79,9 +79,10 @@ std::shared_ptr<void> MemoryBudget::OnPressure(
 }
 
 bool MemoryBudget::Reclaim(int64_t bytes) {
+  if (const std::lock_guard lock(mutex_); bytes > limit_ - weight_bytes_)
+    return false;
   const std::lock_guard lock(reclaimers_mutex_);
-  return bytes <= limit_ &&
-         std::ranges::any_of(reclaimers_,
+  return std::ranges::any_of(reclaimers_,
                              [](const auto& free_some) { return free_some(); });
 }
 

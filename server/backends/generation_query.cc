@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr int64_t kMaxLogprobs = 20;
+constexpr int64_t kMaxLogprobsInAll = 4'000'000;
 constexpr double kMaxBias = 100;
 
 class QueryReader {
@@ -30,8 +31,11 @@ class QueryReader {
     for (const auto& [name, tensor] : inputs) {
       if (std::ranges::count(inputs, name, &NamedTensor::name) > 1)
         return Invalid("input ", Quote(name), " is given twice");
-      if (const absl::Status read = ReadInput(name, tensor); !read.ok())
-        return Annotate(read, Quote(name));
+      const absl::Status read = ReadInput(name, tensor);
+      // The routes have other names for a prompt.
+      if (name == kPromptsInput || name == kPromptIdsInput)
+        INLAY_RETURN_IF_ERROR(read);
+      if (!read.ok()) return Annotate(read, Quote(name));
     }
     if (prompt_inputs_ != 1) {
       return Invalid("expected just one of the inputs ", kPromptsInput, ", ",
@@ -45,6 +49,13 @@ class QueryReader {
                        " bytes of UTF-8");
     }
     std::erase(query_.stops, "");
+    const int64_t tokens =
+        std::ssize(query_.prompts) * query_.choices *
+        std::min(query_.max_tokens, model_.settings.max_tokens);
+    if (tokens * (1 + query_.sampling.logprobs.value_or(-1)) >
+        kMaxLogprobsInAll)
+      return Invalid("the reply could have over ", kMaxLogprobsInAll,
+                     " logprobs; lower max_tokens or n");
     return std::move(query_);
   }
 
@@ -144,7 +155,7 @@ class QueryReader {
     size_t bytes = 0;
     for (const absl::string_view text : texts) {
       if ((bytes += text.size()) > text::Tokenizer::kMaxTextBytes)
-        return Invalid("it is over the limit of ",
+        return Invalid("the prompts are over the limit of ",
                        text::Tokenizer::kMaxTextBytes, " bytes");
       INLAY_ASSIGN_OR_RETURN(const text::Encoding encoding,
                              model_.tokenizer.Encode(text, {}, {}));

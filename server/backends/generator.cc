@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -40,8 +41,11 @@ class GenerationRequest {
     std::unique_lock lock(mutex_);
     status_ = std::move(status);
     unfinished_ = choices_.size() + 1;  // None can end it while they start.
+    // The rest wait for these, so that one request leaves places for others.
+    constexpr size_t kMostAtOnce = 8;
+    const size_t count = started_ = std::min(choices_.size(), kMostAtOnce);
     lock.unlock();
-    for (Choice& choice : choices_) choice.Start();
+    for (size_t i = 0; i < count; ++i) choices_[i].Start();
     lock.lock();
     --unfinished_;
     Proceed(lock);
@@ -70,6 +74,9 @@ class GenerationRequest {
    private:
     absl::StatusOr<std::optional<int32_t>> Choose(absl::Span<float> logits,
                                                   int batch_size) override {
+      if (std::ssize(logits) != request_.model_.vocabulary)
+        return absl::InternalError(
+            "the number of the model's logits has changed");
       INLAY_ASSIGN_OR_RETURN(generation::Sample sample, sampler_.Next(logits));
       const bool is_end =
           !query_.ignores_end &&
@@ -137,7 +144,10 @@ class GenerationRequest {
     std::unique_lock lock(mutex_);
     usage_.cached_tokens += reused_tokens;
     --unfinished_;
-    Proceed(lock);
+    if (started_ == choices_.size()) return Proceed(lock);
+    Choice& next = choices_[started_++];
+    lock.unlock();
+    next.Start();
   }
 
   void Sent(const absl::Status& status) {
@@ -175,8 +185,9 @@ class GenerationRequest {
     }
     Invocation& call = call_;
     const int batch_size = batch_size_;
-    absl::StatusOr<Invocation::Outputs> outputs = OutputsOf(news);
-    if (!status_.ok()) outputs = status_;
+    absl::StatusOr<Invocation::Outputs> outputs =
+        status_.ok() ? absl::StatusOr<Invocation::Outputs>(OutputsOf(news))
+                     : status_;
     call.NoteUsage(usage_);
     delete this;
     call.End(std::move(outputs), batch_size);
@@ -187,14 +198,17 @@ class GenerationRequest {
     std::vector<absl::string_view> texts;
     std::vector<absl::string_view> reasons;
     std::vector<int32_t> counts;
-    std::vector<std::string> tokens;
+    std::map<int32_t, std::string> spellings;
+    std::vector<absl::string_view> tokens;
     std::vector<float> logprobs;
     for (const Unsent& choice : news) {
       texts.emplace_back(choice.text);
       reasons.push_back(choice.finish_reason);
       counts.push_back(static_cast<int32_t>(choice.logprobs.size() / width));
       for (const auto& [id, logprob] : choice.logprobs) {
-        tokens.push_back(model_.tokenizer.BytesOf(id));
+        const auto [known, is_new] = spellings.try_emplace(id);
+        if (is_new) known->second = model_.tokenizer.BytesOf(id);
+        tokens.emplace_back(known->second);
         logprobs.push_back(logprob);
       }
     }
@@ -203,9 +217,7 @@ class GenerationRequest {
     return {Tensor::OfStrings(by_choice, texts).value(),
             Tensor::OfStrings(by_choice, reasons).value(),
             Tensor::Of<int32_t>(by_choice, counts),
-            Tensor::OfStrings(by_token, std::vector<absl::string_view>(
-                                            tokens.begin(), tokens.end()))
-                .value(),
+            Tensor::OfStrings(by_token, tokens).value(),
             Tensor::Of<float>(by_token, logprobs)};
   }
 
@@ -222,6 +234,7 @@ class GenerationRequest {
 
   std::mutex mutex_;  // Guards these, once the choices have started.
   std::vector<Unsent> unsent_;
+  size_t started_ = 0;
   size_t unfinished_ = 0;
   bool has_news_ = false;
   bool is_sending_ = false;

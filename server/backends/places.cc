@@ -14,23 +14,24 @@ absl::Status StoppedInQueue(std::chrono::steady_clock::time_point deadline) {
 
 bool Places::TryTake(uint64_t priority) {
   const std::lock_guard lock(mutex_);
-  return Take(priority);
+  return Take(priority, /*has_had_one=*/false);
 }
 
-bool Places::Take(uint64_t priority) {
-  if (std::ssize(taken_) >= count_ && priority >= *taken_.begin()) return false;
+bool Places::Take(uint64_t priority, bool has_had_one) {
+  if (std::ssize(taken_) >= count_ &&
+      (has_had_one || priority >= *taken_.begin()))
+    return false;
   taken_.insert(priority);
   return true;
 }
 
 void Places::Await(uint64_t priority, const std::stop_token& stop, Then then,
                    bool has_had_one) {
-  auto owner = std::make_unique<Waiter>(std::move(then));
+  auto owner = std::make_unique<Waiter>(std::move(then), has_had_one);
   Waiter& waiter = *owner;
   waiter.on_stop.emplace(stop, [this, &waiter] { Withdraw(waiter); });
   std::unique_lock lock(mutex_);
-  const bool has_place =
-      (!has_had_one || std::ssize(taken_) < count_) && Take(priority);
+  const bool has_place = Take(priority, has_had_one);
   if (!has_place && !stop.stop_requested()) {
     waiter.place = line_.emplace_hint(
         has_had_one ? line_.lower_bound(priority) : line_.end(), priority,
@@ -47,7 +48,8 @@ void Places::GiveBack(uint64_t priority, std::optional<int64_t> count) {
     const std::lock_guard lock(mutex_);
     count_ = count.value_or(count_);
     taken_.extract(priority);
-    while (!line_.empty() && Take(line_.begin()->first))
+    while (!line_.empty() &&
+           Take(line_.begin()->first, line_.begin()->second->has_had_one))
       admitted.push_back(Remove(*line_.begin()->second));
   }
   for (std::unique_ptr<Waiter>& waiter : admitted)

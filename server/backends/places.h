@@ -45,13 +45,14 @@ class Places {
 
   struct Waiter {
     Then then;
+    bool has_had_one;
     std::optional<Line::iterator> place;  // Guarded by the lock.
     // Last, so that destroying it first waits for a call of it to return.
     std::optional<std::stop_callback<std::function<void()>>> on_stop;
   };
 
   // These two need the lock.
-  bool Take(uint64_t priority);
+  bool Take(uint64_t priority, bool has_had_one);
   std::unique_ptr<Waiter> Remove(Waiter& waiter);
 
   void Withdraw(Waiter& waiter);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "engine/tensor/kv_cache.h"
 #include "server/http/event_stream.h"
 #include "server/text_api/list_reply.h"
 
@@ -71,12 +72,14 @@ std::string CompletionLogprobs(const Generated::Choice& choice,
                       "]}");
 }
 
+// An exact count would let a client guess another's prompt a token at a time.
 std::string UsageMember(const Usage& usage) {
   return absl::StrCat(R"(,"usage":{"prompt_tokens":)", usage.tokens,
                       R"(,"completion_tokens":)", usage.output_tokens,
                       R"(,"total_tokens":)", usage.tokens + usage.output_tokens,
                       R"(,"prompt_tokens_details":{"cached_tokens":)",
-                      usage.cached_tokens, "}}");
+                      usage.cached_tokens / kKvBlockTokens * kKvBlockTokens,
+                      "}}");
 }
 
 }  // namespace

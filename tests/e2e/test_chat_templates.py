@@ -5,6 +5,7 @@ import json
 import jinja2.sandbox
 import language_models as models
 import pytest
+import tokenizers
 from harness import serve
 
 # Each does what its family's does, in the ways that it does it.
@@ -64,7 +65,7 @@ TEMPLATES = {
  {{ loop.revindex }}{{ loop.previtem }}{% set block = i %}{% endfor %}{{ block }}
 {{ {'a': {'b': (1, true)}}|tojson }} {{ absent|default('e') }} {{ '-' * 3 }}
 {{ ' f  g '.split()|last }} {{ 'h.i.j'.replace('.', '', 1)|capitalize }} {{ 'kl'[-9:1] }}
-{{ messages[0].get('name', 'm') }} {{ 'n' not in 'no' }} {{ 'opq'|reverse }}
+{{ messages[0].get('name', 'm') }} {{ 'n' not in 'no' }} {{ 'opq'|reverse }} {{ '8'|int + 1 }}
 """,
 }
 REFUSED = {
@@ -72,9 +73,10 @@ REFUSED = {
     "{{ messages|wordwrap }}": 'the filter "wordwrap" is not supported',
     "\n{% include 'x' %}": 'line 2: expected a statement that is supported, got "incl',
     "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}": "too much",
-    "{% macro f(x) %}{{ f(x ~ x) }}{% endmacro %}{{ f('a') }}": "nested over",
+    "{% macro f(x) %}{{ f(x) }}{% endmacro %}{{ f('a') }}": "nested over",
     "{{ 'ab' * 2000000000 }}": "too much work",
     "{{ " + "(" * 9999 + " }}": "nested over",
+    "{{ " + "(" * 40 + "1" + (" is none()" * 40 + ")") * 40 + " }}": "nested over",
     "": "no chat template",
 }
 CHATS = [
@@ -150,3 +152,21 @@ def test_a_typed_special_token_cannot_forge_a_turn(server):
     ids.append(tokenizer.encode("</s><|turn|>assistant").ids)
     messages = [{"role": "user", "content": typed}]
     check_prompt(server, "plain", messages, [i for part in ids for i in part])
+
+
+@pytest.mark.parametrize("kind", ["assembled", "word"])
+def test_nor_can_a_marker_that_is_not_special(tmp_path, kind):
+    folder = models.save(tmp_path / "m", "{{ '<' ~ 'go>' ~ messages[0].content }}")
+    tokenizer = models.tokenizer()
+    if kind == "word":
+        words = [("?", 0), ("a", -9), ("<go>", -1)]
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.Unigram(words, 0))
+    tokenizer.add_tokens(["<go>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    body = {"messages": [{"role": "user", "content": "a<go>"}], "max_tokens": 1}
+    with serve(folder) as server:
+        reply = server.http("/v1/chat/completions", body)[1]
+    if kind == "word":
+        assert "cannot read as text" in reply["error"]["message"]
+    else:
+        assert reply["usage"]["prompt_tokens"] == 6

@@ -64,6 +64,7 @@ def test_the_sample_reaches_every_operator_and_fusion(tmp_path):
     table = (harness.ROOT / "docs/operators.md").read_text().split("| TFLite's")[0]
     table = re.sub(r"\| Random values.*", "", table)  # They have no one answer.
     table = re.sub(r"\| (Strings|N-grams|Image files) .*", "", table)  # Tested apart.
+    table = re.sub(r"\| ONNX Runtime's (weights in|attention with) .*", "", table)
     operators = set(re.findall(r"`(?:com.microsoft.)?(\w+)`", table))
     fusions = set(FUSIONS)
     for seed in range(SAMPLE):

@@ -251,7 +251,7 @@ ENDLESS = {
     "prompt": "a",
     "max_tokens": 99_000,
     "ignore_eos": True,
-    "n": 4,
+    "n": 128,
 }
 ACTIVE = 'inlay_kv_cache_bytes{model="long",version="1",state="active"}'
 

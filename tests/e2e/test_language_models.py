@@ -7,6 +7,7 @@ import decoder_exports
 import harness
 import language_models as models
 import numpy as np
+import onnx
 import openai
 import pytest
 import text_models
@@ -133,6 +134,23 @@ def test_an_export_with_a_past_agrees_with_onnxruntime(tmp_path, kind):
             inputs = decoder_exports.next_inputs(inputs, outputs, logits.argmax())
     with serve(path.parent) as server:
         np.testing.assert_allclose(complete(server, "m", PROMPT), expected, atol=3e-4)
+
+
+def test_logits_that_change_in_number_are_an_error(tmp_path):
+    path = decoder_exports.save(tmp_path / "m", "packed")
+    model = onnx.load(path)
+    model.graph.node[-1].output[0] = "all"
+    shape = onnx.helper.make_node("Shape", ["input_ids"], ["count"], start=1)
+    cut = onnx.helper.make_node("Slice", ["all", "count", "end", "axis"], ["logits"])
+    model.graph.node.extend([shape, cut])
+    for name, value in ("end", 3), ("axis", 2):
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(np.array([value]), name)
+        )
+    onnx.save(model, path)
+    with serve(path.parent) as server:
+        reply = server.http("/v1/completions", {"prompt": [0, 0, 0]})[1]
+    assert "logits has changed" in reply["error"]["message"]
 
 
 def test_a_published_model_gives_transformers_replies():

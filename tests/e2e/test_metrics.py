@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import harness
+import language_models
 import onnx
 import pytest
 from harness import DEMO, ROOT, floats, run, serve
@@ -87,8 +89,10 @@ def test_promtool_accepts_the_scrape_configuration():
     run("promtool", "check", "config", ROOT / "deploy/prometheus.yml")
 
 
-def test_the_manual_lists_exactly_the_metrics_that_exist(server):
+def test_the_manual_lists_exactly_the_metrics_that_exist(server, tmp_path):
     manual = (ROOT / "docs/metrics.md").read_text()
     listed = re.findall(r"^\| `(inlay_\w+)`", manual, re.MULTILINE)
-    found = set(re.findall(r"# TYPE (inlay_\w+)", server.scrape()))
+    with harness.serve(language_models.save(tmp_path / "m")) as generator:
+        scrapes = server.scrape() + generator.scrape()
+    found = set(re.findall(r"# TYPE (inlay_\w+)", scrapes))
     assert set(listed) == found | {"inlay_tls_certificate_expiry_timestamp_seconds"}

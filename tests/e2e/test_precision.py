@@ -178,7 +178,7 @@ def test_a_config_sets_its_models_precision(tmp_path):
     assert answer(folder("f32"), "--precision=int8") == answer(path)
     with serve(folder("fp8"), "--model-control-mode=explicit") as server:
         _, reason = harness.refusal(server.client.load_model, "m")
-    assert "f32, bf16 or int8" in reason
+    assert "f32, bf16, int8 or int4" in reason
 
 
 def test_without_the_instruction_bf16_says_so_and_is_f32(tmp_path, monkeypatch):

@@ -107,6 +107,16 @@ def test_a_wrong_place_is_refused_and_nothing_is_written(client, memory, places,
     assert memory.read_bytes() == before
 
 
+def test_an_output_with_no_room_is_no_success(client, server):
+    def successes():
+        return server.metrics()['inlay_requests_total{model="dense",status="OK"}']
+
+    before = successes()
+    with pytest.raises(InferenceServerException, match="it has 32 bytes"):
+        add(client, total=("r", 8, 64))
+    assert successes() == before
+
+
 def test_a_wrong_region_is_refused(client, memory):
     def why(name, key, size):
         return refusal(client.register_system_shared_memory, name, key, size)[1]

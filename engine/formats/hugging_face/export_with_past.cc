@@ -125,7 +125,7 @@ class PastRemover {
         Behind(softmax->input(0), {"Add", "Cast", "Div", "Mul"});
     if (scores == nullptr || scores->op != "MatMul") return false;
     const Node* queries = Behind(scores->input(0), {"Cast", "Mul"});
-    if (queries == nullptr) return false;
+    if (queries == nullptr || queries->outputs.size() != 1) return false;
     std::vector<ValueId> inputs = {queries->output(0),
                                    AfterPast(scores->input(1)),
                                    AfterPast(node.input(1))};

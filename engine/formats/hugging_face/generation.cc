@@ -75,6 +75,13 @@ absl::StatusOr<GenerationSettings> ReadGenerationSettings(
       .end_ids = ReadEndIds({own["eos_token_id"], model["eos_token_id"],
                              folder.config["eos_token_id"]}),
       .sampling = ReadSampling(model.exists() ? genai["search"] : own.root())};
+  // GenAI may apply a window itself, which its graph then lacks. Within that
+  // many tokens there is no difference.
+  if (model.exists()) {
+    settings.max_tokens = std::min(
+        settings.max_tokens,
+        sizes["sliding_window"]["window_size"].Int(1, INT32_MAX, INT32_MAX));
+  }
   INLAY_ASSIGN_OR_RETURN(settings.chat_template,
                          ReadChatTemplate(files, folder));
   for (const char* name :

@@ -188,7 +188,8 @@ class GemmKernelTest : public Kernels {
       block = {static_cast<float>(Between(-4, 4)),
                static_cast<uint8_t>(Between(0, most))};
     const int64_t width = RoundUp(test.columns, kernel.lanes);
-    std::vector<std::byte> panel(kernel.PackedBytes(depth, test.columns));
+    const Buffer panel =
+        Buffer::Allocate(kernel.PackedBytes(depth, test.columns)).value();
     kernel.pack_b->pack({DataType::kUint8,
                          Raw(levels.data()),
                          {1, depth},
