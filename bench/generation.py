@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -68,16 +69,19 @@ def genai_ms(genai: Any, model: Any) -> tuple[float, float]:
 
 
 def bandwidth() -> float:
-    """The bytes that the threads can read in a millisecond."""
-    parts = [np.ones(1 << 26, np.uint64) for _ in range(THREADS)]
+    """The bytes that the threads can read in a millisecond, by the best of two ways."""
+    parts = [np.ones((1 << 20, 128), "f") for _ in range(THREADS)]
 
-    def read_ms() -> float:
-        start = time.perf_counter()
+    def scan() -> None:
         list(pool.map(np.max, parts))
-        return (time.perf_counter() - start) * 1e3
+
+    def multiply() -> None:  # BLAS has threads of its own.
+        for part in parts:
+            part.reshape(-1, 4096) @ np.ones(4096, "f")
 
     with ThreadPoolExecutor(THREADS) as pool:
-        return sum(part.nbytes for part in parts) / min(read_ms() for _ in range(5))
+        best = min(min(timeit.repeat(way, number=1)) for way in (scan, multiply))
+    return sum(part.nbytes for part in parts) / best / 1e3
 
 
 def against_genai(settings: Settings, folder: Path) -> None:
@@ -101,7 +105,7 @@ def against_genai(settings: Settings, folder: Path) -> None:
             statistics.median(r[side][i] for r in rounds) for side in (0, 1)
         )
         ratios = [r[1][i] / r[0][i] for r in rounds]
-        share = f"{read / ours / bandwidth():.0%}" if i else ""
+        share = f"{read / ours / 1e6:.0f} of {bandwidth() / 1e6:.0f}" if i else ""
         cells = f"{ours:.1f}", f"{theirs:.1f}", f"**{statistics.median(ratios):.2f}**"
         row(folder.name, name, *cells, f"{min(ratios):.2f}-{max(ratios):.2f}", share)
     print(
@@ -172,7 +176,7 @@ def rounded(folder: Path, scratch: Path) -> None:
 
 
 def generation(settings: Settings) -> None:
-    columns = "Inlay ms", "GenAI ms", "Speed-up", "Spread", "Of bandwidth"
+    columns = "Inlay ms", "GenAI ms", "Speed-up", "Spread", "GB/s"
     table("Generating from 4-bit exports, two threads", "Model", "Work", *columns)
     for name in "smollm2_int4", "random_1b_int4":
         if settings.only in name:
