@@ -95,7 +95,10 @@ void Loader::Start() {
 absl::Status Loader::Load(const std::string& name, const std::string& config) {
   INLAY_ASSIGN_OR_RETURN(const Lock lock, TakeControl());
   // A config that fails is not kept.
-  absl::Cleanup restore = [this, before = configs_] { configs_ = before; };
+  bool is_loaded = false;
+  const absl::Cleanup restore = [this, &is_loaded, before = configs_] {
+    if (!is_loaded) configs_ = before;
+  };
   configs_.erase(name);
   if (!config.empty()) configs_[name] = config;
   INLAY_RETURN_IF_ERROR(List(&name));
@@ -109,7 +112,7 @@ absl::Status Loader::Load(const std::string& name, const std::string& config) {
     if (next == name) requested_[name] = Reason::kName;
     const absl::Status served = Serve(next, {.retry = true, .log = true});
     result.Update(served);
-    if (next == name && served.ok()) std::move(restore).Cancel();
+    is_loaded = next == name && served.ok();
     // The ensemble would load with the member's earlier file.
     if (!served.ok() && Versions(next).is_served()) break;
   }

@@ -36,13 +36,17 @@ TEMPLATES = {
     {{- m | tojson(indent=2) if m.content is mapping or loop.last else m|tojson }}
     {%- for key, value in m.items() %}{{ key|upper }}{{ value|length }}{% endfor %}
 {%- else %}none{% endfor %}""",
-    "mistral": """{%- set users = messages | selectattr("role", "equalto", "user") | list %}
+    "mistral": """
+{%- set users = messages | selectattr("role", "equalto", "user") | list %}
 {%- set seen = namespace() %}{%- set seen.count = 0 %}
 {%- for m in messages %}
     {%- if m == users[-1] %}*{% endif %}
-    {%- if m.tool_calls is defined and m.tool_calls is not none %}{% continue %}{% endif %}
+    {%- if m.tool_calls is defined and m.tool_calls is not none %}
+        {%- continue %}
+    {%- endif %}
     {%- set seen.count = seen.count + 1 %}{{ m["content"]|trim + eos_token}}
-{%- endfor %}{{ seen.count * 7 // 2 }}{{ messages|map(attribute='role')|join(', ') }}""",
+{%- endfor %}{{ seen.count * 7 // 2 }}{{ messages|map(attribute='role')|join(',
+        ') }}""",
     "qwen3": """{%- set found = namespace(open=true, last=messages|length - 1) %}
 {%- for m in messages[::-1] %}
     {%- if found.open and m.content is string and not(m.content.startswith('x')) %}
@@ -51,12 +55,15 @@ TEMPLATES = {
 {%- endfor %}
 {%- for m in messages %}
     {%- if '</think>' in m.content %}
-        {{- m.content.split('</think>')[0].rstrip('\\n').split('<think>')[-1].lstrip() }}
+        {{- m.content.split('</think>')[0].rstrip('\\n')
+            .split('<think>')[-1].lstrip() }}
     {%- elif loop.index0 >= found.last or messages[loop.index0 + 1].role != "user" %}
         {{- '<|turn|>' + m.role + '\\n' + m.content }}
     {%- endif %}
 {%- endfor %}
-{%- if enable_thinking is defined and enable_thinking is false %}{{ 'é\\u4e2d' }}{% endif %}""",
+{%- if enable_thinking is defined and enable_thinking is false %}
+    {{- 'é\\u4e2d' }}
+{%- endif %}""",
     "rest": """\r
   {% macro show(x, end='.') -%}  {{ x }}{{ end }} {%- endmacro %}\r
   {%+ set block %} a {# b #} {% endset +%}
@@ -64,15 +71,17 @@ TEMPLATES = {
 {% for i in range(9, 0, -2) %}{% if i is in [3, 4] %}{% break %}{% endif %}
  {{ loop.revindex }}{{ loop.previtem }}{% set block = i %}{% endfor %}{{ block }}
 {{ {'a': {'b': (1, true)}}|tojson }} {{ absent|default('e') }} {{ '-' * 3 }}
-{{ ' f  g '.split()|last }} {{ 'h.i.j'.replace('.', '', 1)|capitalize }} {{ 'kl'[-9:1] }}
-{{ messages[0].get('name', 'm') }} {{ 'n' not in 'no' }} {{ 'opq'|reverse }} {{ '8'|int + 1 }}
+{{ ' f  g '.split()|last }} {{ 'h.i.j'.replace('.', '', 1)|capitalize }} {{
+        'kl'[-9:1] }}
+{{ messages[0].get('name', 'm') }} {{ 'n' not in 'no' }} {{ 'opq'|reverse }}
+{{ '8'|int + 1 }}
 """,
 }
 REFUSED = {
     "{{ raise_exception('no ' ~ messages[0].role) }}": "its chat template: no user",
     "{{ messages|wordwrap }}": 'the filter "wordwrap" is not supported',
     "\n{% include 'x' %}": 'line 2: expected a statement that is supported, got "incl',
-    "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}": "too much",
+    "{% for a in range(999) %}" * 3 + "{% endfor %}" * 3: "too much",
     "{% macro f(x) %}{{ f(x) }}{% endmacro %}{{ f('a') }}": "nested over",
     "{{ 'ab' * 2000000000 }}": "too much work",
     "{{ " + "(" * 9999 + " }}": "nested over",
