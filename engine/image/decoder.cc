@@ -70,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Decoder>> Decoder::Open(absl::string_view file) {
   decoder->format_ = format->name;
   if (const absl::Status read = decoder->ReadHeader(); !read.ok())
     return InFormat(read, format->name);
-  const Size size = decoder->header_.size;
+  const Size size = decoder->parsed_header.size;
   if (std::max(size.height, size.width) > kMaxSide ||
       size.pixels() > kMaxPixels) {
     return Invalid("it has ", size.width, " x ", size.height,

@@ -40,14 +40,14 @@ class Decoder {
 
   virtual ~Decoder() = default;
 
-  const Header& header() const { return header_; }
+  const Header& header() const { return parsed_header; }
 
   // Works for about a millisecond. Returns whether `rows` has had them all.
   // Call it no more after that, or after an error.
   absl::StatusOr<bool> Advance(RowSink& rows);
 
  protected:
-  Header header_;
+  Header parsed_header;
 
  private:
   virtual absl::Status ReadHeader() = 0;

@@ -116,10 +116,11 @@ class JpegDecoder final : public Decoder {
     // rows of blocks.
     constexpr int64_t kRowsHeld = 64;
     const int64_t rows = jpeg_.buffered_image ? jpeg_.image_height : 0;
-    header_ = {.size = {jpeg_.image_height, jpeg_.image_width},
-               .orientation = ReadOrientation(segments.exif, segments.xmp),
-               .working_bytes = (rows + kRowsHeld) * jpeg_.image_width *
-                                jpeg_.num_components * int64_t{sizeof(JCOEF)}};
+    parsed_header = {
+        .size = {jpeg_.image_height, jpeg_.image_width},
+        .orientation = ReadOrientation(segments.exif, segments.xmp),
+        .working_bytes = (rows + kRowsHeld) * jpeg_.image_width *
+                         jpeg_.num_components * int64_t{sizeof(JCOEF)}};
     return absl::OkStatus();
   }
 

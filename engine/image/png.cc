@@ -63,7 +63,7 @@ class PngDecoder final : public Decoder {
     return absl::OkStatus();
   }
 
-  int64_t row_bytes() const { return header_.size.width * kPixelBytes; }
+  int64_t row_bytes() const { return parsed_header.size.width * kPixelBytes; }
 
   absl::Status ReadHeader() override {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, OnError,
@@ -82,20 +82,20 @@ class PngDecoder final : public Decoder {
       png_set_filler(png_, 0, PNG_FILLER_AFTER);
       passes_ = png_set_interlace_handling(png_);
     }));
-    header_ = {.size = {png_get_image_height(png_, info_),
-                        png_get_image_width(png_, info_)},
-               .orientation = OrientationOfPng(file_)};
+    parsed_header = {.size = {png_get_image_height(png_, info_),
+                              png_get_image_width(png_, info_)},
+                     .orientation = OrientationOfPng(file_)};
     constexpr int64_t kRowsHeld = 8;
-    header_.working_bytes =
+    parsed_header.working_bytes =
         row_bytes() *
         (kRowsHeld +
-         (passes_ > 1 ? std::min(header_.size.height, kMaxSide) : 0));
+         (passes_ > 1 ? std::min(parsed_header.size.height, kMaxSide) : 0));
     return absl::OkStatus();
   }
 
   // An interlaced file passes over all its rows seven times.
   absl::StatusOr<bool> Step(RowSink& rows) override {
-    const int64_t height = header_.size.height;
+    const int64_t height = parsed_header.size.height;
     if (steps_ == 0) {
       INLAY_RETURN_IF_ERROR(Try([&] { png_read_update_info(png_, info_); }));
       if (passes_ > 1)

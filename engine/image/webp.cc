@@ -52,10 +52,10 @@ class WebpDecoder final : public Decoder {
                      " pixels, but the limit for WebP is ", kMaxWebpPixels);
     }
     // The library holds the whole result, and as much again for lossless data.
-    header_ = {.size = size,
-               .orientation = ReadOrientation(ChunkOf(*parts, "EXIF"),
-                                              ChunkOf(*parts, "XMP ")),
-               .working_bytes = size.pixels() * (2 * kPixelBytes + 1)};
+    parsed_header = {.size = size,
+                     .orientation = ReadOrientation(ChunkOf(*parts, "EXIF"),
+                                                    ChunkOf(*parts, "XMP ")),
+                     .working_bytes = size.pixels() * (2 * kPixelBytes + 1)};
     data_ = frame.fragment;
     return absl::OkStatus();
   }
@@ -81,9 +81,9 @@ class WebpDecoder final : public Decoder {
     const uint8_t* pixels =
         WebPIDecGetRGB(webp_.get(), nullptr, nullptr, nullptr, &stride);
     std::memcpy(rows.Next(), pixels + rows_ * stride,
-                header_.size.width * kPixelBytes);
+                parsed_header.size.width * kPixelBytes);
     rows.Push();
-    return ++rows_ == header_.size.height;
+    return ++rows_ == parsed_header.size.height;
   }
 
   absl::StatusOr<bool> Feed() {
@@ -92,8 +92,8 @@ class WebpDecoder final : public Decoder {
     constexpr int64_t kPixelsPerStep = 64 << 10;
     constexpr int64_t kMostSteps = 256;
     if (!webp_) webp_.reset(WebPINewRGB(MODE_RGBA, nullptr, 0, 0));
-    const int64_t steps =
-        std::min(CeilDiv(header_.size.pixels(), kPixelsPerStep), kMostSteps);
+    const int64_t steps = std::min(
+        CeilDiv(parsed_header.size.pixels(), kPixelsPerStep), kMostSteps);
     fed_ = std::min(data_.size, fed_ + data_.size / steps + 1);
     const VP8StatusCode status = WebPIUpdate(webp_.get(), data_.bytes, fed_);
     is_decoded_ = status == VP8_STATUS_OK;

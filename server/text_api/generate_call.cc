@@ -26,13 +26,14 @@ class GenerateCall final : public RouteCall, private ReplyStream {
 
  private:
   absl::Status Read(const JsonValue& body) override {
-    model_name_ = NamedModel(http_, body);
+    chosen_name = NamedModel(http_request, body);
     query_ = read_(body);
-    const absl::StatusOr<ModelHandle> model = ChooseModel(
-        service_, model_name_, TextTask::kGenerate, http_.PathValue("VERSION"));
-    if (model.ok()) model_name_ = (*model)->name;
+    const absl::StatusOr<ModelHandle> model =
+        ChooseModel(service, chosen_name, TextTask::kGenerate,
+                    http_request.PathValue("VERSION"));
+    if (model.ok()) chosen_name = (*model)->name;
     INLAY_RETURN_IF_ERROR(body.status());
-    INLAY_ASSIGN_OR_RETURN(model_, model);
+    INLAY_ASSIGN_OR_RETURN(chosen_model, model);
     return absl::OkStatus();
   }
 
@@ -111,7 +112,7 @@ class GenerateCall final : public RouteCall, private ReplyStream {
     hold.lease.Resize(std::ssize(text));
     if (query_.streams)
       return events_.SendLast(std::move(text), std::move(hold));
-    respond_(HttpReply{.body = std::move(text), .hold = std::move(hold)});
+    responder(HttpReply{.body = std::move(text), .hold = std::move(hold)});
   }
 
   void Fail(const absl::Status& status) override {
@@ -125,7 +126,7 @@ class GenerateCall final : public RouteCall, private ReplyStream {
   const ReadGenerateQuery read_;
   const ErrorFormat errors_;
   GenerateQuery query_;
-  EventStream events_{respond_, service_.background()};
+  EventStream events_{responder, service.background()};
   std::array<std::pair<Buffer, size_t>, kGeneratedOutputs> memory_;
   std::optional<Usage> usage_;
 };

@@ -19,13 +19,13 @@ namespace inlay {
 class RouteCall : public InferCall {
  public:
   RouteCall(Service& service, HttpRequest http, Respond respond)
-      : service_(service),
-        http_(std::move(http)),
-        respond_(std::move(respond)) {}
+      : service(service),
+        http_request(std::move(http)),
+        responder(std::move(respond)) {}
 
   void StartFromJson() {
-    awaited = service_.Await();
-    ParseBody(service_, http_, /*work_bytes=*/0,
+    awaited = service.Await();
+    ParseBody(service, http_request, /*work_bytes=*/0,
               [this](absl::StatusOr<JsonDocument> body) {
                 const absl::Status status =
                     body.ok() ? Read(body->root()) : body.status();
@@ -39,33 +39,33 @@ class RouteCall : public InferCall {
   virtual absl::Status Read(const JsonValue& body) = 0;
 
   void Submit(const absl::Status& status) {
-    http_.body.Clear();
-    if (!status.ok()) return service_.Reject(*this, status);
-    service_.Infer(*this);
+    http_request.body.Clear();
+    if (!status.ok()) return service.Reject(*this, status);
+    service.Infer(*this);
   }
 
   void Fail(const absl::Status& status) override {
-    std::unique_ptr<RouteCall>(this)->respond_(status);
+    std::unique_ptr<RouteCall>(this)->responder(status);
   }
 
-  Service& service_;
-  HttpRequest http_;
-  Respond respond_;
-  std::string model_name_;
-  ModelHandle model_;  // Until it is admitted.
+  Service& service;
+  HttpRequest http_request;
+  Respond responder;
+  std::string chosen_name;
+  ModelHandle chosen_model;  // Until it is admitted.
 
  private:
-  const std::string& model_name() const final { return model_name_; }
+  const std::string& model_name() const final { return chosen_name; }
   const std::string& model_version() const final { return nothing_; }
   const std::string& id() const final { return nothing_; }
   std::chrono::steady_clock::time_point deadline() const final {
     return std::chrono::steady_clock::time_point::max();
   }
-  ModelHandle TakeModel() final { return std::move(model_); }
+  ModelHandle TakeModel() final { return std::move(chosen_model); }
   const std::shared_ptr<ClientAccount>& client() const final {
-    return http_.client;
+    return http_request.client;
   }
-  std::stop_token stop() const final { return http_.stop; }
+  std::stop_token stop() const final { return http_request.stop; }
   SequenceId sequence_id() const final { return {}; }
   absl::StatusOr<std::vector<RequestedOutput>> RequestedOutputs()
       const override {

@@ -26,30 +26,30 @@ class TextCall final : public RouteCall {
   }
 
   void Start(TextQuery query, const absl::Status& status) {
-    model_name_ = NamedModel(http_, JsonDocument().root());
+    chosen_name = NamedModel(http_request, JsonDocument().root());
     query_ = std::move(query);
     Submit(Check(status));
   }
 
  private:
   absl::Status Read(const JsonValue& body) override {
-    model_name_ = NamedModel(http_, body);
-    query_ = read_(service_, body, model_name_);
+    chosen_name = NamedModel(http_request, body);
+    query_ = read_(service, body, chosen_name);
     return Check(body.status());
   }
 
   // `read` is what came of reading the query.
   absl::Status Check(const absl::Status& read) {
     const absl::StatusOr<ModelHandle> model =
-        ChooseModel(service_, model_name_, query_.task);
-    if (model.ok()) model_name_ = (*model)->name;
+        ChooseModel(service, chosen_name, query_.task);
+    if (model.ok()) chosen_name = (*model)->name;
     INLAY_RETURN_IF_ERROR(read);
     INLAY_RETURN_IF_ERROR(model.status());
-    model_ = *model;
+    chosen_model = *model;
     // Unless the request has said. TEI would squash a regression's numbers too.
     if (query_.task == TextTask::kClassify)
-      query_.parameters.emplace_back(kRawScores,
-                                     model_->text->settings.is_regression);
+      query_.parameters.emplace_back(
+          kRawScores, chosen_model->text->settings.is_regression);
     const bool has_pairs =
         query_.task == TextTask::kRerank || !query_.pairs.empty();
     count_ = std::ssize(has_pairs ? query_.pairs : query_.texts);
@@ -102,7 +102,7 @@ class TextCall final : public RouteCall {
   void Succeed(const Model& model, absl::Span<const ReplyOutput> /*outputs*/,
                ReplyHold hold) override {
     const std::unique_ptr<TextCall> self(this);
-    respond_(
+    responder(
         WriteList(query_.write({model, std::move(values_), tokens_}, query_),
                   std::move(hold)));
   }
