@@ -7,6 +7,7 @@ install(FILES deploy/inlay.service DESTINATION lib/systemd/system COMPONENT serv
 install(FILES cli/completion.bash RENAME inlay
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT server)
 install(FILES examples/digits/digits.onnx examples/digits/seven.npy
+  deploy/alerts.yml deploy/grafana/dashboard.json deploy/haproxy.cfg
   DESTINATION ${CMAKE_INSTALL_DATADIR}/inlay COMPONENT server)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/inlay COMPONENT server)
 
@@ -31,7 +32,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_SERVER_PACKAGE_NAME inlay)
 set(CPACK_DEBIAN_SERVER_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_SERVER_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_SERVER_PACKAGE_RECOMMENDS ca-certificates)
+set(CPACK_DEBIAN_SERVER_PACKAGE_DEPENDS ca-certificates) # For the hub.
 set(CPACK_DEBIAN_SERVER_DESCRIPTION "The server and its command line.")
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME libinlay-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)

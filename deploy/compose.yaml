@@ -1,12 +1,29 @@
 # Inlay, Prometheus and Grafana, on this machine's loopback. The dashboard is at
-# http://localhost:3000. MODELS is an absolute path; without it, the demo is served.
+# http://localhost:3000.
 #
-#   MODELS=$PWD/models docker compose -f deploy/compose.yaml up --build
+#   ARGS=hf://microsoft/resnet-50 docker compose -f deploy/compose.yaml up --build
+#
+# ARGS           What follows `inlay serve`. With no path, it serves /models.
+# MODELS         The absolute path of a folder to mount there; by default, the demo's.
+# HF_TOKEN_FILE  The absolute path of a file with the hub's token.
+#
+# User 10001 must be able to read the last two.
 name: inlay
 services:
   inlay:
     build: ..
     image: inlay
+    command: serve ${ARGS:-}
+    environment:
+      HF_TOKEN_PATH: /run/secrets/hf_token
+      # These are passed on if they are set.
+      HF_ENDPOINT:
+      HF_HUB_OFFLINE:
+      HTTPS_PROXY:
+      NO_PROXY:
+      https_proxy:
+      no_proxy:
+    secrets: [hf_token]
     read_only: true
     cap_drop: [ALL]
     ports:
@@ -14,6 +31,7 @@ services:
       - 127.0.0.1:8001:8001
     volumes:
       - ${MODELS:-../examples/digits}:/models:ro
+      - hub:/cache
   prometheus:
     image: prom/prometheus:v2.53.0
     ports:
@@ -31,3 +49,8 @@ services:
     volumes:
       - ./grafana/datasource.yml:/etc/grafana/provisioning/datasources/inlay.yml:ro
       - ./grafana/dashboard.json:/dashboards/inlay.json:ro
+volumes:
+  hub:
+secrets:
+  hf_token:
+    file: ${HF_TOKEN_FILE:-/dev/null}

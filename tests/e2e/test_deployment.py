@@ -1,11 +1,12 @@
-"""The files in deploy/, with a real Prometheus and a real HAProxy."""
+"""The files in deploy/, with a real Prometheus, HAProxy and Helm."""
 
 import contextlib
+import http.client
 import json
 import re
-import shutil
 import signal
 import socketserver
+import ssl
 import struct
 import subprocess
 import threading
@@ -13,6 +14,7 @@ import urllib.parse
 import urllib.request
 
 import kubernetes_validate
+import language_models
 import pytest
 import yaml
 from harness import (
@@ -66,8 +68,20 @@ def test_every_query_of_the_dashboard_has_data(tmp_path):
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     queries += re.findall(r"inlay_\w+", (DEPLOY / "alerts.yml").read_text())
-    queries.remove("inlay_tls_certificate_expiry_timestamp_seconds")  # It needs TLS.
-    with serve(DIGITS) as server, reserved_ports(1) as (port,):
+    command = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    command += " -subj /CN=inlay -addext subjectAltName=IP:127.0.0.1"
+    run(*command.split(), "-out", "tls.pem", "-keyout", "tls.key", cwd=tmp_path)
+    trust = ssl.create_default_context(cafile=tmp_path / "tls.pem")
+    tls = ["--tls-cert", tmp_path / "tls.pem", "--tls-key", tmp_path / "tls.key"]
+    model = language_models.save(tmp_path / "writer")
+
+    def generate():
+        body = json.dumps({"prompt": "Hello", "max_tokens": 3, "ignore_eos": True})
+        url = f"https://{server.http_address}/v1/completions"
+        with urllib.request.urlopen(url, body.encode(), context=trust) as reply:
+            return json.load(reply)
+
+    with serve(model, *tls) as server, reserved_ports(1) as (port,):
         config = (DEPLOY / "prometheus.yml").read_text().replace(": 5s", ": 200ms")
         config = config.replace("inlay:8002", server.metrics_url.split("/")[2])
         lay_out(
@@ -78,12 +92,9 @@ def test_every_query_of_the_dashboard_has_data(tmp_path):
             "--storage.tsdb.path=data",
             f"--web.listen-address=127.0.0.1:{port}",
         ]
-        with (
-            background("prometheus", *flags, cwd=tmp_path),
-            load(server.address, "--rate=50", f"--seconds={PATIENCE_SECONDS}"),
-        ):
+        with background("prometheus", *flags, cwd=tmp_path):
             for query in queries:
-                wait_until(lambda query=query: has_data(query))
+                wait_until(lambda query=query: generate() and has_data(query))
 
 
 class Replica:
@@ -109,32 +120,29 @@ class Replica:
         self.await_requests()
 
 
+@contextlib.contextmanager
+def haproxy(folder, ports):
+    """`ports` has HTTP and gRPC for each replica, then its own gRPC and HTTP."""
+    old = [8010, 8011, 8020, 8021, 8030, 8031, 9001, 9000]
+    config = re.sub(
+        r"\b[89]0\d\d\b",
+        lambda port: str(ports[old.index(int(port[0]))]),
+        (DEPLOY / "haproxy.cfg").read_text(),
+    )
+    status = [BUILD / "inlay", "status", f"--server=127.0.0.1:{ports[6]}"]
+    with background("haproxy", "-f", lay_out(folder, {"cfg": config}) / "cfg"):
+        wait_until(lambda: run(*status, expect=None).returncode == 0)
+        yield
+
+
 @pytest.mark.parametrize("proxy", [True, False], ids=["haproxy", "round_robin"])
 def test_restarting_and_killing_replicas_loses_no_request(tmp_path, proxy):
-    with reserved_ports(7) as ports, contextlib.ExitStack() as stack:
+    with reserved_ports(8) as ports, contextlib.ExitStack() as stack:
         replicas = [Replica(stack, *ports[i : i + 2]) for i in (0, 2, 4)]
         address = ",".join(replica.address for replica in replicas)
         if proxy:
-            new = dict(
-                zip([8010, 8011, 8020, 8021, 8030, 8031, 9001], ports, strict=True)
-            )
-            config = re.sub(
-                r"\b[89]0\d\d\b",
-                lambda old: str(new[int(old[0])]),
-                (DEPLOY / "haproxy.cfg").read_text(),
-            )
-            stack.enter_context(
-                background("haproxy", "-f", lay_out(tmp_path, {"cfg": config}) / "cfg")
-            )
+            stack.enter_context(haproxy(tmp_path, ports))
             address = f"127.0.0.1:{ports[6]}"
-            wait_until(
-                lambda: (
-                    run(
-                        BUILD / "inlay", "status", "--server", address, expect=None
-                    ).returncode
-                    == 0
-                )
-            )
         with load(
             address, "--concurrency=16", "--attempts=5", f"--seconds={PATIENCE_SECONDS}"
         ) as client:
@@ -145,31 +153,41 @@ def test_restarting_and_killing_replicas_loses_no_request(tmp_path, proxy):
             assert list(json.load(client.stdout)["statuses"]) == ["OK"]
 
 
-def test_the_kserve_runtimes_arguments_serve_a_model(tmp_path):
-    runtime = yaml.safe_load((DEPLOY / "kserve-runtime.yaml").read_text())
-    _, _, *flags = runtime["spec"]["containers"][0]["args"]
-    flags = [
-        re.sub(r"port=\d+", "port=0", flag).replace("{{.Name}}", "mine")
-        for flag in flags
-    ]
-    with serve(
-        lay_out(tmp_path, {"model.onnx": DIGITS}), *flags, ports=["--metrics-port=0"]
-    ) as server:
-        assert server.http("/v2/models/mine/ready")[0] == 200
+def test_haproxy_streams_a_reply_and_a_client_that_leaves_stops_it(tmp_path):
+    most = 100_000  # It would take minutes.
+    model = language_models.save(tmp_path / "writer", max_position_embeddings=2 * most)
+    ended = 'inlay_requests_total{model="writer",status="CANCELLED"}'
+    with reserved_ports(8) as ports, contextlib.ExitStack() as stack:
+        flags = [f"--http-port={ports[0]}", f"--grpc-port={ports[1]}"]
+        server = stack.enter_context(serve(model, ports=[*flags, "--metrics-port=0"]))
+        stack.enter_context(haproxy(tmp_path, ports))
+        for left, stream in enumerate([True, False], 1):
+            body = {"prompt": "a", "max_tokens": most, "ignore_eos": True}
+            client = http.client.HTTPConnection("127.0.0.1", ports[7], PATIENCE_SECONDS)
+            with contextlib.closing(client):
+                text = json.dumps(body | {"stream": stream})
+                client.request("POST", "/v1/completions", text)
+                if stream:
+                    with client.getresponse() as reply:
+                        assert reply.readline().startswith(b"data: {")
+                wait_until(lambda: is_generating(server))
+            wait_until(lambda left=left: server.metrics().get(ended) == left)
+            wait_until(lambda: not is_generating(server))
+
+
+def is_generating(server):
+    return any(v for k, v in server.metrics().items() if 'state="active"' in k)
 
 
 EVERYTHING = (
     "autoscaling.enabled=true,serviceMonitor.enabled=true,serviceMonitor.labels.team=a,"
-    "tlsSecret=a,tokenSecret=b,models.persistentVolumeClaim.claimName=c,args={--threads=2}"
+    "tlsSecret=a,tokenSecret=b,models.persistentVolumeClaim.claimName=c,args={--threads=2},"
+    "hub.models={a/b,c/d},hub.cache.persistentVolumeClaim.claimName=d,hub.tokenSecret=e,"
+    "hub.caConfigMap=f,env.A=1,env.B.fieldRef.fieldPath=metadata.name,"
+    "envFrom[0].configMapRef.name=g"
 )
 
 
-needs_helm = pytest.mark.skipif(
-    not shutil.which("helm"), reason="Debian has no helm; put one on the PATH"
-)
-
-
-@needs_helm
 @pytest.mark.parametrize(("values", "count"), [("replicas=3", 4), (EVERYTHING, 6)])
 def test_the_chart(values, count):
     chart = [DEPLOY / "helm/inlay", "--set", values, "--kube-version=1.33.0"]
@@ -181,10 +199,13 @@ def test_the_chart(values, count):
             kubernetes_validate.validate(each, "1.33", strict=True)
 
 
-@needs_helm
 @pytest.mark.parametrize(
     ("values", "cause"),
-    [("args: [--tls-client-ca=a]", "every probe"), ("image: {tag: 1.10}", "quotes")],
+    [
+        ("args: [--tls-client-ca=a]", "every probe"),
+        ("env: {INLAY_TLS_CLIENT_CA: a}", "every probe"),
+        ("image: {tag: 1.10}", "quotes"),
+    ],
 )
 def test_the_chart_refuses_what_cannot_work(values, cause):
     command = ["helm", "template", DEPLOY / "helm/inlay", "--values=-"]

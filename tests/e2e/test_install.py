@@ -1,8 +1,10 @@
 """What `cmake --install` and CPack make, and the examples."""
 
 import re
+import shutil
 import sys
 
+import five_jobs
 import harness
 import pytest
 from harness import BUILD, ROOT, lay_out, run, save_model, serve
@@ -66,23 +68,65 @@ def test_the_version_names_the_build_and_the_instruction_set(server):
     assert f'{{instruction_set="{target}",version="{version}"}}' in server.scrape()
 
 
-def test_the_package_depends_on_its_libraries(tmp_path):
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
     if not harness.has_debian_libraries():
         pytest.skip("the package is made with Debian's libraries")
-    run(
-        "cpack",
-        "--config",
-        BUILD / "CPackConfig.cmake",
-        "-B",
-        tmp_path,
-        "-D",
-        "CPACK_COMPONENTS_ALL=server",
-    )
-    (package,) = tmp_path.glob("inlay_*.deb")
-    assert "libgrpc++" in run("dpkg-deb", "--field", package, "Depends").stdout
-    assert (
-        "systemd/system/inlay.service" in run("dpkg-deb", "--contents", package).stdout
-    )
+    folder = tmp_path_factory.mktemp("package")
+    flags = ["-B", folder, "-D", "CPACK_COMPONENTS_ALL=server"]
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", *flags)
+    (file,) = folder.glob("inlay_*.deb")
+    return file
+
+
+def test_the_package_depends_on_its_libraries_and_on_certificates(package):
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert "libgrpc++" in depends
+    assert "ca-certificates" in depends
+
+
+def start_service(package, folder, arguments="", token=None):
+    """Unpacks it beside its dependencies alone, and does as its unit says.
+
+    Returns that root, and the service's command.
+    """
+    run("dpkg-deb", "--extract", package, folder)
+    needed = re.findall(r"/\S+", run("ldd", folder / "usr/bin/inlay").stdout)
+    needed.append("/etc/ssl/certs/ca-certificates.crt")
+    run("cp", "--parents", "--dereference", "-t", folder, *needed)
+    unit = (folder / "usr/lib/systemd/system/inlay.service").read_text()
+    for specifier, path in {"%C": "/var/cache", "%S": "/var/lib", "%d": "/run"}.items():
+        unit = unit.replace(specifier, path)
+
+    def words(key):
+        return " ".join(re.findall(rf"^{key}=(.*)", unit, re.MULTILINE)).split()
+
+    env = dict(pair.split("=") for pair in words("Environment"))
+    root = five_jobs.Root(folder, env | {"PATH": "/usr/bin"})
+    root.make_writable("/var/cache/" + "".join(words("CacheDirectory")))
+    root.make_writable("/var/lib/" + "".join(words("StateDirectory")))
+    (root / words("ExecStartPre")[-1]).mkdir(parents=True)
+    lay_out(root / "/run", dict.fromkeys(words("LoadCredential"), token or "\n"))
+    return root, " ".join(words("ExecStart")).replace("$ARGS", arguments).split()
+
+
+@five_jobs.needs_shipped_build
+def test_the_installed_package_does_the_five_jobs(package, tmp_path):
+    root, command = start_service(package, tmp_path, " ".join(five_jobs.HUB_FLAGS))
+    five_jobs.save_irises(root / "/srv/inlay/irises.json")
+    shutil.copy(root / "/usr/share/inlay/digits.onnx", root / "/srv/inlay")
+    root.seed_cache()
+    with root.serve(*command) as server:
+        five_jobs.check_all(server)
+        flags = ["--input=image=/usr/share/inlay/seven.npy", "--server", server.address]
+        assert "at [0,7]" in root.run("inlay", "infer", "digits", *flags).stdout
+
+
+@five_jobs.needs_shipped_build
+@pytest.mark.parametrize("token", [None, "hf_secret"])
+def test_the_service_gives_the_hub_its_token(package, tmp_path, token):
+    root, command = start_service(package, tmp_path, token=token)
+    assert root.token_sent_by(*command) == (token and f"Bearer {token}")
 
 
 def test_search(tmp_path):

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: inlay
-description: An inference server for ONNX, MNN and TFLite models on CPUs
+description: An inference server for tensors, text, tables, images and generation on CPUs
 version: 0.1.0
 appVersion: 0.1.0
 # The image has no shell, so its preStop hook is Kubernetes' own sleep.
