@@ -1,217 +1,193 @@
-"""Every kind of use and misuse at once, for INLAY_SOAK_SECONDS."""
+"""Every job, on every route, beside every kind of misuse, for INLAY_SOAK_SECONDS.
 
-import json
+Good clients call throughout, and models reload. Each round is a storm of careless
+clients and then a calm, in which the server must give back what they took.
+"""
+
+import collections
+import contextlib
+import itertools
+import multiprocessing
 import os
-import shutil
-import socket
+import re
 import statistics
-import struct
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
-import grpc
 import harness
-import numpy as np
-import onnx
-import pytest
-import test_sequences
-from grpc import StatusCode
-from harness import PATIENCE_SECONDS, assert_close, floats, raw_request
-from tritonclient.grpc import service_pb2_grpc
+from soak import careless, good, repository
+from soak.link import TOKEN, Link, Target, served_routes
 
 SECONDS = float(os.environ.get("INLAY_SOAK_SECONDS", 6))
-SAMPLES = 20
-# Before this the caches and the allocator are still filling.
-SETTLED_SECONDS = 300
-WIDTH = 256
+ROUNDS = max(1, round(SECONDS / 60))
+# Fewer cannot tell a leak from the filling of the caches and of the allocator.
+ROUNDS_FOR_A_TREND = 8
 
-ATTENTION = """<ir_version: 8, opset_import: ["": 17]>
-g (float[b, n, 256] x) => (float[b, n, 256] y) {
-  q = MatMul(x, w)
-  k = Transpose<perm = [0, 2, 1]>(x)
-  scores = MatMul(q, k)
-  probabilities = Softmax(scores)
-  mixed = MatMul(probabilities, x)
-  y = MatMul(mixed, w)
-}"""
+# The limits are those that the Helm chart's memory gives.
+MEMORY_MIB = 2048
+OPEN_FILES = 5462  # A port then takes 2048 connections.
+FLAGS = [
+    "--threads=2",
+    "--max-message-size=64MiB",
+    "--queue-size=128MiB",
+    "--memory-limit=1536MiB",
+    "--cache-size=8MiB",  # Small, so that plans are evicted.
+    "--model-control-mode=explicit",
+    "--load-model=*",
+    "--allow-client-shm=true",
+]
+# Each is 0 when no request is in progress.
+HELD = ("inlay_queue_depth", "inlay_queue_bytes", "inlay_transfer_bytes")
+HELD += ("inlay_transfers_waiting", "inlay_kv_cache_bytes")
 
 
-class Clients:
-    """Each method is one turn of a client, and fails on a wrong or a missing answer."""
-
-    def __init__(self, server, folder):
-        self.server, self.folder = server, folder
-        self.attention = harness.reference(folder / "attention.onnx")
-        self.digits = harness.reference(folder / "digits.onnx")
-        self.version = 1
-
-    def tokens(self, random):
-        shape = random.integers(1, 4), random.integers(1, 200), WIDTH
-        return {"x": random.standard_normal(shape, "f")}
-
-    def infer(self, model, inputs):
-        return self.server.infer(model, inputs, client_timeout=PATIENCE_SECONDS)
-
-    def over_grpc(self, random):
-        inputs = self.tokens(random)
-        assert_close(self.infer("attention", inputs), self.attention(inputs))
-
-    def over_http(self, random):
-        inputs = {"image": random.random((random.integers(1, 40), 1, 8, 8), "f") * 16}
-        _, reply = self.server.http(
-            "/v2/models/digits/infer", harness.json_request(inputs)
-        )
-        actual = {
-            y["name"]: np.float32(y["data"]).reshape(y["shape"])
-            for y in reply["outputs"]
+@contextlib.contextmanager
+def serve(home):
+    """Its log passes through a process that a careless client can pause."""
+    folder = repository.save(home / "models")
+    (home / "token").write_text(TOKEN)
+    relay = 'exec "$@" 2> >(echo $BASHPID > "$0"; exec cat >&2)'
+    start = ["bash", "-c", relay, home / "reader", "prlimit", f"--nofile={OPEN_FILES}"]
+    flags = [*FLAGS, "--token-file", home / "token"]
+    with harness.serve(folder, *flags, start=[*start, *harness.SERVE]) as server:
+        addresses = {
+            "http": server.http_address,
+            "grpc": server.address,
+            "metrics": server.metrics_url,
         }
-        assert_close(actual, self.digits(inputs))
+        ports = {k: int(re.findall(r":(\d+)", v)[-1]) for k, v in addresses.items()}
+        reader = int((home / "reader").read_text())
+        yield server, Target(server.process.pid, reader, folder, ports)
 
-    def on_a_stream(self, random):
-        batch = [self.tokens(random) for _ in range(4)]
-        with harness.stream(self.server) as (client, next_reply):
-            for inputs in batch:
-                client.async_stream_infer("attention", harness.triton_inputs(inputs))
-            for inputs in batch:
-                assert_close(
-                    {"y": next_reply()[0].as_numpy("y")}, self.attention(inputs)
-                )
 
-    def in_a_sequence(self, random):
-        number, seen = int(random.integers(1, 2**31)), [9]
-        for i, value in enumerate(random.integers(0, 99, 5).tolist()):
-            seen.append(value)
-            reply = test_sequences.step(
-                self.server, number, value, start=i == 0, end=i == 4
-            )
-            assert reply["all"].tolist() == [seen]
+def check_same(now, before):
+    if isinstance(before, list):
+        for pair in zip(now, before, strict=True):
+            check_same(*pair)
+    elif now != before:
+        raise AssertionError(f"{before!r:.180} became {now!r:.180}")
 
-    def wrongly(self, random):
-        request = raw_request("attention", "x", floats(1, 2, WIDTH - 1))
-        if random.random() < 0.5:
-            request.model_name = f"absent{random.integers(2**31)}"
-        call = self.server.stub.ModelInfer.future(request, timeout=PATIENCE_SECONDS)
-        assert call.code() in (StatusCode.INVALID_ARGUMENT, StatusCode.NOT_FOUND)
-        body = json.dumps(harness.json_request({"image": floats(1, 1, 8, 8)}))
-        cut = body[: random.integers(len(body))]
-        assert self.server.http("/v2/models/digits/infer", cut)[0] == 400
 
-    def slow_request(self, random):
-        return raw_request("slow", "x", np.ones((random.integers(1, 3000), 1), "f"))
+class GoodClient:
+    """Takes each of its turns on a quiet server, and then expects the same answers."""
 
-    def impatiently(self, random):
-        timeout = random.random() / 50
-        late = self.server.stub.ModelInfer.future(self.slow_request(random), timeout)
-        left = self.server.stub.ModelInfer.future(self.slow_request(random))
-        time.sleep(timeout)
-        left.cancel()
-        assert late.code() in (
-            StatusCode.OK,
-            StatusCode.DEADLINE_EXCEEDED,
-            StatusCode.CANCELLED,
+    def __init__(self, name, target):
+        self.name, self.link = name, Link(target)
+        turns = itertools.product(good.VARIANTS, good.CLIENTS[name])
+        self.answers = {(turn, i): turn(self.link, i) for i, turn in turns}
+        self.link.calls.clear()
+        self.failures, self.longest = [], 0
+
+    def run(self, done):
+        with self.link.closing:
+            for count, (turn, variant) in enumerate(itertools.cycle(self.answers)):
+                start = time.monotonic()
+                try:
+                    check_same(turn(self.link, variant), self.answers[turn, variant])
+                except Exception as error:
+                    self.failures.append(f"{turn.__name__}: {error!r:.400}")
+                self.longest = max(self.longest, time.monotonic() - start)
+                if done.wait(0.2) and count >= len(good.CLIENTS[self.name]):
+                    return
+
+
+def requests_of(clients, sent):
+    return [
+        (client.name in good.STATEFUL, request)
+        for client in clients
+        for request in getattr(client.link, sent).values()
+    ]
+
+
+def watch(server, is_over):
+    """Returns samples of the resident MiB, and of the open files."""
+    samples = []
+    while not (samples and is_over()):
+        assert server.process.poll() is None, server.log()[-5000:]
+        samples.append((server.resident_bytes() >> 20, server.open_files()))
+        time.sleep(0.25)
+    return zip(*samples, strict=True)
+
+
+def run_rounds(server, target, clients):
+    """Returns the careless calls' outcomes, and each measure's value in each round."""
+    requests = requests_of(clients, "http_sent"), requests_of(clients, "grpc_sent")
+    outcomes = collections.defaultdict(collections.Counter)
+    rounds = collections.defaultdict(list)
+    # In a process of their own, they cannot starve the good clients of the GIL.
+    spawn = multiprocessing.get_context("spawn")
+    done, length = threading.Event(), SECONDS / ROUNDS
+    with ProcessPoolExecutor(1, spawn) as apart, ThreadPoolExecutor(32) as threads:
+        apart.submit(careless.prepare).result()
+        if ROUNDS > 1:
+            outcomes = apart.submit(careless.take_turns, target, *requests).result()
+        running = [threads.submit(client.run, done) for client in clients]
+        try:
+            for _ in range(ROUNDS):
+                storm = apart.submit(careless.rage, 0.7 * length, target, *requests)
+                memory, files = watch(server, storm.done)
+                rounds["most MiB in each storm"].append(max(memory))
+                rounds["most files in each storm"].append(max(files))
+                for name, counts in storm.result().items():
+                    outcomes[name] += counts
+                end = time.monotonic() + 0.3 * length
+                memory, files = watch(server, lambda end=end: time.monotonic() > end)
+                rounds["least MiB in each calm"].append(min(memory))
+                rounds["least files in each calm"].append(min(files))
+        finally:
+            done.set()
+        for each in running:
+            each.result()
+    return outcomes, rounds
+
+
+def summarise(clients, calls, outcomes, rounds):
+    print("Good calls:", ", ".join(f"{k} {n}" for k, n in sorted(calls.items())))
+    for client in clients:
+        print(
+            f"good      {client.name}: {client.link.calls.total()} calls,",
+            f"{len(client.failures)} failed; longest turn {client.longest:.1f} s",
         )
-
-    def and_drop_grpc(self, random):
-        own_socket = [("grpc.use_local_subchannel_pool", 1)]
-        with grpc.insecure_channel(self.server.address, own_socket) as channel:
-            stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
-            _call = stub.ModelInfer.future(self.slow_request(random))
-            time.sleep(random.random() / 20)
-
-    def and_drop_http(self, random):
-        body = json.dumps(harness.json_request({"x": np.ones((900, 1), "f")}))
-        head = "POST /v2/models/slow/infer HTTP/1.1\r\n"
-        head += f"Content-Length: {len(body)}\r\n\r\n"
-        with self.server.connect() as connection:
-            connection.sendall((head + body).encode()[: random.integers(2 * len(body))])
-            if random.random() < 0.5:  # It then closes with a reset.
-                linger = struct.pack("ii", 1, 0)
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-            time.sleep(random.random() / 20)
-
-    def while_reloading(self, random):
-        x = random.standard_normal((random.integers(1, 9), WIDTH), "f")
-        request = raw_request("scale", "x", x)
-        reply = self.server.stub.ModelInfer(request, timeout=PATIENCE_SECONDS)
-        expected = x * np.float32(reply.model_version)
-        np.testing.assert_array_equal(
-            np.frombuffer(reply.raw_output_contents[0], "f"), expected.ravel()
-        )
-
-    def reload(self, random):
-        self.version += 1
-        save_scale(self.folder, self.version)
-        self.server.client.load_model("scale")
-        shutil.rmtree(self.folder / f"scale/{self.version - 1}")
-        self.server.client.load_model("spare")
-        self.infer("spare", self.tokens(random))
-        self.server.client.unload_model("spare")
-        self.server.scrape()
-
-    TURNS = (
-        *(over_grpc, over_http, on_a_stream, in_a_sequence, wrongly, impatiently),
-        *(and_drop_grpc, and_drop_http, while_reloading, reload),
-    )
+    for name, counts in outcomes.items():
+        print(f"careless  {name}:", ", ".join(f"{k} {n}" for k, n in counts.items()))
+    for name, values in rounds.items():
+        print(f"The {name}:", *values)
 
 
-def save_scale(folder, version):
-    """Each version multiplies by its own number."""
-    path = folder / f"scale/{version}/model.onnx"
-    path.parent.mkdir(parents=True)
-    rows = ("float32", ["rows", WIDTH])
-    node = onnx.helper.make_node("MatMul", ["x", "w"], ["y"])
-    weights = {"w": np.eye(WIDTH, dtype="f") * version}
-    harness.save_model(path, [node], {"x": rows}, {"y": rows}, weights)
+def is_idle(server):
+    held = {k: v for k, v in server.metrics().items() if k.startswith(HELD)}
+    return not any(v for k, v in held.items() if 'state="idle"' not in k)
 
 
-@pytest.fixture
-def folder(tmp_path):
-    model = onnx.parser.parse_model(ATTENTION)
-    model.graph.initializer.append(
-        onnx.numpy_helper.from_array(floats(WIDTH, WIDTH) / 99, "w")
-    )
-    for name in ("attention", "spare"):
-        onnx.save(model, tmp_path / f"{name}.onnx")
-    shutil.copy(harness.DEMO / "digits.onnx", tmp_path)
-    harness.save_slow(tmp_path / "slow.onnx")
-    save_scale(tmp_path, 1)
-    return test_sequences.joiner(tmp_path)
-
-
-def test_soak(folder):
-    flags = ["--model-control-mode=explicit", "--load-model=*", "--cache-size=8MiB"]
-    with harness.serve(folder, *flags) as server, ThreadPoolExecutor(32) as pool:
-        clients, done = Clients(server, folder), threading.Event()
+def test_soak(tmp_path):
+    with serve(tmp_path) as (server, target):
         idle_files = server.open_files()
-
-        def repeat(turn, seed):
-            random, count = np.random.default_rng(seed), 0
-            try:
-                while not done.wait(0.002) or count == 0:
-                    turn(clients, random)
-                    count += 1
-            finally:
-                done.set()
-            return turn.__name__, count
-
-        running = [pool.submit(repeat, turn, i) for i, turn in enumerate(Clients.TURNS)]
-        memory, files = [], []
-        while len(memory) < SAMPLES and not done.wait(SECONDS / SAMPLES):
-            memory.append(server.resident_bytes() >> 20)
-            files.append(server.open_files())
-        done.set()
-        print("turns:", dict(client.result() for client in running))
-        print(f"MiB: {memory}\nopen files: {files}")
-
-        # The stock client's connection stays open, and so may the stub's.
-        harness.wait_until(lambda: server.open_files() <= idle_files + 2)
-        held = ("inlay_queue_depth", "inlay_queue_bytes")
-        harness.wait_until(
-            lambda: (
-                not any(v for k, v in server.metrics().items() if k.startswith(held))
-            )
+        clients = [GoodClient(name, target) for name in good.CLIENTS]
+        outcomes, rounds = run_rounds(server, target, clients)
+        calls = sum((client.link.calls for client in clients), collections.Counter())
+        peak = server.resident_bytes("VmHWM") >> 20
+        summarise(clients, calls, outcomes, rounds)
+        failures = collections.Counter(f for c in clients for f in c.failures)
+        print(
+            f"{failures.total()} of {calls.total()} good calls failed. Peak: {peak} MiB"
         )
-        if SECONDS >= SETTLED_SECONDS:
-            early, late = memory[SAMPLES // 4 : SAMPLES // 2], memory[-SAMPLES // 4 :]
-            assert statistics.median(late) <= 1.1 * statistics.median(early)
+
+        assert not failures, "\n".join(
+            f"{n} x {f}" for f, n in failures.most_common(20)
+        )
+        assert not served_routes() - set(calls), "add a turn for each to soak/good.py"
+        for name, kind in careless.KINDS.items():
+            intended, *others = kind.outcomes.split()
+            assert set(outcomes[name]) <= {intended, *others, *careless.NO_ROOM}, name
+            assert outcomes[name][intended] or ROUNDS == 1, name
+
+        # The harness's own two connections may stay open.
+        harness.wait_until(lambda: server.open_files() <= idle_files + 2)
+        harness.wait_until(lambda: is_idle(server))
+        if not harness.is_sanitized():  # The sanitiser keeps freed memory.
+            assert peak < MEMORY_MIB
+            if ROUNDS >= ROUNDS_FOR_A_TREND:
+                calm, quarter = rounds["least MiB in each calm"], ROUNDS // 4
+                early, late = calm[quarter : 2 * quarter], calm[-quarter:]
+                assert statistics.median(late) <= 1.1 * statistics.median(early)

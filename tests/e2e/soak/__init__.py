@@ -1,0 +1,1 @@
+"""The models and the clients of test_soak.py."""
