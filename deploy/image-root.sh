@@ -10,7 +10,9 @@ root=${2:?usage: image-root.sh PROGRAM FOLDER}
 sources=$(dirname "$(realpath "$0")")/..
 
 install -Ds "$program" "$root/usr/local/bin/inlay"
-ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --dereference -t "$root"
+# oneTBB opens its allocator as it runs, so ldd does not list that.
+ldd "$program" | grep -o '/[^ ]*' | sed -n 'p; s/libtbb\.so.*/libtbbmalloc.so.2/p' |
+  xargs cp --parents --dereference -t "$root"
 
 # Triton's images have their program at these two places.
 mkdir -p "$root/opt/tritonserver/bin"

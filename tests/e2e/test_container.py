@@ -8,13 +8,14 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import five_jobs
 import kubernetes_validate
 import pytest
 import yaml
 from five_jobs import CHECKS, HUB_FLAGS, HUB_MODELS, Root, status_of
-from harness import BUILD, DEMO, FREE_PORTS, ROOT, lay_out, run
+from harness import BUILD, DEMO, FREE_PORTS, ROOT, lay_out, run, serve
 
 pytestmark = five_jobs.needs_shipped_build
 
@@ -66,6 +67,15 @@ def test_the_image_serves_the_demo_and_is_healthy_despite_a_proxy(image):
         five_jobs.check_tensors(server)
         settings = {"INLAY_SERVER": server.address, "https_proxy": proxy}
         assert ": ready" in image.run(*HEALTH_CHECK, **settings).stdout
+
+
+def test_the_image_has_every_library_that_the_program_opens(image):
+    def libraries(server):
+        maps = Path(f"/proc/{server.process.pid}/maps").read_text()
+        return set(re.findall(r"/(lib[a-z_+]+)[^/]*\.so[.\d]*$", maps, re.MULTILINE))
+
+    with image.serve(ENTRYPOINT, "serve") as inside, serve(DEMO) as outside:
+        assert libraries(inside) >= libraries(outside) > {"libc"}
 
 
 def test_the_image_stands_in_for_tritons(image):
