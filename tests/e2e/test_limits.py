@@ -1,7 +1,7 @@
 """The limits of text, tables, images, ensembles and generation, at their very edge.
 
 What is at a limit is served, and one more is refused with the limit in the message.
-Those that take seconds to reach are tried only from above, in each job's own tests.
+Those that take seconds to reach are tried only from above, here or in each job's tests.
 """
 
 import json
@@ -207,7 +207,7 @@ def test_a_chat_template_has_a_size_and_a_budget(tmp_path):
 
 
 def save_forest(folder, trees=1, targets=1, feature=0):
-    """Each tree is one split."""
+    """Each tree is one split, and adds to the first target and to the last."""
     ids = np.repeat(np.arange(trees), 3).tolist()
     node = make_node(
         "TreeEnsembleRegressor",
@@ -222,10 +222,10 @@ def save_forest(folder, trees=1, targets=1, feature=0):
         nodes_values=[0.0] * 3 * trees,
         nodes_truenodeids=[1, 0, 0] * trees,
         nodes_falsenodeids=[2, 0, 0] * trees,
-        target_treeids=ids[::3],
-        target_nodeids=[1] * trees,
-        target_ids=[0] * trees,
-        target_weights=[1.0] * trees,
+        target_treeids=np.repeat(np.arange(trees), 2).tolist(),
+        target_nodeids=[1, 2] * trees,
+        target_ids=[0, targets - 1] * trees,
+        target_weights=[1.0, 1.0] * trees,
     )
     rows = ("float32", None)
     harness.save_model(folder / "m.onnx", [node], {"x": rows}, {"y": rows})
@@ -274,3 +274,46 @@ def test_a_model_at_its_limit_and_past_it(tmp_path, name):
         save(tmp_path, limit)
         server.client.load_model("m")
         assert server.client.is_model_ready("m")
+
+
+def test_sparse_leaves_are_bounded_once_they_are_laid_out(tmp_path):
+    """Each tree has two values in the file, and 2^17 in memory."""
+    save_forest(tmp_path, trees=129, targets=1 << 16)
+    limit = (1 << 24) + 16 * 3 * 129
+    assert f"limit is {limit}" in harness.error_of("explain", tmp_path / "m.onnx")
+
+
+def test_the_strings_in_a_tensor_are_counted(server):
+    request = strings("same", "x", [""])
+
+    def refusal(count):
+        request.inputs[0].shape[0] = count
+        request.raw_input_contents[0] = bytes(4 * count)
+        return refusal_of(server, request)
+
+    assert "4194304 strings" in refusal((1 << 22) + 1)
+    assert refusal(1 << 22) is None
+
+
+def test_prompts_are_bounded_in_all(server):
+    request = complete(model="long", prompt=pieces(MIB + 1, MIB // 4))
+    assert "prompts are over the limit of 1048576" in refusal_of(server, request)
+
+
+def test_an_image_file_is_bounded(server):
+    file = blank(8, 8).ljust(128 * MIB + 1, b"\0")
+    assert "limit is 134217728" in refusal_of(server, decode(file))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: "{}".ljust(128 * MIB + 1), "134217728 bytes"),
+        (lambda: "[" + "0," * 8_000_000 + "0]", "8000000 values"),
+    ],
+    ids=["bytes", "values"],
+)
+def test_a_folders_json_is_bounded(tmp_path, make, words):
+    save_settings(tmp_path, make())
+    assert words in harness.error_of("serve", tmp_path, *harness.FREE_PORTS)
+    (tmp_path / "m/1/tokenizer_config.json").unlink()  # pytest keeps the folder.
