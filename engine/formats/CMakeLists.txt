@@ -11,6 +11,7 @@ target_sources(inlay_engine PRIVATE
   hugging_face/image_processor.cc
   hugging_face/layer_writer.cc
   hugging_face/llama.cc
+  hugging_face/llama_config.cc
   hugging_face/model_folder.cc
   hugging_face/modernbert.cc
   hugging_face/mpnet.cc

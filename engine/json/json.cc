@@ -239,6 +239,12 @@ JsonValue JsonDocument::root() const { return {*tree_, tree_->root}; }
 
 void JsonDocument::set_name(std::string name) { tree_->name = std::move(name); }
 
+void JsonDocument::AddDefaults(const JsonValue& defaults) {
+  if (!root().is_object()) return;
+  for (const auto& [key, value] : defaults.Members())
+    tree_->root.emplace(std::string(key), *value.node_);
+}
+
 std::string ValidUtf8(absl::string_view text) {
   return Json::parse(JsonString(text));
 }

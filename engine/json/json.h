@@ -91,6 +91,10 @@ class JsonDocument {
   // Puts `name` before each error's message.
   void set_name(std::string name);
 
+  // Adds each member of the object `defaults` that its root leaves out. One
+  // that is null stays so. It does nothing unless its root is an object.
+  void AddDefaults(const JsonValue& defaults);
+
  private:
   std::shared_ptr<JsonValue::Tree> tree_;
 };

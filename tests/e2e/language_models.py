@@ -45,6 +45,27 @@ CASES = {
         "num_key_value_heads": 1,
         "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
     },
+    # It has no biases, whatever its files hold.
+    "ministral": {
+        "model_type": "mistral",
+        "layer_types": ["full_attention", "sliding_attention"],
+        "sliding_window": 9,
+        "head_dim": 24,
+        "attention_bias": True,
+        "mlp_bias": True,
+    },
+    "outer-context": {"rope_scaling": LLAMA3, "original_max_position_embeddings": 16},
+}
+
+LEFT_OUT = object()  # As the value of a key.
+# Longer than the window that transformers assumes.
+LONG_PROMPT = np.random.default_rng(2).integers(0, 256, 4500).tolist()
+SPARSE = dict.fromkeys(["max_position_embeddings", "rms_norm_eps"], LEFT_OUT)
+LONG_CASES = {
+    "mistral-usual-window": SPARSE | {"model_type": "mistral"},
+    "mistral-no-window": SPARSE | {"model_type": "mistral", "sliding_window": None},
+    "qwen2-usual-window": SPARSE
+    | {"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 1},
 }
 
 QUESTIONS = [
@@ -83,7 +104,7 @@ def tokenizer():
 
 def config_of(**changes):
     kind = changes.get("model_type", "llama")
-    return {
+    config = {
         "model_type": kind,
         "architectures": [kind.capitalize() + "ForCausalLM"],
         "hidden_size": 96,
@@ -98,6 +119,7 @@ def config_of(**changes):
         "eos_token_id": END,
         "dtype": "bfloat16",
     } | changes
+    return {key: value for key, value in config.items() if value is not LEFT_OUT}
 
 
 def shapes_of(config):

@@ -36,6 +36,11 @@ def record_case(folder):
     }
 
 
+def record_long_case(folder):
+    logits = load(folder)(torch.tensor([models.LONG_PROMPT])).logits[0, -1]
+    return rounded(logits.log_softmax(0).topk(1).values)
+
+
 def record_chats():
     model = load(models.PUBLISHED)
     tokenizer = AutoTokenizer.from_pretrained(models.PUBLISHED)
@@ -58,6 +63,10 @@ if __name__ == "__main__":
             name: record_case(models.save(Path(scratch, name), **changes))
             for name, changes in models.CASES.items()
         }
+        for name, changes in models.LONG_CASES.items():
+            answers[name] = record_long_case(
+                models.save(Path(scratch, name), **changes)
+            )
         answers["chats"] = list(record_chats())
     lines = (
         f"{json.dumps(key)}: {json.dumps(value)}" for key, value in answers.items()

@@ -47,6 +47,21 @@ def test_an_architecture_agrees(server, case):
     np.testing.assert_array_equal(alone[0], scores[0])
 
 
+@pytest.mark.parametrize("case", ["resnet", "vit"])
+def test_a_config_may_leave_out_its_defaults(tmp_path, case):
+    folder = images.small_classifier(tmp_path / "m", case)
+    text_models.leave_out_defaults(folder / "config.json")
+    with harness.serve(folder) as server:
+        assert server.http("/predict", FILE, PNG) == (200, best(case))
+
+
+def test_an_unknown_kind_of_block_is_refused(tmp_path):
+    folder = images.small_classifier(tmp_path / "m", "resnet-basic")
+    text_models.edit_json(folder / "config.json", layer_type="preactivation")
+    error = harness.error_of("serve", folder, *harness.FREE_PORTS)
+    assert "layer_type: expected basic or bottleneck" in error
+
+
 def test_it_takes_tensors_too(server):
     values = np.array(images.upright(FILE).resize((32, 32), 2), "f") / 127.5 - 1
     inputs = {"pixel_values": values.transpose(2, 0, 1)[None].copy()}

@@ -55,6 +55,26 @@ def test_each_architecture_agrees_with_transformers(folder, instruction_set):
             np.testing.assert_allclose(logprobs, expected["logprobs"], **close)
 
 
+@pytest.mark.parametrize("name", models.LONG_CASES)
+def test_a_window_that_is_left_out_is_transformers_own(tmp_path, name):
+    with serve(models.save(tmp_path / "m", **models.LONG_CASES[name])) as server:
+        best = complete(server, "m", models.LONG_PROMPT, max_tokens=1)
+    assert best == pytest.approx(RECORDED[name], abs=2e-4)
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", "config.json"])
+def test_a_folder_that_samples_keeps_50_tokens_as_transformers_does(tmp_path, file):
+    folder = models.save(tmp_path / "m")
+    text_models.edit_json(folder / file, do_sample=True, temperature=2)
+    body = {"prompt": "a", "max_tokens": 40, "seed": 1, "ignore_eos": True}
+    with serve(folder) as server:
+        usual, *others = (
+            server.http("/v1/completions", body | more)[1]["choices"]
+            for more in [{}, *({"temperature": 2, "top_k": k} for k in (0, 49, 50, 51))]
+        )
+    assert [usual == other for other in others] == [False, False, True, False]
+
+
 @pytest.mark.parametrize(("precision", "error"), [("int8", 0.08), ("int4", 0.7)])
 def test_a_lower_precision_stays_near_and_takes_less(folder, precision, error):
     gauge = 'inlay_model_weight_bytes{model="llama3",version="1"}'

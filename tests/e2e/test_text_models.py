@@ -32,6 +32,7 @@ from text_models import (
     download,
     edit_json,
     embed,
+    leave_out_defaults,
     post,
     recorded,
     score,
@@ -92,6 +93,29 @@ def test_logits(served, case):
     assert_agrees(score(served, case, raw_scores=True), answers(case))
     alone = score(served, case, query=None, raw_scores=True)
     assert_agrees(alone, answers(case, "alone"))
+
+
+def test_a_config_may_leave_out_its_defaults(tmp_path):
+    for case in CLASSIFIERS:
+        leave_out_defaults(small_model(tmp_path / case, case) / "config.json")
+    (small_model(tmp_path / "bert") / "1_Pooling/config.json").write_text("{}")
+    with serve(tmp_path, "--exit-on-error=true") as server:
+        for case in CLASSIFIERS:
+            assert_agrees(score(server, case, raw_scores=True), answers(case))
+        assert_agrees(embed(server, "bert"), answers("bert"))
+
+
+@pytest.mark.parametrize(
+    ("case", "changes"),
+    [
+        ("distilbert", {"n_heads": 4, "num_attention_heads": 2}),
+        ("modernbert", {"local_attention": 99, "sliding_window": 5}),
+    ],
+)
+def test_a_keys_other_name_outranks_it(tmp_path, case, changes):
+    edit_json(small_model(tmp_path / "m", case) / "config.json", **changes)
+    with serve(tmp_path / "m") as server:
+        assert_agrees(embed(server, "m"), answers(case))
 
 
 def test_a_reranker_made_of_modules(served):

@@ -65,6 +65,14 @@ def edit_json(path, **changes):
     path.write_text(json.dumps(old | changes))
 
 
+def leave_out_defaults(path):
+    """Takes from a config.json each key that has transformers' default."""
+    config = json.loads(path.read_text())
+    defaults = json.loads(GOLDEN.with_name("config_defaults.json").read_text())
+    usual = defaults[config["model_type"]].items()
+    path.write_text(json.dumps(dict(i for i in config.items() if i not in usual)))
+
+
 def write_folder(folder, description, dtype=np.float32):
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in description["files"].items():

@@ -6,6 +6,7 @@ target_compile_options(engine_test_support PUBLIC -O1)
 add_executable(engine_tests
   cache_test.cc
   cases_test.cc
+  config_defaults_test.cc
   geometry_test.cc
   kernels/attention_test.cc
   kernels/conv_test.cc
@@ -17,6 +18,7 @@ add_executable(engine_tests
   random_graph_test.cc
   session_test.cc)
 target_compile_definitions(engine_tests PRIVATE
+  INLAY_CONFIG_DEFAULTS="${PROJECT_SOURCE_DIR}/tests/golden/config_defaults.json"
   INLAY_OPERATORS_DOC="${PROJECT_SOURCE_DIR}/docs/operators.md")
 target_link_libraries(engine_tests PRIVATE engine_test_support)
 unity_groups(engine_tests)

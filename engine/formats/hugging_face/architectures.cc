@@ -1,38 +1,55 @@
 #include "engine/formats/hugging_face/architectures.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/match.h"
+#include "engine/formats/hugging_face/llama_config.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
 namespace {
 
+struct ModelType {
+  const char* name;
+  const Architecture* architecture;
+  const char* defaults = "{}";  // They outrank the architecture's.
+};
+
 // XLM-RoBERTa and CamemBERT differ from RoBERTa only in their tokenisers.
-constexpr std::pair<const char*, const Architecture*> kArchitectures[] = {
+constexpr ModelType kModelTypes[] = {
     {"bert", &kBert},
-    {"camembert", &kRoberta},
+    {"camembert", &kRoberta, R"({"pad_token_id": 1})"},
     {"distilbert", &kDistilBert},
-    {"llama", &kLlama},
-    {"mistral", &kLlama},
+    {"llama", &kLlama, kLlamaDefaults},
+    {"mistral", &kLlama, kMistralDefaults},
     {"modernbert", &kModernBert},
     {"mpnet", &kMpNet},
-    {"qwen2", &kLlama},
-    {"qwen3", &kLlama},
+    {"qwen2", &kLlama, kQwen2Defaults},
+    {"qwen3", &kLlama, kQwen3Defaults},
     {"resnet", &kResNet},
-    {"roberta", &kRoberta},
+    {"roberta", &kRoberta, R"({"pad_token_id": 1})"},
     {"vit", &kVit},
-    {"xlm-roberta", &kRoberta}};
+    {"xlm-roberta", &kRoberta, R"({"pad_token_id": 1})"}};
+
+const ModelType* ModelTypeOf(const JsonValue& config) {
+  const ModelType* type = std::ranges::find(
+      kModelTypes, config["model_type"].String(""), &ModelType::name);
+  return type == std::end(kModelTypes) ? nullptr : type;
+}
 
 }  // namespace
 
 const Architecture* ArchitectureOf(const JsonValue& config) {
-  for (const auto& [type, architecture] : kArchitectures) {
-    if (config["model_type"].String("") == type) return architecture;
-  }
-  return nullptr;
+  const ModelType* type = ModelTypeOf(config);
+  return type == nullptr ? nullptr : type->architecture;
+}
+
+void AddConfigDefaults(JsonDocument& config) {
+  const ModelType* type = ModelTypeOf(config.root());
+  if (type == nullptr) return;
+  for (const char* defaults : {type->defaults, type->architecture->defaults})
+    config.AddDefaults(JsonDocument::Parse(defaults).value().root());
 }
 
 bool HasHead(const JsonValue& config, absl::string_view head) {

@@ -19,6 +19,9 @@ enum class DecoderUse : uint8_t { kStates, kLogits, kGeneration };
 struct Architecture {
   // Before the encoder's weights' names, in a model that has a head.
   const char* prefix;
+  // A JSON object: what transformers takes for the keys that config.json leaves
+  // out. It has those that are read, and are fields of its config's class.
+  const char* defaults;
   Encoder::Keys keys;
   // Gives a vector for each token: [batch, tokens, hidden].
   ValueId (*encode)(Encoder& encoder);
@@ -39,6 +42,9 @@ struct Architecture {
 // By the model_type in config.json. Null if there is none.
 const Architecture* ArchitectureOf(const JsonValue& config);
 
+// Adds what it leaves out, if its model_type is built in.
+void AddConfigDefaults(JsonDocument& config);
+
 // Whether one of the classes that it names ends so.
 bool HasHead(const JsonValue& config, absl::string_view head);
 bool ClassifiesImages(const JsonValue& config);
@@ -57,7 +63,10 @@ inline constexpr BertLayer kBertLayer = {
     .output_norm = "output.LayerNorm"};
 
 // What others take from BERT and RoBERTa.
-inline constexpr double kBertEpsilon = 1e-12;
+inline constexpr char kBertDefaults[] = R"({
+    "hidden_act": "gelu", "hidden_size": 768, "intermediate_size": 3072,
+    "layer_norm_eps": 1e-12, "max_position_embeddings": 512,
+    "num_attention_heads": 12, "num_hidden_layers": 12})";
 ValueId EncodeAsBert(Encoder& encoder, ValueId positions);
 ValueId ClassifyAsRoberta(Encoder& encoder, ValueId states, int64_t labels);
 

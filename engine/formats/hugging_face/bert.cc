@@ -19,8 +19,7 @@ ValueId ClassifyBert(Encoder& encoder, ValueId states, int64_t labels) {
 }  // namespace
 
 ValueId EncodeAsBert(Encoder& encoder, ValueId positions) {
-  const double epsilon =
-      encoder.config()["layer_norm_eps"].Number(kBertEpsilon);
+  const double epsilon = encoder.config()["layer_norm_eps"].Number();
   ValueId x = encoder.Embed("embeddings.word_embeddings", encoder.ids());
   x = encoder.Add("Add",
                   {x, encoder.EmbedTypes("embeddings.token_type_embeddings")});
@@ -30,7 +29,9 @@ ValueId EncodeAsBert(Encoder& encoder, ValueId positions) {
   return encoder.BertLayers("encoder.layer.", kBertLayer, epsilon, x);
 }
 
-const Architecture kBert = {
-    .prefix = "bert.", .encode = EncodeBert, .classify = ClassifyBert};
+const Architecture kBert = {.prefix = "bert.",
+                            .defaults = kBertDefaults,
+                            .encode = EncodeBert,
+                            .classify = ClassifyBert};
 
 }  // namespace inlay

@@ -4,6 +4,11 @@
 namespace inlay {
 namespace {
 
+constexpr char kDistilBertDefaults[] = R"({
+    "activation": "gelu", "dim": 768, "hidden_dim": 3072,
+    "max_position_embeddings": 512, "n_heads": 12, "n_layers": 6})";
+constexpr double kDistilBertEpsilon = 1e-12;  // No config changes it.
+
 constexpr BertLayer kDistilBertLayer = {.query = "attention.q_lin",
                                         .key = "attention.k_lin",
                                         .value = "attention.v_lin",
@@ -18,9 +23,9 @@ ValueId EncodeDistilBert(Encoder& encoder) {
   x = encoder.Add("Add", {x, encoder.Embed("embeddings.position_embeddings",
                                            encoder.Positions(encoder.ids()))});
   x = encoder.LayerNorm("embeddings.LayerNorm", x, encoder.hidden(),
-                        kBertEpsilon);
+                        kDistilBertEpsilon);
   return encoder.BertLayers("transformer.layer.", kDistilBertLayer,
-                            kBertEpsilon, x);
+                            kDistilBertEpsilon, x);
 }
 
 ValueId ClassifyDistilBert(Encoder& encoder, ValueId states, int64_t labels) {
@@ -34,6 +39,7 @@ ValueId ClassifyDistilBert(Encoder& encoder, ValueId states, int64_t labels) {
 }  // namespace
 
 const Architecture kDistilBert = {.prefix = "distilbert.",
+                                  .defaults = kDistilBertDefaults,
                                   .keys = {.hidden = "dim",
                                            .heads = "n_heads",
                                            .layers = "n_layers",

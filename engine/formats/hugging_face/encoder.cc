@@ -6,26 +6,31 @@
 
 namespace inlay {
 
+namespace {
+
+JsonValue SizeIn(const JsonValue& config, const Encoder::Keys& keys,
+                 const char* Encoder::Keys::* size) {
+  const JsonValue usual = config[Encoder::Keys().*size];
+  return usual.exists() ? usual : config[keys.*size];
+}
+
+}  // namespace
+
 Encoder::Encoder(Graph& graph, const Safetensors& weights,
                  const std::string& prefix, JsonValue config, const Keys& keys)
     : LayerWriter(graph, &weights, prefix),
       config_(std::move(config)),
       activation_key_(keys.activation),
-      hidden_(config_[keys.hidden].Int(1, kMaxWidth)),
-      heads_(config_[keys.heads].Int(1, hidden_)),
-      layers_(config_[keys.layers].Int(0, kMaxLayers)),
+      hidden_(SizeIn(config_, keys, &Keys::hidden).Int(1, kMaxWidth)),
+      heads_(SizeIn(config_, keys, &Keys::heads).Int(1, hidden_)),
+      layers_(SizeIn(config_, keys, &Keys::layers).Int(0, kMaxLayers)),
       intermediate_(config_[keys.intermediate].Int(1, kMaxWidth)),
       ids_(AddTokenInput("input_ids")),
       is_real_(Add("Greater",
                    {AddTokenInput("attention_mask"), parts().Scalar(0)})) {
   if (hidden_ % heads_ != 0)
-    config_[keys.heads].Expected(absl::StrCat("a divisor of ", hidden_));
-}
-
-ValueId Encoder::AddTokenInput(const char* name) {
-  return parts().graph().AddInput(
-      {name, DataType::kInt64,
-       std::vector<Dim>{{.name = "batch"}, {.name = "tokens"}}});
+    SizeIn(config_, keys, &Keys::heads)
+        .Expected(absl::StrCat("a divisor of ", hidden_));
 }
 
 ValueId Encoder::Embed(const std::string& name, ValueId indices) {
@@ -47,7 +52,7 @@ ValueId Encoder::PositionsAfterPadding(int64_t padding_id) {
 }
 
 ValueId Encoder::Activate(ValueId x) {
-  return Activate(config_[activation_key_], "gelu", x);
+  return Activate(config_[activation_key_], x);
 }
 
 ValueId Encoder::BertLayers(const std::string& stem, const BertLayer& names,

@@ -28,7 +28,8 @@ struct BertLayer {
 // attention_mask, perhaps token_type_ids; and last_hidden_state or logits.
 class Encoder : public LayerWriter {
  public:
-  // The keys of config.json that give these.
+  // The keys of config.json that give these. The usual names of the first three
+  // outrank an architecture's own, as in transformers.
   struct Keys {
     const char* hidden = "hidden_size";
     const char* heads = "num_attention_heads";
@@ -66,8 +67,6 @@ class Encoder : public LayerWriter {
                      double epsilon, ValueId x, ValueId bias = kNoValue);
 
  private:
-  ValueId AddTokenInput(const char* name);
-
   const JsonValue config_;
   const char* const activation_key_;
   const int64_t hidden_;

@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "engine/formats/hugging_face/architectures.h"
 #include "engine/formats/hugging_face/generation.h"
-#include "engine/formats/hugging_face/llama.h"
+#include "engine/formats/hugging_face/llama_config.h"
 #include "engine/graph/decoder_nodes.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/formats/hugging_face/layer_writer.h"
-#include "engine/formats/hugging_face/llama.h"
+#include "engine/formats/hugging_face/llama_config.h"
 #include "engine/graph/decoder_nodes.h"
 #include "engine/tensor/status.h"
 
@@ -39,7 +39,9 @@ SamplingSettings ReadSampling(const JsonValue& config) {
   sampling.temperature = number("temperature", kMostFactor, 1);
   sampling.top_p = number("top_p", 1, 1);
   sampling.min_p = number("min_p", 1, 0);
-  sampling.top_k = std::max<int64_t>(config["top_k"].Int(-1, INT32_MAX, 0), 0);
+  constexpr int64_t kUsualTopK = 50;
+  sampling.top_k =
+      std::max<int64_t>(config["top_k"].Int(-1, INT32_MAX, kUsualTopK), 0);
   return sampling;
 }
 
@@ -66,6 +68,9 @@ absl::StatusOr<GenerationSettings> ReadGenerationSettings(
   const JsonValue model = genai["model"];
   const JsonValue sizes =
       model.exists() ? model["decoder"] : folder.config.root();
+  // Older folders keep these in config.json.
+  const JsonValue sampling =
+      own.root().exists() ? own.root() : folder.config.root();
   GenerationSettings settings{
       .kv_shape = ReadKvShape(sizes),
       .query_heads = sizes["num_attention_heads"].Int(1, kMaxWidth),
@@ -74,7 +79,7 @@ absl::StatusOr<GenerationSettings> ReadGenerationSettings(
                         .Int(2, INT32_MAX),
       .end_ids = ReadEndIds({own["eos_token_id"], model["eos_token_id"],
                              folder.config["eos_token_id"]}),
-      .sampling = ReadSampling(model.exists() ? genai["search"] : own.root())};
+      .sampling = ReadSampling(model.exists() ? genai["search"] : sampling)};
   // GenAI may apply a window itself, which its graph then lacks. Within that
   // many tokens there is no difference.
   if (model.exists()) {

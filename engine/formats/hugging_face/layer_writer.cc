@@ -104,8 +104,8 @@ ValueId LayerWriter::LayerNorm(const std::string& name, ValueId x, int64_t size,
              {{"epsilon", static_cast<float>(epsilon)}});
 }
 
-ValueId LayerWriter::Activate(const JsonValue& name, absl::string_view usual,
-                              ValueId x) {
+ValueId LayerWriter::Activate(const JsonValue& name, ValueId x,
+                              std::optional<absl::string_view> usual) {
   const absl::string_view given = name.String(usual);
   const std::string kind = absl::AsciiStrToLower(
       absl::StartsWith(given, "torch.nn.") ? given.substr(given.rfind('.') + 1)
@@ -145,6 +145,12 @@ ValueId LayerWriter::Attend(const std::string& layer,
   const ValueId mixed = Add("MatMul", {Add("Softmax", {scores}), value});
   return Add("Reshape",
              {transpose(mixed, {0, 2, 1, 3}), parts().List({0, 0, hidden})});
+}
+
+ValueId LayerWriter::AddTokenInput(const char* name) {
+  return parts_.graph().AddInput(
+      {name, DataType::kInt64,
+       std::vector<Dim>{{.name = "batch"}, {.name = "tokens"}}});
 }
 
 ValueId LayerWriter::AddPixelInput(Dim height, Dim width) {

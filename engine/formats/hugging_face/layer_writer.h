@@ -2,6 +2,7 @@
 #ifndef ENGINE_FORMATS_HUGGING_FACE_LAYER_WRITER_H_
 #define ENGINE_FORMATS_HUGGING_FACE_LAYER_WRITER_H_
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -70,7 +71,8 @@ class LayerWriter {
   int64_t RowsOf(ValueId weight);
 
   // By its name in transformers, or its class in PyTorch.
-  ValueId Activate(const JsonValue& name, absl::string_view usual, ValueId x);
+  ValueId Activate(const JsonValue& name, ValueId x,
+                   std::optional<absl::string_view> usual = {});
 
   // Its weights' names follow `layer`. Each of `biases` is added to the scores,
   // [batch, heads, tokens, tokens].
@@ -80,6 +82,8 @@ class LayerWriter {
   // From [batch, tokens, hidden] to [batch, hidden].
   ValueId FirstToken(ValueId states);
 
+  // An input of int64, [batch, tokens].
+  ValueId AddTokenInput(const char* name);
   // The input pixel_values, [batch, 3, height, width].
   ValueId AddPixelInput(Dim height, Dim width);
 

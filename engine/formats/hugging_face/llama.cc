@@ -1,22 +1,16 @@
 // Llama's family. Mistral adds a window, Qwen 2 biases, and Qwen 3 norms of
 // each head's queries and keys.
-#include "engine/formats/hugging_face/llama.h"
-
 #include <cmath>
 
 #include "engine/formats/hugging_face/architectures.h"
 #include "engine/formats/hugging_face/folder_options.h"
 #include "engine/formats/hugging_face/generation_settings.h"
+#include "engine/formats/hugging_face/llama_config.h"
+#include "engine/formats/hugging_face/rotation.h"
 #include "engine/graph/decoder_nodes.h"
-#include "engine/tensor/quote.h"
-#include "engine/tensor/status.h"
 
 namespace inlay {
 namespace {
-
-bool IsOfType(const JsonValue& config, absl::string_view type) {
-  return config["model_type"].String("") == type;
-}
 
 class LlamaWriter {
  public:
@@ -28,16 +22,17 @@ class LlamaWriter {
   }
 
   void Write() {
-    const ValueId ids = AddTokenInput(kTokenIdsInput);
+    const ValueId ids = layers_.AddTokenInput(kTokenIdsInput);
     ValueId positions = kNoValue;
     if (use_ == DecoderUse::kGeneration) {
-      positions = AddTokenInput(kPositionsInput);
+      positions = layers_.AddTokenInput(kPositionsInput);
     } else {
       positions = layers_.Add("Unsqueeze", {layers_.Positions(ids), List({0})});
       mask_ = layers_.Add(
-          "Unsqueeze", {layers_.Add("Greater", {AddTokenInput("attention_mask"),
-                                                layers_.parts().Scalar(0)}),
-                        List({1, 2})});
+          "Unsqueeze",
+          {layers_.Add("Greater", {layers_.AddTokenInput("attention_mask"),
+                                   layers_.parts().Scalar(0)}),
+           List({1, 2})});
     }
     SetAngles(positions);
     // Of all the weights, these two lose most by rounding.
@@ -62,7 +57,7 @@ class LlamaWriter {
     if (use_ == DecoderUse::kStates)
       return AddOutput("last_hidden_state", x, hidden_);
     const ValueId head =
-        config_["tie_word_embeddings"].Bool(false)
+        config_["tie_word_embeddings"].Bool()
             ? table
             : layers_.Stacked({{"lm_head", vocabulary}}, hidden_);
     AddOutput(kLogitsOutput, layers_.Add(kLinearLayer, {x, head}, precise),
@@ -71,12 +66,6 @@ class LlamaWriter {
 
  private:
   ValueId List(IntSpan numbers) { return layers_.parts().List(numbers); }
-
-  ValueId AddTokenInput(const char* name) {
-    return layers_.parts().graph().AddInput(
-        {name, DataType::kInt64,
-         std::vector<Dim>{{.name = "batch"}, {.name = "tokens"}}});
-  }
 
   void AddOutput(const char* name, ValueId value, int64_t width) {
     layers_.parts().graph().outputs.push_back(
@@ -99,8 +88,7 @@ class LlamaWriter {
   }
 
   ValueId Norm(const std::string& name, ValueId x, int64_t size) {
-    const auto epsilon =
-        static_cast<float>(config_["rms_norm_eps"].Number(1e-6));
+    const auto epsilon = static_cast<float>(config_["rms_norm_eps"].Number());
     return layers_.Add("RMSNormalization", {x, layers_.Weight(name, {size})},
                        {{"epsilon", epsilon}});
   }
@@ -128,21 +116,19 @@ class LlamaWriter {
   ValueId Attend(const std::string& stem, int64_t layer, ValueId x) {
     const int64_t width = heads_ * kv_.head_size;
     const int64_t kv_width = kv_.heads * kv_.head_size;
-    const bool is_qwen2 = IsOfType(config_, "qwen2");
-    const bool has_bias = !is_qwen2 && config_["attention_bias"].Bool(false);
     const ValueId all = Project({{stem + "q_proj", width},
                                  {stem + "k_proj", kv_width},
                                  {stem + "v_proj", kv_width}},
-                                x, hidden_, has_bias || is_qwen2);
+                                x, hidden_, extras_.qkv_bias);
     std::vector<ValueId> qkv = layers_.parts().AddMany(
         3, "Split", {all, List({width, kv_width, kv_width})},
         {{"axis", int64_t{2}}});
-    if (IsOfType(config_, "qwen3")) {
+    if (extras_.head_norms) {
       qkv[0] = NormOfHeads(stem + "q_norm", qkv[0]);
       qkv[1] = NormOfHeads(stem + "k_norm", qkv[1]);
     }
     return Project({{stem + "o_proj", hidden_}}, Mix(qkv, layer), width,
-                   has_bias);
+                   extras_.output_bias);
   }
 
   ValueId Mix(const std::vector<ValueId>& qkv, int64_t layer) {
@@ -170,9 +156,9 @@ class LlamaWriter {
 
   ValueId FeedForward(const std::string& stem, ValueId x) {
     const int64_t width = config_["intermediate_size"].Int(1, kMaxWidth);
-    const bool has_bias = config_["mlp_bias"].Bool(false);
+    const bool has_bias = extras_.feed_forward_bias;
     const ValueId gate = layers_.Activate(
-        config_["hidden_act"], "silu",
+        config_["hidden_act"],
         Project({{stem + "gate_proj", width}}, x, hidden_, has_bias));
     const ValueId up =
         Project({{stem + "up_proj", width}}, x, hidden_, has_bias);
@@ -186,6 +172,7 @@ class LlamaWriter {
   const int64_t hidden_ = config_["hidden_size"].Int(1, kMaxWidth);
   const int64_t heads_ = config_["num_attention_heads"].Int(1, kMaxWidth);
   const KvShape kv_ = ReadKvShape(config_);
+  const LlamaExtras extras_ = ReadLlamaExtras(config_);
   ValueId mask_ = kNoValue;
   ValueId cosines_ = kNoValue;
   ValueId sines_ = kNoValue;
@@ -198,35 +185,8 @@ void DecodeAsLlama(LayerWriter& layers, const JsonValue& config,
 
 }  // namespace
 
-KvShape ReadKvShape(const JsonValue& config) {
-  constexpr int64_t kMaxHeadSize = 4096;
-  constexpr int64_t kQwen3HeadSize = 128;
-  const int64_t heads = config["num_attention_heads"].Int(1, kMaxWidth);
-  const int64_t usual_size =
-      IsOfType(config, "qwen3")
-          ? kQwen3HeadSize
-          : std::max<int64_t>(config["hidden_size"].Int(1, kMaxWidth) / heads,
-                              1);
-  return {.layers = config["num_hidden_layers"].Int(1, kMaxLayers),
-          .heads = config["num_key_value_heads"].Int(1, heads, heads),
-          .head_size = config["head_dim"].Int(
-              1, kMaxHeadSize,
-              config["head_size"].Int(1, kMaxHeadSize, usual_size))};
-}
-
-int64_t WindowOf(const JsonValue& config, int64_t layer) {
-  const int64_t window = config["sliding_window"].Int(1, INT32_MAX, 0);
-  if (IsOfType(config, "mistral")) return window;
-  if (IsOfType(config, "llama") || !config["use_sliding_window"].Bool(false))
-    return 0;
-  const std::vector<JsonValue> types = config["layer_types"].Items();
-  const bool slides =
-      layer < std::ssize(types)
-          ? types[layer].String() == "sliding_attention"
-          : layer >= config["max_window_layers"].Int(0, INT32_MAX, 28);
-  return slides ? window : 0;
-}
-
-const Architecture kLlama = {.prefix = "model.", .decode = DecodeAsLlama};
+const Architecture kLlama = {.prefix = "model.",
+                             .defaults = kLlamaFamilyDefaults,
+                             .decode = DecodeAsLlama};
 
 }  // namespace inlay

@@ -222,6 +222,7 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
                          ReadSentenceTransformers(files, folder));
   const std::string config_file = folder.subfolder + "config.json";
   INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson(config_file));
+  AddConfigDefaults(folder.config);
   const bool is_causal = HasHead(folder.config.root(), "ForCausalLM");
   if (folder.poolings.empty() && !folder.text.scores && !options.pooling &&
       (is_causal || !folder.config.root().exists())) {
@@ -268,6 +269,7 @@ absl::StatusOr<ModelFolder> ReadModelFolder(FolderFiles& files,
 absl::StatusOr<ModelFolder> ReadTokenizerFolder(FolderFiles& files) {
   ModelFolder folder;
   INLAY_ASSIGN_OR_RETURN(folder.config, files.ReadJson("config.json"));
+  AddConfigDefaults(folder.config);
   INLAY_RETURN_IF_ERROR(FindTokenizer(files, folder));
   SetMaxTokens(folder);
   INLAY_RETURN_IF_ERROR(folder.config.status());

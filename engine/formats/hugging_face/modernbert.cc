@@ -1,27 +1,35 @@
 // ModernBERT, of Warner et al., 2024: norms before each block, rotary
 // positions, a gated feed-forward layer, and in most layers attention only to
 // near tokens.
-#include <cmath>
+
 #include <vector>
 
 #include "engine/formats/hugging_face/architectures.h"
+#include "engine/formats/hugging_face/rotation.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
 namespace inlay {
 namespace {
 
-// Where its config is silent, these have transformers' defaults.
+constexpr char kModernBertDefaults[] = R"({
+    "attention_bias": false, "classifier_activation": "gelu",
+    "classifier_bias": false, "classifier_pooling": "cls",
+    "hidden_activation": "gelu", "hidden_size": 768, "intermediate_size": 1152,
+    "local_attention": 128, "max_position_embeddings": 8192, "mlp_bias": false,
+    "norm_bias": false, "norm_eps": 1e-5, "num_attention_heads": 12,
+    "num_hidden_layers": 22})";
+
 class ModernBertLayers {
  public:
   explicit ModernBertLayers(Encoder& encoder)
       : encoder_(encoder), config_(encoder.config()) {}
 
   ValueId Encode() {
-    const Rotation global =
-        RotationOf("full_attention", "global_rope_theta", 160'000);
-    const Rotation local =
-        RotationOf("sliding_attention", "local_rope_theta", 10'000);
+    const Angles global =
+        AnglesOf("full_attention", "global_rope_theta", 160'000);
+    const Angles local =
+        AnglesOf("sliding_attention", "local_rope_theta", 10'000);
     ValueId x =
         Norm("embeddings.norm",
              encoder_.Embed("embeddings.tok_embeddings", encoder_.ids()));
@@ -40,20 +48,20 @@ class ModernBertLayers {
 
   ValueId Classify(ValueId states, int64_t labels) {
     const JsonValue pooling = config_["classifier_pooling"];
-    const bool takes_first = pooling.String("cls") == "cls";
+    const bool takes_first = pooling.String() == "cls";
     if (!takes_first && pooling.String() != "mean")
       pooling.Expected("cls or mean");
     ValueId x = takes_first ? encoder_.FirstToken(states) : MeanOfReal(states);
     x = encoder_.Linear("head.dense", x, hidden(), hidden(),
-                        config_["classifier_bias"].Bool(false));
-    x = encoder_.Activate(config_["classifier_activation"], "gelu", x);
+                        config_["classifier_bias"].Bool());
+    x = encoder_.Activate(config_["classifier_activation"], x);
     return encoder_.Linear("classifier", Norm("head.norm", x), hidden(),
                            labels);
   }
 
  private:
   // Each [batch, tokens, half of a head].
-  struct Rotation {
+  struct Angles {
     ValueId cosines;
     ValueId sines;
   };
@@ -62,9 +70,8 @@ class ModernBertLayers {
   ValueId List(IntSpan numbers) { return encoder_.parts().List(numbers); }
 
   ValueId Norm(const std::string& name, ValueId x) {
-    return encoder_.LayerNorm(name, x, hidden(),
-                              config_["norm_eps"].Number(1e-5),
-                              config_["norm_bias"].Bool(false));
+    return encoder_.LayerNorm(name, x, hidden(), config_["norm_eps"].Number(),
+                              config_["norm_bias"].Bool());
   }
 
   bool IsLocal(int64_t layer) const {
@@ -76,8 +83,7 @@ class ModernBertLayers {
   }
 
   // Older configs have `old_key` in place of rope_parameters.
-  Rotation RotationOf(const char* layer_type, const char* old_key,
-                      double usual) {
+  Angles AnglesOf(const char* layer_type, const char* old_key, double usual) {
     const JsonValue own = config_["rope_parameters"][layer_type];
     for (const JsonValue& rope : {own, config_["rope_scaling"]}) {
       const absl::string_view type =
@@ -88,12 +94,7 @@ class ModernBertLayers {
     const auto base = static_cast<float>(
         own["rope_theta"].Number(config_[old_key].Number(usual)));
     const int64_t head_size = hidden() / encoder_.heads();
-    std::vector<float> frequencies;
-    for (int64_t i = 0; i < head_size; i += 2) {
-      frequencies.push_back(
-          1 / std::pow(base,
-                       static_cast<float>(i) / static_cast<float>(head_size)));
-    }
+    const std::vector<float> frequencies = RotaryFrequencies(base, head_size);
     const ValueId ids = encoder_.ids();
     const ValueId positions = encoder_.Add(
         "Expand", {encoder_.Cast(encoder_.Positions(ids), DataType::kFloat32),
@@ -110,23 +111,26 @@ class ModernBertLayers {
         count, "Split", {x}, {{"axis", int64_t{-1}}, {"num_outputs", count}});
   }
 
-  ValueId Attend(const std::string& layer, ValueId x, const Rotation& rotation,
+  ValueId Attend(const std::string& layer, ValueId x, const Angles& angles,
                  bool is_local) {
-    const bool has_bias = config_["attention_bias"].Bool(false);
+    const bool has_bias = config_["attention_bias"].Bool();
     const int64_t heads = encoder_.heads();
     std::vector<ValueId> inputs =
         SplitLastAxis(encoder_.Linear(layer + "attn.Wqkv", x, hidden(),
                                       3 * hidden(), has_bias),
                       3);
     for (ValueId& query_or_key : absl::MakeSpan(inputs).first(2)) {
-      query_or_key = encoder_.Add(
-          "RotaryEmbedding", {query_or_key, rotation.cosines, rotation.sines},
-          {{"num_heads", heads}});
+      query_or_key = encoder_.Add("RotaryEmbedding",
+                                  {query_or_key, angles.cosines, angles.sines},
+                                  {{"num_heads", heads}});
     }
     inputs.push_back(
         encoder_.Add("Unsqueeze", {encoder_.is_real(), List({1, 2})}));
     const int64_t reach =
-        is_local ? config_["local_attention"].Int(0, INT32_MAX, 128) / 2 : -1;
+        is_local ? config_["sliding_window"].Int(
+                       0, INT32_MAX,
+                       config_["local_attention"].Int(0, INT32_MAX) / 2)
+                 : -1;
     const ValueId mixed = encoder_.Add("Attention", std::move(inputs),
                                        {{"q_num_heads", heads},
                                         {"kv_num_heads", heads},
@@ -137,7 +141,7 @@ class ModernBertLayers {
   }
 
   ValueId FeedForward(const std::string& layer, ValueId x) {
-    const bool has_bias = config_["mlp_bias"].Bool(false);
+    const bool has_bias = config_["mlp_bias"].Bool();
     const int64_t width = encoder_.intermediate();
     const std::vector<ValueId> halves = SplitLastAxis(
         encoder_.Linear(layer + "mlp.Wi", x, hidden(), 2 * width, has_bias), 2);
@@ -166,6 +170,7 @@ class ModernBertLayers {
 
 const Architecture kModernBert = {
     .prefix = "model.",
+    .defaults = kModernBertDefaults,
     .keys = {.activation = "hidden_activation"},
     .encode =
         [](Encoder& encoder) { return ModernBertLayers(encoder).Encode(); },

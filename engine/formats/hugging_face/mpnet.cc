@@ -55,8 +55,7 @@ ValueId EncodeMpNet(Encoder& encoder) {
   names.value = "attention.attn.v";
   names.attention_output = "attention.attn.o";
   names.attention_norm = "attention.LayerNorm";
-  const double epsilon =
-      encoder.config()["layer_norm_eps"].Number(kBertEpsilon);
+  const double epsilon = encoder.config()["layer_norm_eps"].Number();
   ValueId x = encoder.Embed("embeddings.word_embeddings", encoder.ids());
   x = encoder.Add(
       "Add",
@@ -71,6 +70,7 @@ ValueId EncodeMpNet(Encoder& encoder) {
 
 const Architecture kMpNet = {
     .prefix = "mpnet.",
+    .defaults = kBertDefaults,
     .encode = EncodeMpNet,
     .classify = ClassifyAsRoberta,
     .reserved_positions = [](const JsonValue&) { return kMpNetPaddingId + 1; }};

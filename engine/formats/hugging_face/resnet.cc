@@ -4,13 +4,19 @@
 namespace inlay {
 namespace {
 
+constexpr char kResNetDefaults[] = R"({
+    "depths": [3, 4, 6, 3], "downsample_in_bottleneck": false,
+    "downsample_in_first_stage": false, "embedding_size": 64,
+    "hidden_act": "relu", "hidden_sizes": [256, 512, 1024, 2048],
+    "layer_type": "bottleneck"})";
+
 class ResNetWriter {
  public:
   ResNetWriter(LayerWriter& layers, const JsonValue& config)
       : layers_(layers), config_(config) {}
 
   ValueId Classify(ValueId pixels, int64_t labels) {
-    width_ = config_["embedding_size"].Int(1, kMaxWidth, 64);
+    width_ = config_["embedding_size"].Int(1, kMaxWidth);
     ValueId x = Activate(
         Convolve("embedder.embedder", pixels, image::kChannels, width_, 7, 2));
     x = layers_.Add("MaxPool", {x},
@@ -23,7 +29,7 @@ class ResNetWriter {
       config_["depths"].Expected("a list as long as hidden_sizes");
     for (size_t stage = 0; stage < depths.size() && IsOk(); ++stage) {
       const bool halves =
-          stage > 0 || config_["downsample_in_first_stage"].Bool(false);
+          stage > 0 || config_["downsample_in_first_stage"].Bool();
       for (int64_t i = 0; i < depths[stage].Int(1, kMaxLayers) && IsOk(); ++i) {
         x = Block(absl::StrCat("encoder.stages.", stage, ".layers.", i), x,
                   widths[stage].Int(1, kMaxWidth), halves && i == 0 ? 2 : 1);
@@ -37,7 +43,7 @@ class ResNetWriter {
   bool IsOk() const { return layers_.status().ok() && config_.status().ok(); }
 
   ValueId Activate(ValueId x) {
-    return layers_.Activate(config_["hidden_act"], "relu", x);
+    return layers_.Activate(config_["hidden_act"], x);
   }
 
   // With its batch norm.
@@ -63,10 +69,10 @@ class ResNetWriter {
             ? x
             : Convolve(name + ".shortcut", x, inputs, outputs, 1, stride);
     const std::string layer = name + ".layer.";
-    if (config_["layer_type"].String("bottleneck") == "bottleneck") {
+    if (config_["layer_type"].String() == "bottleneck") {
       const int64_t narrow = outputs / 4;
       const int64_t early =
-          config_["downsample_in_bottleneck"].Bool(false) ? stride : 1;
+          config_["downsample_in_bottleneck"].Bool() ? stride : 1;
       x = Activate(Convolve(layer + "0", x, inputs, narrow, 1, early));
       x = Activate(Convolve(layer + "1", x, narrow, narrow, 3, stride / early));
       x = Convolve(layer + "2", x, narrow, outputs, 1, 1);
@@ -85,8 +91,11 @@ class ResNetWriter {
 ValueId ClassifyWithResNet(LayerWriter& layers, const JsonValue& config,
                            int64_t labels) {
   // transformers gives a block's inner layers ReLU, whatever this says.
-  if (config["hidden_act"].String("relu") != "relu")
+  if (config["hidden_act"].String() != "relu")
     config["hidden_act"].Expected("relu");
+  if (const JsonValue type = config["layer_type"];
+      type.String() != "basic" && type.String() != "bottleneck")
+    type.Expected("basic or bottleneck");
   return ResNetWriter(layers, config)
       .Classify(layers.AddPixelInput({.name = "height"}, {.name = "width"}),
                 labels);
@@ -95,6 +104,7 @@ ValueId ClassifyWithResNet(LayerWriter& layers, const JsonValue& config,
 }  // namespace
 
 const Architecture kResNet = {.prefix = "resnet.",
+                              .defaults = kResNetDefaults,
                               .classify_image = ClassifyWithResNet};
 
 }  // namespace inlay

@@ -6,7 +6,7 @@ namespace inlay {
 namespace {
 
 int64_t RobertaPaddingId(const JsonValue& config) {
-  return config["pad_token_id"].Int(0, INT32_MAX, 1);
+  return config["pad_token_id"].Int(0, INT32_MAX);
 }
 
 ValueId EncodeRoberta(Encoder& encoder) {
@@ -26,6 +26,7 @@ ValueId ClassifyAsRoberta(Encoder& encoder, ValueId states, int64_t labels) {
 
 const Architecture kRoberta = {
     .prefix = "roberta.",
+    .defaults = kBertDefaults,
     .encode = EncodeRoberta,
     .classify = ClassifyAsRoberta,
     .reserved_positions = [](const JsonValue& config) {

@@ -1,9 +1,10 @@
 // The kinds of rotary scaling, as transformers defines them.
+#include "engine/formats/hugging_face/rotation.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "engine/formats/hugging_face/llama.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
@@ -69,9 +70,19 @@ void ScaleAsYarn(const JsonValue& rope, double context, double base,
 
 }  // namespace
 
+std::vector<float> RotaryFrequencies(float base, int64_t head_size) {
+  std::vector<float> frequencies;
+  for (int64_t i = 0; i + 1 < head_size; i += 2) {
+    frequencies.push_back(
+        1 /
+        std::pow(base, static_cast<float>(i) / static_cast<float>(head_size)));
+  }
+  return frequencies;
+}
+
 Rotation ReadRotation(const JsonValue& config, int64_t head_size) {
   // transformers 5 has moved these settings.
-  const JsonValue rope = config["rope_scaling"].exists()
+  const JsonValue rope = !config["rope_scaling"].Members().empty()
                              ? config["rope_scaling"]
                              : config["rope_parameters"];
   for (const JsonValue& place : {config, rope}) {
@@ -81,14 +92,11 @@ Rotation ReadRotation(const JsonValue& config, int64_t head_size) {
   }
   const double base = Positive(rope["rope_theta"],
                                Positive(config["rope_theta"], /*usual=*/10000));
-  Rotation rotation;
-  for (int64_t i = 0; i + 1 < head_size; i += 2) {
-    rotation.frequencies.push_back(
-        1 / std::pow(static_cast<float>(base),
-                     static_cast<float>(i) / static_cast<float>(head_size)));
-  }
-  const double context = Positive(rope["original_max_position_embeddings"],
-                                  config["max_position_embeddings"].Number(1));
+  Rotation rotation = {RotaryFrequencies(static_cast<float>(base), head_size)};
+  constexpr char kContext[] = "original_max_position_embeddings";
+  const double context = Positive(
+      config[kContext],
+      Positive(rope[kContext], config["max_position_embeddings"].Number()));
   const absl::string_view kind =
       rope["rope_type"].String(rope["type"].String("default"));
   if (kind == "linear") {

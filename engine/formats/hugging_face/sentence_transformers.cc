@@ -39,6 +39,8 @@ absl::Status ReadPoolingModule(FolderFiles& files, const std::string& subfolder,
       if (config[mode.flag].Bool(false))
         folder.poolings.push_back(mode.pooling);
     }
+    if (folder.poolings.empty() && config.root().exists())
+      folder.poolings = {Pooling::kMean};
   }
   for (const JsonValue& name :
        modes.is_string() ? std::vector{modes} : modes.Items()) {

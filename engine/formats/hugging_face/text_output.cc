@@ -79,8 +79,9 @@ ValueId ApplyDense(LayerWriter& layers, const JsonDocument& config, ValueId x) {
   const int64_t inputs = config["in_features"].Int(1, INT32_MAX);
   const int64_t outputs = config["out_features"].Int(1, INT32_MAX);
   const ValueId y = layers.Activate(
-      config["activation_function"], "tanh",
-      layers.Linear("linear", x, inputs, outputs, config["bias"].Bool(true)));
+      config["activation_function"],
+      layers.Linear("linear", x, inputs, outputs, config["bias"].Bool(true)),
+      /*usual=*/"tanh");
   if (!config["use_residual"].Bool(false)) return y;
   if (inputs != outputs)
     x = layers.Linear("residual", x, inputs, outputs, /*has_bias=*/false);

@@ -4,19 +4,25 @@
 namespace inlay {
 namespace {
 
+constexpr char kVitDefaults[] = R"({
+    "hidden_act": "gelu", "hidden_size": 768, "image_size": 224,
+    "intermediate_size": 3072, "layer_norm_eps": 1e-12,
+    "num_attention_heads": 12, "num_hidden_layers": 12, "patch_size": 16,
+    "qkv_bias": true})";
+
 // A number, or [height, width].
-std::vector<int64_t> ReadSides(const JsonValue& sides, int64_t otherwise) {
+std::vector<int64_t> ReadSides(const JsonValue& sides) {
   if (sides.is_list() && sides.Items().size() == 2)
     return {sides.Items()[0].Int(1, kMaxWidth),
             sides.Items()[1].Int(1, kMaxWidth)};
-  return std::vector<int64_t>(2, sides.Int(1, kMaxWidth, otherwise));
+  return std::vector<int64_t>(2, sides.Int(1, kMaxWidth));
 }
 
 // The class token, and then a token for each patch.
 ValueId EmbedPatches(LayerWriter& layers, const JsonValue& config,
                      int64_t hidden) {
-  const std::vector<int64_t> size = ReadSides(config["image_size"], 224);
-  const std::vector<int64_t> patch = ReadSides(config["patch_size"], 16);
+  const std::vector<int64_t> size = ReadSides(config["image_size"]);
+  const std::vector<int64_t> patch = ReadSides(config["patch_size"]);
   const int64_t patches = size[0] / patch[0] * (size[1] / patch[1]);
   Expansion& parts = layers.parts();
   const std::string name = "embeddings.patch_embeddings.projection";
@@ -44,17 +50,17 @@ ValueId EmbedPatches(LayerWriter& layers, const JsonValue& config,
 
 ValueId ClassifyWithVit(LayerWriter& layers, const JsonValue& config,
                         int64_t labels) {
-  const int64_t hidden = config["hidden_size"].Int(1, kMaxWidth, 768);
-  const int64_t wide = config["intermediate_size"].Int(1, kMaxWidth, 3072);
-  const int64_t count = config["num_hidden_layers"].Int(0, kMaxLayers, 12);
-  const double epsilon = config["layer_norm_eps"].Number(kBertEpsilon);
+  const int64_t hidden = config["hidden_size"].Int(1, kMaxWidth);
+  const int64_t wide = config["intermediate_size"].Int(1, kMaxWidth);
+  const int64_t count = config["num_hidden_layers"].Int(0, kMaxLayers);
+  const double epsilon = config["layer_norm_eps"].Number();
   const SelfAttention attention = {
       .query = "attention.attention.query",
       .key = "attention.attention.key",
       .value = "attention.attention.value",
       .hidden = hidden,
-      .heads = config["num_attention_heads"].Int(1, hidden, 12),
-      .has_bias = config["qkv_bias"].Bool(true)};
+      .heads = config["num_attention_heads"].Int(1, hidden),
+      .has_bias = config["qkv_bias"].Bool()};
   if (hidden % attention.heads != 0)
     config["num_attention_heads"].Expected(
         absl::StrCat("a divisor of ", hidden));
@@ -68,7 +74,7 @@ ValueId ClassifyWithVit(LayerWriter& layers, const JsonValue& config,
     x = layers.Add("Add", {y, x});
     y = layers.LayerNorm(layer + "layernorm_after", x, hidden, epsilon);
     y = layers.Activate(
-        config["hidden_act"], "gelu",
+        config["hidden_act"],
         layers.Linear(layer + "intermediate.dense", y, hidden, wide));
     x = layers.Add("Add",
                    {layers.Linear(layer + "output.dense", y, wide, hidden), x});
@@ -81,6 +87,8 @@ ValueId ClassifyWithVit(LayerWriter& layers, const JsonValue& config,
 
 }  // namespace
 
-const Architecture kVit = {.prefix = "vit.", .classify_image = ClassifyWithVit};
+const Architecture kVit = {.prefix = "vit.",
+                           .defaults = kVitDefaults,
+                           .classify_image = ClassifyWithVit};
 
 }  // namespace inlay
