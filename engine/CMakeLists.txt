@@ -83,6 +83,7 @@ add_library(inlay_engine
   graph/expansion.cc
   graph/forest_node.cc
   graph/graph.cc
+  graph/prune.cc
   graph/type_codes.cc
   image/decoder.cc
   image/jpeg.cc
@@ -126,12 +127,12 @@ add_library(inlay_engine
   rewrite/batch_norm.cc
   rewrite/captures.cc
   rewrite/dimensions.cc
+  rewrite/duplicates.cc
   rewrite/fold.cc
   rewrite/halves.cc
   rewrite/int8_products.cc
   rewrite/log_softmax.cc
   rewrite/pack_weights.cc
-  rewrite/prune.cc
   rewrite/rewrite.cc
   rewrite/slices.cc
   rewrite/strings.cc

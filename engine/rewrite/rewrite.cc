@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/graph/prune.h"
 #include "engine/ops/control.h"
 #include "engine/ops/registry.h"
 
@@ -67,7 +68,9 @@ absl::Status Simplify(Graph& graph, Setting setting) {
   INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/false, setting.memory_limit));
   INLAY_RETURN_IF_ERROR(EncodeStrings(graph, setting.is_subgraph));
   Tidy(graph);
-  if (std::ranges::count(graph.nodes, "DequantizeLinear", &Node::op) != 0) {
+  const bool is_quantized =
+      std::ranges::count(graph.nodes, "DequantizeLinear", &Node::op) != 0;
+  if (is_quantized) {
     INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/false));
     MergeDuplicates(graph);
     UseInt8Products(graph);
@@ -77,7 +80,7 @@ absl::Status Simplify(Graph& graph, Setting setting) {
   INLAY_RETURN_IF_ERROR(
       PackWeights(graph, setting.precision, setting.memory_limit));
   Tidy(graph);
-  INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
+  if (is_quantized) INLAY_RETURN_IF_ERROR(fold(/*dequantizes=*/true));
   INLAY_RETURN_IF_ERROR(Expand(graph, /*folded=*/true, setting.memory_limit));
   WidenHalves(graph, setting.is_subgraph);
   Tidy(graph);

@@ -68,10 +68,6 @@ void MergeBatchNorms(Graph& graph);
 // readers of an Identity read its input. The others are left dead.
 void MergeDuplicates(Graph& graph);
 
-// Removes the nodes and values that no output depends on, and renumbers the
-// rest.
-void RemoveDeadCode(Graph& graph);
-
 }  // namespace inlay
 
 #endif  // ENGINE_REWRITE_REWRITE_H_

@@ -11,6 +11,7 @@
 #include "engine/formats/hugging_face/generation.h"
 #include "engine/formats/hugging_face/llama_config.h"
 #include "engine/graph/decoder_nodes.h"
+#include "engine/graph/prune.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 
@@ -150,26 +151,17 @@ class PastRemover {
   }
 
   absl::Status KeepOnlyTokenInputs() {
-    std::set<ValueId> live;
-    for (const auto& [spec, value] : graph_.outputs) {
-      if (spec.name == kLogitsOutput) live.insert(value);
-    }
-    const auto is_live = [&](ValueId value) {
-      return value != kNoValue && live.contains(value);
-    };
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend();
-         ++node) {
-      if (std::ranges::any_of(node->outputs, is_live))
-        live.insert(node->inputs.begin(), node->inputs.end());
-    }
-    std::erase_if(graph_.nodes, [&](const Node& node) {
-      return std::ranges::none_of(node.outputs, is_live);
+    std::erase_if(graph_.outputs, [](const Graph::ValueInfo& output) {
+      return output.spec.name != kLogitsOutput;
     });
+    RemoveDeadCode(graph_);
+    graph_.defaults.clear();  // The inputs that are kept are always given.
+    const std::vector<int> uses = CountUses(graph_);
     for (const Graph::ValueInfo& input : std::exchange(graph_.inputs, {})) {
       const std::string& name = input.spec.name;
       if (name == kTokenIdsInput || name == kPositionsInput) {
         graph_.inputs.push_back(input);
-      } else if (is_live(input.value)) {
+      } else if (uses[input.value] > 0) {
         return Unsupported("more than its attention reads its input ",
                            Quote(name), ", so it cannot use the KV cache");
       }
