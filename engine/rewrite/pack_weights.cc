@@ -26,6 +26,7 @@ struct WeightUse {
   bool rounds_rows = false;  // Whether its file allows them 8 bits.
   ValueId bias = kNoValue;
   DataType gathered_type = DataType::kFloat32;
+  ValueId source = kNoValue;  // The constant, if it alone decides the matrix.
 };
 
 class WeightPacking {
@@ -79,12 +80,14 @@ class WeightPacking {
     if (node.op != kLinearLayer && node.op != kEmbeddingLayer)
       return std::nullopt;
     const bool gathers = node.op == kEmbeddingLayer;
-    const Tensor* weights = Matrix(node.inputs[gathers ? 0 : 1]);
+    const ValueId source = node.inputs[gathers ? 0 : 1];
+    const Tensor* weights = Matrix(source);
     if (weights == nullptr) return std::nullopt;
     const int64_t depth = weights->shape()[1];
-    return WeightUse{{depth, weights->shape()[0], {weights, depth}},
-                     node.inputs[gathers ? 1 : 0],
-                     gathers};
+    return WeightUse{.matrix = {depth, weights->shape()[0], {weights, depth}},
+                     .other = node.inputs[gathers ? 1 : 0],
+                     .gathers = gathers,
+                     .source = source};
   }
 
   // Both of ONNX Runtime's operators have these attributes and inputs.
@@ -196,18 +199,27 @@ class WeightPacking {
     return panels_.emplace_back(graph_.AddConstant(std::move(panels)));
   }
 
+  absl::StatusOr<ValueId> PanelsOf(const WeightUse& use, NumberFormat format,
+                                   int offset) {
+    const std::pair key(use.source, format);
+    if (packed_sources_.contains(key)) return packed_sources_.at(key);
+    INLAY_ASSIGN_OR_RETURN(Tensor packed,
+                           use.matrix.Pack(FindGemmKernel(format), offset));
+    const ValueId panels = Intern(std::move(packed));
+    if (use.source != kNoValue) packed_sources_[key] = panels;
+    return panels;
+  }
+
   absl::Status Replace(const Node& node, const WeightUse& use) {
     const WeightMatrix& matrix = use.matrix;
     const auto [format, offset] =
         matrix.is_quantized()
             ? FormatOfLevels(use)
             : std::pair(FormatOfFloats(node, matrix.values.tensor->type()), 0);
-    INLAY_ASSIGN_OR_RETURN(Tensor packed,
-                           matrix.Pack(FindGemmKernel(format), offset));
     const Attributes attributes = {{"columns", matrix.columns},
                                    {"depth", matrix.depth},
                                    {"format", static_cast<int64_t>(format)}};
-    const ValueId panels = Intern(std::move(packed));
+    INLAY_ASSIGN_OR_RETURN(const ValueId panels, PanelsOf(use, format, offset));
     Expansion parts(graph_, node);
     ValueId result =
         use.gathers
@@ -243,6 +255,7 @@ class WeightPacking {
   const bool packs_products_;  // Of plain floats.
   std::map<ValueId, const Node*> dequantized_;
   std::vector<ValueId> panels_;
+  std::map<std::pair<ValueId, NumberFormat>, ValueId> packed_sources_;
 };
 
 }  // namespace

@@ -1,10 +1,11 @@
 #include "engine/rewrite/weight_matrix.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
+#include "engine/kernels/gemm/pack_weights.h"
 #include "engine/lower/movement.h"
+#include "engine/tensor/levels.h"
 #include "engine/tensor/status.h"
 #include "engine/tensor/types.h"
 
@@ -79,9 +80,7 @@ bool WeightMatrix::Part::Holds(int64_t rows) const {
 
 void WeightMatrix::Part::Read(int64_t row, absl::Span<float> to) const {
   if (tensor->type() == DataType::kUint8 && bits < 8) {
-    const uint8_t* from = tensor->data<uint8_t>() + row * RowElements(*this);
-    for (size_t i = 0, bit = 0; i < to.size(); ++i, bit += bits)
-      to[i] = static_cast<float>(from[bit / 8] >> bit % 8 & ((1 << bits) - 1));
+    WidenLevels(tensor->data<uint8_t>() + row * RowElements(*this), bits, to);
     return;
   }
   const int64_t stride = is_transposed ? tensor->size() / length : 1;
@@ -139,9 +138,7 @@ absl::StatusOr<Tensor> WeightMatrix::Pack(const GemmKernel& kernel,
     std::byte* panel = packed.mutable_data() + kernel.PackedBytes(depth, first);
     WeightColumns part = reader.Read(first, count);
     part.width = RoundUp(count, kernel.lanes);
-    if (part.width > count)
-      std::memset(panel, 0, kernel.PackedBytes(depth, count));
-    kernel.pack_b->pack(part, panel);
+    PackWholePanel(kernel, part, panel);
   }
   return packed;
 }

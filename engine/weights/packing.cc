@@ -1,12 +1,12 @@
 #include "engine/weights/packing.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "engine/geometry/nest.h"
 #include "engine/geometry/tiling.h"
 #include "engine/kernels/conv/winograd.h"
 #include "engine/kernels/copy.h"
+#include "engine/kernels/gemm/pack_weights.h"
 #include "engine/tensor/buffer.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
@@ -58,11 +58,8 @@ absl::Status CopyPanels(Direction direction, DataType type, std::byte* source,
                                 .columns = count,
                                 .width = RoundUp(count, kernel->lanes)};
       if (direction == Direction::kPack) {
-        // Zeros for what the packer leaves alone.
-        if (dense.width > count)
-          std::memset(panel, 0, kernel->PackedBytes(depth, count));
         CopyView(direction, size, source, part, dense.data);
-        kernel->pack_b->pack(dense, panel);
+        PackWholePanel(*kernel, dense, panel);
       } else {
         kernel->pack_b->unpack(panel, dense);
         CopyView(direction, size, source, part, dense.data);

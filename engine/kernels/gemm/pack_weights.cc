@@ -166,6 +166,13 @@ void PackWithLimits(const WeightColumns& from, std::byte* panel) {
 
 }  // namespace
 
+void PackWholePanel(const GemmKernel& kernel, const WeightColumns& from,
+                    std::byte* panel) {
+  if (from.width > from.columns)
+    std::memset(panel, 0, kernel.PackedBytes(from.depth, from.columns));
+  kernel.pack_b->pack(from, panel);
+}
+
 const WeightPacker kFloat32Packer{.column_bytes = ColumnBytes<1, 0>,
                                   .pack = PackFloat32,
                                   .unpack = UnpackFloat32,

@@ -8,6 +8,11 @@
 
 namespace inlay {
 
+// Packs a panel that is to be kept. Its bytes depend only on the weights, since
+// those that the kernel's packer leaves alone are zeros.
+void PackWholePanel(const GemmKernel& kernel, const WeightColumns& from,
+                    std::byte* panel);
+
 // From float32, one to a group. It leaves the groups past the last column as
 // they were, since their sums are never stored.
 extern const WeightPacker kFloat32Packer;

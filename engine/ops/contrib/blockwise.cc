@@ -8,6 +8,7 @@
 #include "engine/ops/indexing.h"
 #include "engine/ops/product.h"
 #include "engine/ops/registry.h"
+#include "engine/tensor/levels.h"
 #include "engine/tensor/types.h"
 
 namespace inlay {
@@ -28,11 +29,8 @@ Value UnpackLevels(Op& op, const Value& packed, int64_t rows, int64_t count,
     return op.Cast(Reshape(op, packed, {rows, count}), DataType::kFloat32);
   const auto run = [=](const Buffers& io) {
     io.ForEach(rows, count, [&](int64_t row) {
-      const uint8_t* from = io.in<uint8_t>(0) + row * length;
-      for (int64_t i = 0; i < count; ++i) {
-        io.out<float>()[row * count + i] = static_cast<float>(
-            from[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1));
-      }
+      WidenLevels(io.in<uint8_t>(0) + row * length, bits,
+                  absl::MakeSpan(io.out<float>() + row * count, count));
     });
     return absl::OkStatus();
   };
@@ -47,38 +45,39 @@ struct Blockwise {
 
 absl::StatusOr<Blockwise> ReadBlockwise(const Op& op, const Value& data) {
   constexpr int64_t kMostBlock = 1 << 20;
-  const Blockwise form = {op.Int("bits", 4), op.Int("block_size", 128)};
-  if (form.bits != 2 && form.bits != 4 && form.bits != 8)
-    return Unsupported("expected 2, 4 or 8 bits, got ", form.bits);
-  if (form.block < 16 || form.block > kMostBlock ||
-      !std::has_single_bit(static_cast<uint64_t>(form.block)))
+  const Blockwise blockwise = {op.Int("bits", 4), op.Int("block_size", 128)};
+  if (blockwise.bits != 2 && blockwise.bits != 4 && blockwise.bits != 8)
+    return Unsupported("expected 2, 4 or 8 bits, got ", blockwise.bits);
+  if (blockwise.block < 16 || blockwise.block > kMostBlock ||
+      !std::has_single_bit(static_cast<uint64_t>(blockwise.block)))
     return Invalid("expected a block_size that is a power of two from 16, got ",
-                   form.block);
+                   blockwise.block);
   if (!Is8Bit(data.type))
     return Invalid("expected quantised weights, got ", TypeName(data.type));
-  return form;
+  return blockwise;
 }
 
 // As float32 [rows, count]. `zeros` may be null.
-Value DequantizeBlocks(Op& op, Blockwise form, const Value& data,
+Value DequantizeBlocks(Op& op, Blockwise blockwise, const Value& data,
                        const Value& scales, const Value* zeros, int64_t rows,
                        int64_t count) {
-  const int64_t blocks = CeilDiv(count, form.block);
+  const int64_t blocks = CeilDiv(count, blockwise.block);
   if (!IsFloat(scales.type)) op.Fail(Invalid("expected scales of floats"));
   const auto spread = [&](const Value& packed) {
-    const Value by_block = UnpackLevels(op, packed, rows, blocks, form.bits);
+    const Value by_block =
+        UnpackLevels(op, packed, rows, blocks, blockwise.bits);
     if (!op.ok()) return by_block;
-    const View view(0, {rows * blocks, form.block}, {1, 0});
-    return Slice(op,
-                 op.Rearrange({by_block, view}, {rows, blocks * form.block}), 1,
-                 {0, count});
+    const View view(0, {rows * blocks, blockwise.block}, {1, 0});
+    return Slice(
+        op, op.Rearrange({by_block, view}, {rows, blocks * blockwise.block}), 1,
+        {0, count});
   };
-  const Value levels = UnpackLevels(op, data, rows, count, form.bits);
+  const Value levels = UnpackLevels(op, data, rows, count, blockwise.bits);
   const Value zero =
-      zeros != nullptr
-          ? spread(*zeros)
-          : op.Scalar(levels.type,
-                      data.type == DataType::kUint8 ? 1 << (form.bits - 1) : 0);
+      zeros != nullptr ? spread(*zeros)
+                       : op.Scalar(levels.type, data.type == DataType::kUint8
+                                                    ? 1 << (blockwise.bits - 1)
+                                                    : 0);
   return op.Map(MapOp::kMul,
                 {op.Map(MapOp::kSub, {levels, zero}), spread(scales)});
 }
@@ -86,17 +85,18 @@ Value DequantizeBlocks(Op& op, Blockwise form, const Value& data,
 absl::Status MatMulNBits(Op& op) {
   if (op.has_input(4) || op.Int("weight_prepacked") != 0)
     return Unsupported("g_idx and weight_prepacked are not supported");
-  INLAY_ASSIGN_OR_RETURN(const Blockwise form, ReadBlockwise(op, op.input(1)));
+  INLAY_ASSIGN_OR_RETURN(const Blockwise blockwise,
+                         ReadBlockwise(op, op.input(1)));
   const int64_t depth = op.Int("K");
   const int64_t columns = op.Int("N");
   if (depth < 1 || columns < 1 ||
-      MultiplySizes(depth, columns) > op.input(1).size() * 8 / form.bits)
+      MultiplySizes(depth, columns) > op.input(1).size() * 8 / blockwise.bits)
     return Invalid("K and N do not fit the weights' shape, ",
                    ShapeString(op.input(1).shape));
   const Value weights =
-      DequantizeBlocks(op, form, op.input(1), op.input(2),
+      DequantizeBlocks(op, blockwise, op.input(1), op.input(2),
                        op.has_input(3) ? &op.input(3) : nullptr, columns,
-                       RoundUp(depth, form.block));
+                       RoundUp(depth, blockwise.block));
   INLAY_RETURN_IF_ERROR(op.status());
   return op.SetOutput(WithBias(
       op,
@@ -108,7 +108,7 @@ absl::Status MatMulNBits(Op& op) {
 // The reader has widened 4-bit element types to int8.
 absl::Status GatherBlockQuantized(Op& op) {
   const Value& data = op.input(0);
-  INLAY_ASSIGN_OR_RETURN(const Blockwise form, ReadBlockwise(op, data));
+  INLAY_ASSIGN_OR_RETURN(const Blockwise blockwise, ReadBlockwise(op, data));
   INLAY_ASSIGN_OR_RETURN(const int gather_axis,
                          ResolveAxis(op.Int("gather_axis"), data.rank()));
   INLAY_ASSIGN_OR_RETURN(const int quantize_axis,
@@ -127,11 +127,11 @@ absl::Status GatherBlockQuantized(Op& op) {
   const Value zeros = op.has_input(3) ? taken(3) : Value();
   INLAY_RETURN_IF_ERROR(op.status());
   Shape shape = levels.shape;
-  if (data.type == DataType::kUint8) shape.back() *= 8 / form.bits;
+  if (data.type == DataType::kUint8) shape.back() *= 8 / blockwise.bits;
   if (!op.Admit(DataType::kFloat32, shape))
     return op.SetOutput(op.Empty(op.input(2).type, shape));
   const Value rows = DequantizeBlocks(
-      op, form, levels, taken(2), op.has_input(3) ? &zeros : nullptr,
+      op, blockwise, levels, taken(2), op.has_input(3) ? &zeros : nullptr,
       ElementCount(shape) / shape.back(), shape.back());
   INLAY_RETURN_IF_ERROR(op.status());
   return op.SetOutput(op.Cast(Reshape(op, rows, shape), op.input(2).type));
