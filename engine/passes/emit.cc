@@ -222,21 +222,21 @@ class Emitter {
     const int64_t depth = product.depth;
     const int64_t columns = product.columns;
     const Operand& weights = step.inputs[kWeights];
-    MatMulCommand command{
-        .kernel = product.kernel,
-        .blocking = product.blocking,
-        .batch = product.batch,
-        .depth = depth,
-        .columns = columns,
-        .blocks = BlocksOf(product, step),
-        .packed = product.has_panels || IsWholeWeight(program_, weights),
-        .bias = RowStarts(step.inputs[kBias], columns),
-        .epilogue = product.epilogue};
+    const PackingTime packing = PackingTimeOf(program_, step);
+    MatMulCommand command{.kernel = product.kernel,
+                          .blocking = product.blocking,
+                          .batch = product.batch,
+                          .depth = depth,
+                          .columns = columns,
+                          .blocks = BlocksOf(product, step),
+                          .packed = packing != PackingTime::kOnEachRun,
+                          .bias = RowStarts(step.inputs[kBias], columns),
+                          .epilogue = product.epilogue};
     command.groups.push_back(GroupOf(step, depth, columns));
     command.quantization = QuantizationOf(step, columns);
-    if (product.has_panels) {
+    if (packing == PackingTime::kAtLoad) {
       command.matrices = {Use(weights), View(weights.view.offset())};
-    } else if (command.packed) {
+    } else if (packing == PackingTime::kWhilePlanning) {
       command.matrices = {
           AddPacked(weights, {.view = weights.view,
                               .kernel = product.kernel,

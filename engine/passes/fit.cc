@@ -152,4 +152,11 @@ bool IsWholeWeight(const Program& program, const Operand& operand) {
                       tensor.size));
 }
 
+PackingTime PackingTimeOf(const Program& program, const Step& product) {
+  if (product.As<MatMulStep>()->has_panels) return PackingTime::kAtLoad;
+  return IsWholeWeight(program, product.inputs[kWeights])
+             ? PackingTime::kWhilePlanning
+             : PackingTime::kOnEachRun;
+}
+
 }  // namespace inlay

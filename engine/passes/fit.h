@@ -3,6 +3,7 @@
 #define ENGINE_PASSES_FIT_H_
 
 #include <cstddef>
+#include <cstdint>
 
 #include "engine/lower/program.h"
 
@@ -21,6 +22,11 @@ bool Fits(const Program& program, const Step& step);
 // Whether the operand reads each element of a weight exactly once, so that the
 // weight store can hold it in the order that a kernel wants.
 bool IsWholeWeight(const Program& program, const Operand& operand);
+
+// When a product's weights are put in its kernel's panels. A pass may choose
+// another format or algorithm for them only if that is kWhilePlanning.
+enum class PackingTime : uint8_t { kAtLoad, kWhilePlanning, kOnEachRun };
+PackingTime PackingTimeOf(const Program& program, const Step& product);
 
 }  // namespace inlay
 

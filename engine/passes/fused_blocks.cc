@@ -96,8 +96,8 @@ class BlockFinder {
     const bool is_continued =
         next != std::to_address(program_.steps.end()) && next->continues;
     return product != nullptr && product->batch == 1 && !IsInt8(step) &&
-           !step.continues && !is_continued && !product->has_panels &&
-           IsWholeWeight(program_, step.inputs[kWeights]);
+           !step.continues && !is_continued &&
+           PackingTimeOf(program_, step) == PackingTime::kWhilePlanning;
   }
 
   // The product that alone reads a window's results, a pixel to a row. Or null.

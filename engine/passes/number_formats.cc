@@ -15,13 +15,12 @@ void AssignNumberFormats(Program& program, Precision precision) {
       attention->format = format;
 
     auto* product = step.As<MatMulStep>();
-    if (product == nullptr || product->has_panels ||
-        product->format != NumberFormat::kFloat32)
+    if (product == nullptr || product->format != NumberFormat::kFloat32)
       continue;
     // Rounding the weights pays only if they can be packed once, at load.
     const Operand& weights = step.inputs[kWeights];
     if (CostModel::LowPrecisionPays(format, product->depth, product->columns) &&
-        IsWholeWeight(program, weights) &&
+        PackingTimeOf(program, step) == PackingTime::kWhilePlanning &&
         InputFits(program, step, kWeights, weights))
       product->format = format;
   }

@@ -23,7 +23,7 @@ std::optional<WinogradStep> AsWinograd(const Program& program, const Step& step,
   const bool sums_floats = product.format == NumberFormat::kFloat32 ||
                            product.format == NumberFormat::kBFloat16;
   if (!sums_floats || product.batch != 1 || product.depth % 9 != 0 ||
-      !IsWholeWeight(program, step.inputs[kWeights]))
+      PackingTimeOf(program, step) != PackingTime::kWhilePlanning)
     return std::nullopt;
   const auto [starts, window] =
       *SplitRows(step.inputs[kRows].view, product.depth);
@@ -65,21 +65,18 @@ void SelectKernels(Program& program, const CostModel& costs,
     }
     auto* product = step.As<MatMulStep>();
     if (product == nullptr) continue;
-    if (product->has_panels) {
-      SelectKernel(*product, /*packed=*/true, costs);
-      continue;
-    }
     if (const auto winograd = AsWinograd(program, step, costs)) {
       step.op = *winograd;
       continue;
     }
     const Operand& weights = step.inputs[kWeights];
-    const bool packed = IsWholeWeight(program, weights);
-    if (packed && product->format == NumberFormat::kFloat32 &&
+    const PackingTime packing = PackingTimeOf(program, step);
+    if (packing == PackingTime::kWhilePlanning &&
+        product->format == NumberFormat::kFloat32 &&
         CostModel::Float16WeightsPay(product->depth, product->columns) &&
         store->FitsFloat16(program.tensors[weights.tensor].index))
       product->format = NumberFormat::kFloat16Weights;
-    SelectKernel(*product, packed, costs);
+    SelectKernel(*product, packing != PackingTime::kOnEachRun, costs);
   }
   FuseBlocks(program, costs);
 }
