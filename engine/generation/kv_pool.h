@@ -96,7 +96,7 @@ class KvPool {
   const int64_t most_idle_;
   std::atomic<int64_t> blocks_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // Guards the next two, and every block.
   Block root_;
   // Least recently used first. A block comes before its parent.
   std::list<Block*> idle_;

@@ -22,7 +22,11 @@ absl::Status AddMask(Op& op, const Value& mask, ScoreBias& bias) {
   after.back() = std::max<int64_t>(bias.shape()[3] - mask.shape.back(), 0);
   const Value whole = PadWith(op, mask, Ints(mask.rank()), after,
                               op.Scalar(mask.type, logical ? 0 : -kInfinity));
-  logical ? bias.Allow(whole, -kInfinity) : bias.Add(whole);
+  if (logical) {
+    bias.Allow(whole, -kInfinity);
+  } else {
+    bias.Add(whole);
+  }
   return absl::OkStatus();
 }
 

@@ -150,8 +150,11 @@ void EltwiseOp(Call& call) {
 
 void ReluOp(Call& call) {
   const float slope = call.options<Relu>().slope();
-  slope == 0 ? As<"Relu">(call)
-             : call.Set(call.Add("LeakyRelu", call.all(), {{"alpha", slope}}));
+  if (slope == 0) {
+    As<"Relu">(call);
+  } else {
+    call.Set(call.Add("LeakyRelu", call.all(), {{"alpha", slope}}));
+  }
 }
 
 void Clip(Call& call) {

@@ -118,8 +118,11 @@ inlay::Subgraph Branch(Call& call, const flatbuffers::String* name, int side,
     const Operand result = inner.Result(
         CountOf(names) == 2 ? inner.Tensor(names->Get(side)) : INT64_MIN);
     inner.AddOutput(result);
-    side == 0 ? results.push_back(result)
-              : CheckAlike(call, results[i], result);
+    if (side == 0) {
+      results.push_back(result);
+    } else {
+      CheckAlike(call, results[i], result);
+    }
   }
   return inner.graph();
 }
@@ -250,7 +253,11 @@ void WhileOp(Call& call) {
   const auto& options = call.options<While>();
   if (options.body() == nullptr)
     return call.Fail(Unsupported("loops over regions are not supported"));
-  options.condition() != nullptr ? ConditionalLoop(call) : CountedLoop(call);
+  if (options.condition() != nullptr) {
+    ConditionalLoop(call);
+  } else {
+    CountedLoop(call);
+  }
 }
 
 constexpr Translation kControlTranslations[] = {{Kind::If, IfOp},

@@ -37,7 +37,11 @@ void SqueezeOp(Call& call) {
       call.graph().AddConstant(Tensor::Of<int32_t>({std::ssize(axes)}, axes));
   const ValueId result =
       call.Add("Squeeze", {x, DistinctAxes(call, listed, x)});
-  complex ? call.SetParts(result) : call.Set(result);
+  if (complex) {
+    call.SetParts(result);
+  } else {
+    call.Set(result);
+  }
 }
 
 void TransposeOp(Call& call) {
