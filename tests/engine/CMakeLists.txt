@@ -27,12 +27,14 @@ gtest_discover_tests(engine_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
 
 # `./dev race` runs these under ThreadSanitizer too.
 add_executable(concurrency_tests
+  batching_test.cc
+  kv_pool_test.cc
   pausing_test.cc
   planted_race_test.cc
   scheduler_test.cc
   threads_test.cc)
 target_compile_definitions(concurrency_tests PRIVATE
   INLAY_SANITIZED=$<OR:$<BOOL:${INLAY_THREAD_SANITIZER}>,$<BOOL:${INLAY_ADDRESS_SANITIZER}>>)
-target_link_libraries(concurrency_tests PRIVATE engine_test_support)
+target_link_libraries(concurrency_tests PRIVATE engine_test_support inlay_text)
 gtest_discover_tests(concurrency_tests DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 300)

@@ -1,234 +1,19 @@
-// Submitted jobs: their order, their batches, and their ends.
+// Submitted jobs: their order, their company, and their ends.
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstring>
 #include <deque>
-#include <functional>
 #include <future>
 #include <random>
-#include <stop_token>
 #include <thread>
 
-#include "engine/session.h"
-#include "tests/engine/net.h"
+#include "tests/engine/jobs.h"
 
 namespace inlay {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-// Wide enough that a few rows are bound by reading the weights.
-constexpr int64_t kWidth = 384;
-constexpr int64_t kVocabulary = 50;
-
-class TestJob : public Job {
- public:
-  explicit TestJob(const std::vector<Tensor>& inputs) : inputs(Named(inputs)) {}
-
-  void Submit(const Session& session) { session.Submit(*this, options); }
-  void Cancel() { std::stop_source(client_).request_stop(); }
-
-  bool ended() const {
-    return end_.wait_for(Clock::duration()) == std::future_status::ready;
-  }
-  const absl::Status& Wait() {
-    end_.wait();
-    return outputs.status();
-  }
-
-  absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
-    begun = true;
-    if (on_begin) on_begin();
-    return inputs;
-  }
-  void End(absl::StatusOr<std::vector<Tensor>> result, int size) override {
-    static std::atomic<int> ends = 0;
-    outputs = std::move(result);
-    ended_on = std::this_thread::get_id();
-    batch_size = size;
-    rank = ends.fetch_add(1, std::memory_order_relaxed);
-    std::promise<void>(std::move(ending_)).set_value();
-  }
-
- private:
-  std::stop_source client_;
-  std::promise<void> ending_;
-  std::future<void> end_ = ending_.get_future();
-
- public:
-  std::vector<NamedTensor> inputs;
-  RunOptions options = {.stop = client_.get_token()};
-  std::function<void()> on_begin;
-
-  bool begun = false;
-  absl::StatusOr<std::vector<Tensor>> outputs;
-  std::thread::id ended_on;
-  int batch_size = 0;
-  int rank = 0;  // Among all jobs, in order of ending.
-};
-
-// Keeps every thread of a runtime busy until opened, so that jobs queue.
-class Gate {
- public:
-  explicit Gate(Runtime& runtime) {
-    Net net;
-    session_ = net.Output(net.Add("Neg", {net.Input()})).Load(runtime).value();
-    for (int i = 0; i < runtime.threads(); ++i) {
-      TestJob& job = jobs_.emplace_back(std::vector{Noise({1})});
-      std::promise<void>& held = held_.emplace_back();
-      job.on_begin = [&held, open = open_] {
-        held.set_value();
-        open.wait();
-      };
-      job.Submit(*session_);
-      held.get_future().wait();
-    }
-  }
-
-  void Open() {
-    opening_.set_value();
-    for (TestJob& job : jobs_) EXPECT_TRUE(job.Wait().ok());
-  }
-
- private:
-  std::promise<void> opening_;
-  std::shared_future<void> open_ = opening_.get_future().share();
-  std::deque<std::promise<void>> held_;
-  std::unique_ptr<Session> session_;
-  std::deque<TestJob> jobs_;
-};
-
-ValueId Dense(Net& net, ValueId x, double seed) {
-  const ValueId weights = net.Constant(Noise({kWidth, kWidth}, seed));
-  return net.Add("Add", {net.Add("MatMul", {x, weights}),
-                         net.Constant(Noise({kWidth}, seed))});
-}
-
-// Takes token ids. Between its products it mixes a request's own rows.
-Net Encoder() {
-  Net net;
-  ValueId x = net.Add("Gather", {net.Constant(Noise({kVocabulary, kWidth})),
-                                 net.Input(DataType::kInt64)});
-  for (int layer = 0; layer < 2; ++layer) {
-    const ValueId q = net.Add("Tanh", {Dense(net, x, layer)});
-    const ValueId scores = net.Add("MatMul", {q, net.Add("Transpose", {x})});
-    const ValueId mixed = net.Add("MatMul", {net.Add("Softmax", {scores}), q});
-    x = net.Add("Add", {Dense(net, mixed, layer + 0.5), x});
-  }
-  return net.Output(x);
-}
-
-Tensor Tokens(int count) {
-  List ids(count);
-  for (int i = 0; i < count; ++i) ids[i] = (i * 7 + count) % kVocabulary;
-  return ToTensor(ids);
-}
-
-testing::AssertionResult MatchesALoneRun(TestJob& job, const Session& session) {
-  if (!job.Wait().ok()) return testing::AssertionFailure() << job.Wait();
-  const auto same = [](const Tensor& a, const Tensor& b) {
-    return a.shape() == b.shape() &&
-           std::memcmp(a.data(), b.data(), a.byte_size()) == 0;
-  };
-  return testing::AssertionResult(
-      std::ranges::equal(*job.outputs, session.Run(job.inputs).value(), same));
-}
-
-// Submits the jobs while the pool is busy, and then frees it.
-void SubmitTogether(std::deque<TestJob>& jobs, const Session& session,
-                    Runtime& runtime) {
-  Gate gate(runtime);
-  for (TestJob& job : jobs) job.Submit(session);
-  gate.Open();
-}
-
-int LargestBatch(const std::deque<TestJob>& jobs) {
-  return std::ranges::max_element(jobs, {}, &TestJob::batch_size)->batch_size;
-}
-
-// Expects each request's bits to be those of a lone run on one thread.
-void ExpectSameBitsInBatches(const Net& net,
-                             const std::vector<Tensor>& inputs) {
-  Runtime single({.threads = 1});
-  const auto alone = net.Load(single).value();
-  for (const int threads : {1, 2, 3, 5}) {
-    Runtime runtime({.threads = threads});
-    const auto session = net.Load(runtime).value();
-    std::deque<TestJob> jobs;
-    for (const Tensor& input : inputs) jobs.emplace_back(std::vector{input});
-    SubmitTogether(jobs, *session, runtime);
-    for (TestJob& job : jobs) {
-      EXPECT_TRUE(MatchesALoneRun(job, *alone)) << threads << " threads";
-    }
-    EXPECT_GT(LargestBatch(jobs), 1);
-  }
-}
-
-TEST(Lockstep, SequencesOfAnyLengthsKeepTheirBits) {
-  std::vector<Tensor> inputs;
-  for (const int count : {1, 5, 2, 13, 1, 7, 3, 60, 4, 17, 6, 0, 9, 1, 2, 11}) {
-    inputs.push_back(Tokens(count));
-  }
-  ExpectSameBitsInBatches(Encoder(), inputs);
-}
-
-TEST(Lockstep, ImagesOfAnySizesKeepTheirBits) {
-  Net net;
-  ValueId x = net.Input();
-  for (int layer = 0; layer < 2; ++layer) {
-    x = net.Add("Conv", {x, net.Constant(Noise({96, 96, 3, 3}, layer))},
-                {{"pads", List{1, 1, 1, 1}}});
-    x = net.Add("Relu", {x});
-  }
-  std::vector<Tensor> inputs;
-  for (int i = 0; i < 18; ++i) {
-    inputs.push_back(Noise({1, 96, 1 + i % 3, 2 + i / 6}, i));
-  }
-  ExpectSameBitsInBatches(net.Output(x), inputs);
-}
-
-// A request whose rows are all dropped has no second product to wait for.
-TEST(Lockstep, RunsThatSkipAProductKeepTheirBits) {
-  Net net;
-  const ValueId x = net.Input();
-  const ValueId sums = net.Add("ReduceSum", {x, net.Constant(List{1})},
-                               {{"keepdims", int64_t{0}}});
-  const ValueId kept =
-      net.Add("Compress", {Dense(net, x, 0), net.Add("Relu", {sums})},
-              {{"axis", int64_t{0}}});
-  const ValueId second = Dense(net, kept, 1);
-  net.Output(
-      Dense(net, net.Add("Concat", {second, x}, {{"axis", int64_t{0}}}), 2));
-  std::vector<Tensor> inputs;
-  for (int i = 0; i < 24; ++i) inputs.push_back(Noise({1 + i % 2, kWidth}, i));
-  ExpectSameBitsInBatches(net, inputs);
-}
-
-TEST(Lockstep, RowsOfAForestKeepTheirBits) {
-  using Reals = std::vector<float>;
-  Net net;
-  net.Output(net.Add(
-      "ai.onnx.ml.TreeEnsembleRegressor", {net.Input()},
-      {{"nodes_treeids", List{0, 0, 0, 1, 1, 1}},
-       {"nodes_nodeids", List{0, 1, 2, 0, 1, 2}},
-       {"nodes_modes", std::vector<std::string>{"BRANCH_LT", "LEAF", "LEAF",
-                                                "BRANCH_GT", "LEAF", "LEAF"}},
-       {"nodes_featureids", List{0, 0, 0, 1, 0, 0}},
-       {"nodes_values", Reals(6)},
-       {"nodes_truenodeids", List{1, 0, 0, 1, 0, 0}},
-       {"nodes_falsenodeids", List{2, 0, 0, 2, 0, 0}},
-       {"target_treeids", List{0, 0, 1, 1}},
-       {"target_nodeids", List{1, 2, 1, 2}},
-       {"target_ids", List(4)},
-       {"target_weights", Reals{1, 2, 10, 20}}}));
-  std::vector<Tensor> inputs(80);
-  for (int i = 0; i < 80; ++i)
-    inputs[i] = Noise({i % 9 == 8 ? 3 : 1, 2 + i % 2}, i);
-  ExpectSameBitsInBatches(net, inputs);
-}
 
 class SchedulerTest : public ::testing::Test {
  protected:
@@ -237,7 +22,7 @@ class SchedulerTest : public ::testing::Test {
   }
 
   Runtime runtime{{.threads = 1}};
-  std::unique_ptr<Session> session = Encoder().Load(runtime).value();
+  std::unique_ptr<Session> session = SmallEncoder().Load(runtime).value();
   std::deque<TestJob> jobs;
 };
 
@@ -268,7 +53,7 @@ TEST_F(SchedulerTest, ManyRowsAreNotBatched) {
 
 TEST_F(SchedulerTest, BatchingCanBeTurnedOff) {
   Runtime plain({.threads = 1, .batching = false});
-  const auto unbatched = Encoder().Load(plain).value();
+  const auto unbatched = SmallEncoder().Load(plain).value();
   for (int i = 0; i < 3; ++i) Add(Tokens(2));
   SubmitTogether(jobs, *unbatched, plain);
   for (TestJob& job : jobs) EXPECT_TRUE(job.Wait().ok());
@@ -502,8 +287,8 @@ TEST_F(SchedulerTest, AJobThatWaitsForMemoryCanLeaveAndHoldsUpNoSmallOne) {
 
 TEST_F(SchedulerTest, EveryJobEndsWhileClientsComeAndGo) {
   Runtime busy({.threads = 3, .cache_bytes = 30'000});
-  const std::unique_ptr<Session> sessions[] = {Encoder().Load(busy).value(),
-                                               Encoder().Load(busy).value()};
+  const std::unique_ptr<Session> sessions[] = {
+      SmallEncoder().Load(busy).value(), SmallEncoder().Load(busy).value()};
   std::vector<std::jthread> clients;
   for (int seed = 0; seed < 4; ++seed) {
     clients.emplace_back([&, seed] {
