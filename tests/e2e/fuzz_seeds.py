@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import decoder_exports
 import ensembles
 import harness
 import images
@@ -29,9 +30,10 @@ from harness import floats, json_request, raw_request
 
 # Those that save small files of many kinds.
 TESTS = "control_flow external_data mnn mnn_sources npy operators random tflite"
-TESTS += " tflite_custom tflite_state tflite_weights boosters ml_operators"
+TESTS += " tflite_custom tflite_state tflite_weights boosters ml_operators blockwise"
 # Larger files are mostly weights, where a change finds nothing.
 MAX_BYTES = 12_000
+MAX_FOLDER_BYTES = 100_000  # An export with a past takes nearly that.
 
 
 def files():
@@ -48,25 +50,64 @@ def files():
         yield "onnx", generate(seed)[0].SerializeToString()
 
 
-def folders():
-    """With every size shrunk, so that they are mostly header."""
-    sizes = {16: 2, 24: 3, 48: 6, 200: 9, len(text_models.WORDS): 7}
-    for name, case in text_models.recorded()["random"].items():
-        config = case["files"]["config.json"]
-        config = {
-            k: sizes.get(v, v) if type(v) is int else v for k, v in config.items()
-        }
-        config |= {"num_attention_heads": 1, "n_heads": 1}
-        dtype = np.float16 if "classifier" in name else np.float32
+def shrunk(case):
+    """A recorded folder's files, with sizes so small that they are mostly header."""
+    sizes = {8: 2, 12: 3, 16: 2, 24: 3, 48: 6, 200: 9, len(text_models.WORDS): 7}
+    files = {}
+    for name, content in case["files"].items():
+        if isinstance(content, dict):
+            content = {
+                k: sizes.get(v, v) if type(v) is int else v for k, v in content.items()
+            }
+            content |= {k: 1 for k in content if k.endswith("_heads")}
+        files[name] = json.dumps(content).encode()
+    dtype = np.float16 if b"Classification" in files["config.json"] else np.float32
+    for name, shapes in case["tensors"].items():
         weights = {
             key: np.ones([sizes.get(n, n) for n in shape], dtype)
-            for key, shape in case["tensors"]["model.safetensors"].items()
+            for key, shape in shapes.items()
         }
-        if "relative_attention_num_buckets" in config:
-            key = next(key for key in weights if "relative_attention" in key)
-            weights[key] = np.ones((32, 1), dtype)
-        content = json.dumps(config).encode() + b"\0" + safetensors.numpy.save(weights)
-        yield "safetensors", content
+        weights |= {k: np.ones((32, 1), dtype) for k in weights if "relative_att" in k}
+        files[name] = safetensors.numpy.save(weights)
+    return files
+
+
+def written_folders(root):
+    sizes = {"hidden_size": 8, "intermediate_size": 3, "vocab_size": 7}
+    for name, changes in language_models.CASES.items():
+        language_models.save(root / name, **changes | sizes | {"head_dim": 2})
+    sampling = {"do_sample": True, "top_p": 0.9, "top_k": 3, "eos_token_id": [1, 2]}
+    text_models.edit_json(root / "llama3/generation_config.json", **sampling)
+    (root / "qwen3/chat_template.jinja").write_text(language_models.TEMPLATE)
+    (root / "llama2/model.safetensors").rename(root / "llama2/a.safetensors")
+    shards = {"model.norm.weight": "a.safetensors"}
+    text_models.edit_json(
+        root / "llama2/model.safetensors.index.json", weight_map=shards
+    )
+    for kind in "packed", "written-out":
+        decoder_exports.save(root / kind, kind)
+    for case in "resnet", "vit":
+        images.small_classifier(root / case, case)
+    for folder in sorted(root.iterdir()):
+        (folder / "tokenizer.json").unlink(missing_ok=True)
+        yield {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def folders():
+    every = [shrunk(case) for case in text_models.recorded()["random"].values()]
+    with tempfile.TemporaryDirectory() as root:
+        every += written_folders(Path(root))
+    config = b'{"architectures": ["ForImageClassification"]}'
+    every += [
+        {
+            "config.json": config,
+            "preprocessor_config.json": json.dumps(c["file"]).encode(),
+        }
+        for c in images.recorded()["processors"].values()
+    ]
+    for files in every:
+        parts = (f"\n--file {name}\n".encode() + data for name, data in files.items())
+        yield "folder", b"".join(parts)
 
 
 def tokenizers():
@@ -92,6 +133,15 @@ def tokenizers():
             model["vocab"] = {word: n for n, word in enumerate(sorted(words))}
         text = test_tokenizers.random_texts(100)[i]
         yield "tokenizer", f"{json.dumps(file, ensure_ascii=False)}\0A{text}".encode()
+
+
+def word_lists():
+    added = {"content": "<x>", "lstrip": True, "normalized": False, "special": True}
+    config = {"do_lower_case": False, "unk_token": {"content": "[UNK]"}}
+    config |= {"added_tokens_decoder": {"200": added}, "extra_special_tokens": ["<y>"]}
+    rest = ["A<x> <y>the <z>", json.dumps(config), '{"<z>": 201}']
+    for first in "\n".join(text_models.WORDS), text_models.small_tokenizer().to_str():
+        yield "tokenizer", "\0".join([first, *rest]).encode()
 
 
 def text_requests():
@@ -218,6 +268,7 @@ def main(folder):
         *files(),
         *folders(),
         *tokenizers(),
+        *word_lists(),
         *damage(),
         *requests(),
         *text_requests(),
@@ -225,7 +276,7 @@ def main(folder):
         *generation(),
         *other_requests(),
     ]:
-        if len(content) <= MAX_BYTES:
+        if len(content) <= (MAX_FOLDER_BYTES if target == "folder" else MAX_BYTES):
             name = hashlib.sha1(content).hexdigest()
             harness.lay_out(folder / "seeds" / target, {name: content})
     models = test_sequences.joiner(folder / "models", idle=10**6)

@@ -16,7 +16,8 @@ foreach(format onnx mnn tflite)
 endforeach()
 # XGBoost's two formats and LightGBM's, which are known by their content.
 add_fuzzer(trees model_fuzzer.cc INLAY_MODEL_FILE="model.model")
-add_fuzzer(safetensors model_fuzzer.cc INLAY_MODEL_FOLDER=1)
+add_fuzzer(folder folder_fuzzer.cc)
+target_link_libraries(folder_target PUBLIC re2)
 add_fuzzer(tokenizer tokenizer_fuzzer.cc)
 add_fuzzer(cache cache_fuzzer.cc
   INLAY_DEMO_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")

@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-sanitized"
 WORK = BUILD / "fuzzing"
-TARGETS = ["onnx", "mnn", "tflite", "trees", "safetensors", "tokenizer"]
+TARGETS = ["onnx", "mnn", "tflite", "trees", "folder", "tokenizer"]
 TARGETS += ["image", "template", "cache", "npy", "grpc", "http"]
 SAMPLE_RUNS = 3000  # After the seeds themselves.
 # AddressSanitizer's own memory grows by gigabytes, so the bound is on one allocation.

@@ -1,7 +1,9 @@
-// The input is a tokenizer.json, and after a zero byte, a text. What loads must
-// encode and decode that text and a fixed one.
+// The input is a tokenizer.json or a vocab.txt, and then, each after a zero
+// byte, a text, a tokenizer_config.json and an added_tokens.json. What loads
+// must encode and decode that text and a fixed one.
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "engine/json/json.h"
 #include "engine/text/tokenizer.h"
@@ -37,15 +39,22 @@ void TryText(const text::Tokenizer& tokenizer, absl::string_view text) {
 }  // namespace
 
 void Fuzz(absl::string_view input) {
-  const std::pair<absl::string_view, absl::string_view> parts =
-      absl::StrSplit(input, absl::MaxSplits('\0', 1));
-  const absl::StatusOr<JsonDocument> file = JsonDocument::Parse(parts.first);
-  if (!file.ok()) return RequireClear(file.status());
+  std::vector<absl::string_view> parts = absl::StrSplit(input, '\0');
+  parts.resize(4);
+  const auto read = [](absl::string_view text) {
+    absl::StatusOr<JsonDocument> file = JsonDocument::Parse(text);
+    RequireClear(file.status());
+    return std::move(file).value_or(JsonDocument());
+  };
+  const JsonDocument file = read(parts[0]);
+  const JsonDocument config = read(parts[2]);
   const absl::StatusOr<text::Tokenizer> tokenizer =
-      text::Tokenizer::FromJson(file->root(), JsonDocument().root());
+      absl::StartsWith(input, "{")
+          ? text::Tokenizer::FromJson(file.root(), config.root())
+          : text::Tokenizer::FromWordList(parts[0], config.root(),
+                                          read(parts[3]).root());
   if (!tokenizer.ok()) return RequireClear(tokenizer.status());
-  for (const absl::string_view text :
-       {parts.second, absl::string_view(kSample)})
+  for (const absl::string_view text : {parts[1], absl::string_view(kSample)})
     TryText(*tokenizer, text);
 }
 
