@@ -23,6 +23,8 @@ SECONDS = float(os.environ.get("INLAY_SOAK_SECONDS", 6))
 ROUNDS = max(1, round(SECONDS / 60))
 # Fewer cannot tell a leak from the filling of the caches and of the allocator.
 ROUNDS_FOR_A_TREND = 8
+# The server leaves this much freed memory untrimmed: see server/base/heap.cc.
+SPARE_MIB = 16
 
 # The limits are those that the Helm chart's memory gives.
 MEMORY_MIB = 2048
@@ -190,4 +192,4 @@ def test_soak(tmp_path):
             if ROUNDS >= ROUNDS_FOR_A_TREND:
                 calm, quarter = rounds["least MiB in each calm"], ROUNDS // 4
                 early, late = calm[quarter : 2 * quarter], calm[-quarter:]
-                assert statistics.median(late) <= 1.1 * statistics.median(early)
+                assert statistics.median(late) - statistics.median(early) <= SPARE_MIB

@@ -350,9 +350,7 @@ KINDS = {
     ),
     "gRPC, fills the log": Kind(calling(lambda: fill(1 << 40)), 0.02, FULL),
     "gRPC, one long command": Kind(
-        calling(
-            lambda: message("attend", np.ones((1, 1, 45_000, 128), "f")), timeout=1
-        ),
+        calling(lambda: message("attend", np.ones(1, "f")), timeout=1),
         10,
         f"{LATE} OK",
         2,

@@ -17,7 +17,11 @@ GRAPHS = {
     "tiny": "(float[N] x) => (float[N] y) { y = Relu(x) }",
     "pool": "(float[N,3,H,W] x) => (float[N,3,1,1] y) { y = GlobalAveragePool(x) }",
     "fill": "(int64[1] x) => (float[N] y) { y = ConstantOfShape(x) }",
-    "attend": "(float[1,1,S,128] x) => (float[1,1,S,128] y) { y = Attention(x, x, x) }",
+    "attend": """(float[1] x) => (float[1,1,45000,128] y) {
+      shape = Constant<value = int64[4] {1, 1, 45000, 128}>()
+      tokens = Expand(x, shape)
+      y = Attention(tokens, tokens, tokens)
+    }""",
     "colours": """(string[N] x) => (int64[N] y) {
       lower = StringNormalizer<case_change_action = "LOWER">(x)
       y = ai.onnx.ml.LabelEncoder<
