@@ -25,6 +25,7 @@ from report import Settings, cpu, row, shape_flags, table
 from scaling import scaling
 from small import small
 from timing import BUILD, against_onnxruntime, build, output_of
+from tracing import tracing
 from trees import trees
 
 VERSUS = ["Inlay ms", "ONNX Runtime ms", "Speed-up", "Spread"]
@@ -119,6 +120,7 @@ SUITES: dict[str, Callable[[Settings], None]] = {
         native,
         scaling,
         *serving.SUITES,
+        tracing,
         embedding,
         trees,
         *pipelines.SUITES,

@@ -18,18 +18,23 @@ add_library(inlay_cli
   npy.cc
   npy_header.cc
   outputs.cc
+  profile.cc
   remote.cc
   run.cc
   serve.cc
   shape_pattern.cc
   status.cc
   text.cc
+  triton_tracing.cc
   tritonserver.cc)
 target_link_libraries(inlay_cli
   PUBLIC inlay_client inlay_server absl::str_format
   PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(inlay main.cc)
+# CLI11 is slow to compile, so its users are compiled as one.
+add_executable(inlay main.cc server_flags.cc)
+unity_groups(inlay)
+set_source_files_properties(main.cc server_flags.cc PROPERTIES UNITY_GROUP flags)
 target_link_libraries(inlay PRIVATE inlay_cli CLI11::CLI11)
 set_target_properties(inlay PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

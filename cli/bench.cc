@@ -1,7 +1,7 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
-#include <optional>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -59,10 +59,9 @@ class Benchmark {
     };
   }
 
-  // Makes later runs record each command's time.
-  absl::Status TimeCommands() {
+  // Makes later runs record when each command ran.
+  absl::Status Trace() {
     INLAY_ASSIGN_OR_RETURN(segments_, session_.Explain(inputs_));
-    profiler_.emplace(segments_);
     options_.timings = &timings_;
     return absl::OkStatus();
   }
@@ -75,26 +74,35 @@ class Benchmark {
     return watch.ms();
   }
 
-  absl::StatusOr<Latencies> Measure(double budget_ms) {
+  absl::StatusOr<Latencies> Measure(double budget_ms, bool profiles) {
     const Stopwatch warm_up;
     do {
       INLAY_RETURN_IF_ERROR(RunOnce().status());
     } while (warm_up.ms() < budget_ms * kWarmUpShare);
 
+    if (profiles) profiler_ = session_.StartProfile();
     std::vector<double> samples;
     const Stopwatch watch;
     while (samples.size() < kMinRuns ||
            (watch.ms() < budget_ms && samples.size() < kMaxSamples)) {
       INLAY_ASSIGN_OR_RETURN(const double ms, RunOnce());
       samples.push_back(ms);
-      if (profiler_) INLAY_RETURN_IF_ERROR(profiler_->AddRun(timings_));
     }
     return SummarizeLatencies(std::move(samples));
   }
 
-  // These two need TimeCommands, then Measure.
-  Profile MeanProfile() const { return profiler_->Finish(); }
-  std::string LastTrace() const { return TraceJson(segments_, timings_); }
+  // These two come after Measure.
+  Profile MeanProfile() const { return SummarizeProfile(profiler_->totals()); }
+  absl::StatusOr<std::string> LastTrace() const {
+    for (const CommandTiming& timing : timings_) {
+      if (timing.segment >= std::ssize(segments_) ||
+          timing.command >= std::ssize(segments_[timing.segment].commands)) {
+        return absl::FailedPreconditionError(
+            "cannot trace a model whose plan changes from run to run");
+      }
+    }
+    return TraceJson(segments_, timings_);
+  }
 
  private:
   const Session& session_;
@@ -103,43 +111,12 @@ class Benchmark {
   RunOptions options_;
   std::vector<SegmentReport> segments_;
   std::vector<CommandTiming> timings_;
-  std::optional<Profiler> profiler_;
+  std::shared_ptr<const Profiler> profiler_;
 };
-
-// A row that starts with the columns of `cost`.
-std::vector<std::string> CostRow(const Cost& cost,
-                                 std::vector<std::string> rest) {
-  rest.insert(
-      rest.begin(),
-      {absl::StrFormat("%.4f", cost.ms),
-       absl::StrFormat("%.1f%%", cost.share * 100),
-       cost.flops > 0 ? absl::StrFormat("%.1f", cost.gflop_per_second()) : ""});
-  return rest;
-}
-
-void PrintProfile(const Profile& profile) {
-  Table commands("rrrlll");
-  commands.Add({"ms", "share", "GFLOP/s", "kind", "node", "detail"});
-  for (const CommandCost& entry : profile.commands) {
-    const CommandReport& command = entry.command;
-    commands.Add(
-        CostRow(entry.cost, {command.kind, command.node, command.detail}));
-  }
-  Table kinds("rrrlr");
-  kinds.Add({"ms", "share", "GFLOP/s", "kind", "commands"});
-  for (const KindCost& kind : profile.kinds) {
-    kinds.Add(CostRow(kind.cost, {kind.kind, absl::StrCat(kind.commands)}));
-  }
-  std::cout << "\nBy command\n"
-            << commands.ToString() << "\nBy kind\n"
-            << kinds.ToString()
-            << absl::StrFormat("Copies take %.4f ms, %.1f%% of the time.\n",
-                               profile.copies.ms, profile.copies.share * 100);
-}
 
 void PrintMeasurement(const Measurement& result) {
   std::cout << result.model << '\n' << DescribeTensors(result.inputs);
-  if (result.profile) PrintProfile(*result.profile);
+  if (result.profile) std::cout << FormatProfile(*result.profile);
   const Latencies& times = result.latencies;
   std::cout << absl::StrFormat("\n%s, %s, threads: %d\n", result.cpu,
                                result.instruction_set, result.threads)
@@ -168,11 +145,9 @@ absl::Status BenchFile(const BenchFlags& flags) {
 
   Benchmark benchmark(*session, result.inputs);
   INLAY_ASSIGN_OR_RETURN(result.first_run_ms, benchmark.RunOnce());
-  if (flags.profile || !flags.trace.empty()) {
-    INLAY_RETURN_IF_ERROR(benchmark.TimeCommands());
-  }
-  INLAY_ASSIGN_OR_RETURN(result.latencies,
-                         benchmark.Measure(flags.seconds * 1000));
+  if (!flags.trace.empty()) INLAY_RETURN_IF_ERROR(benchmark.Trace());
+  INLAY_ASSIGN_OR_RETURN(
+      result.latencies, benchmark.Measure(flags.seconds * 1000, flags.profile));
   if (flags.profile) result.profile = benchmark.MeanProfile();
 
   if (flags.json) {
@@ -181,7 +156,8 @@ absl::Status BenchFile(const BenchFlags& flags) {
     PrintMeasurement(result);
   }
   if (flags.trace.empty()) return absl::OkStatus();
-  return WriteFile(flags.trace, {benchmark.LastTrace()});
+  INLAY_ASSIGN_OR_RETURN(const std::string trace, benchmark.LastTrace());
+  return WriteFile(flags.trace, {trace});
 }
 
 }  // namespace inlay::cli

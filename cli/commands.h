@@ -3,6 +3,7 @@
 #ifndef CLI_COMMANDS_H_
 #define CLI_COMMANDS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,13 @@ namespace inlay::cli {
 struct ServeFlags {
   ServerOptions server;
   LogFormat log_format = LogFormat::kText;
+  LogLevel log_level = LogLevel::kInfo;
+  LogFilter log_filter;              // The level narrows it.
   std::vector<std::string> skipped;  // Flags to warn of.
+  // These outrank the OTEL_ variables.
+  std::string otlp_endpoint;
+  std::optional<int32_t> trace_rate;
+  std::vector<std::string> trace_config;  // Triton's: [MODE,]SETTING=VALUE.
 };
 // Returns after SIGTERM or SIGINT. Call it before any thread has started.
 absl::Status Serve(const ServeFlags& flags);
@@ -36,6 +43,11 @@ struct TritonFlags {
 };
 absl::Status ServeAsTriton(const TritonFlags& flags);
 
+// Applies Triton's --trace-config. Adds what has no effect to `skipped`.
+absl::Status ApplyTraceConfig(absl::Span<const std::string> config,
+                              TraceOptions& options,
+                              std::vector<std::string>& skipped);
+
 struct StatusFlags {
   std::string model;  // May be empty.
   RemoteFlags remote;
@@ -50,6 +62,15 @@ struct InferFlags {
   RemoteFlags remote;
 };
 absl::Status Infer(const InferFlags& flags);
+
+struct ProfileFlags {
+  std::string model;
+  std::string version;  // May be empty.
+  double seconds = 5;
+  bool json = false;
+  RemoteFlags remote;
+};
+absl::Status ProfileServer(const ProfileFlags& flags);
 
 struct ChatFlags {
   std::string model;  // May be empty.

@@ -106,6 +106,15 @@ std::string MeasurementJson(const Measurement& measurement) {
   return Dump(json);
 }
 
+std::string LiveProfilesJson(absl::Span<const LiveProfile> profiles) {
+  return Dump(ArrayOf(profiles, [](const LiveProfile& live) -> Json {
+    return {{"model", live.model},
+            {"version", live.version},
+            {"runs", live.runs},
+            {"profile", ProfileJson(live.profile)}};
+  }));
+}
+
 std::string LoadJson(const std::string& model, const LoadResult& result) {
   Json json = {{"model", model},
                {"seconds", result.seconds},

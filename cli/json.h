@@ -20,6 +20,8 @@ std::string PlanJson(const std::string& model,
 
 std::string MeasurementJson(const Measurement& measurement);
 
+std::string LiveProfilesJson(absl::Span<const LiveProfile> profiles);
+
 std::string LoadJson(const std::string& model, const LoadResult& result);
 
 // One run of `segments`, in Chrome's trace event format.

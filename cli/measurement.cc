@@ -6,8 +6,11 @@
 #include <iterator>
 #include <numeric>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/types/span.h"
 #include "cli/plan_summary.h"
+#include "cli/text.h"
 #include "engine/tensor/sizes.h"
 
 namespace inlay::cli {
@@ -30,6 +33,17 @@ std::vector<KindCost> GroupByKind(absl::Span<const CommandCost> commands) {
   std::ranges::sort(kinds, std::greater(),
                     [](const KindCost& kind) { return kind.cost.ms; });
   return kinds;
+}
+
+// A row that starts with the columns of `cost`.
+std::vector<std::string> CostRow(const Cost& cost,
+                                 std::vector<std::string> rest) {
+  rest.insert(
+      rest.begin(),
+      {absl::StrFormat("%.4f", cost.ms),
+       absl::StrFormat("%.1f%%", cost.share * 100),
+       cost.flops > 0 ? absl::StrFormat("%.1f", cost.gflop_per_second()) : ""});
+  return rest;
 }
 
 }  // namespace
@@ -56,42 +70,17 @@ std::string FormatLatencies(const Latencies& times) {
       times.max_ms);
 }
 
-Profiler::Profiler(absl::Span<const SegmentReport> segments)
-    : totals_(segments.size()) {
-  for (int segment = 0; segment < std::ssize(segments); ++segment) {
-    int index = 0;
-    for (const CommandReport& command : segments[segment].commands) {
-      totals_[segment].push_back({segment, index++, command});
-    }
-  }
-}
-
-absl::Status Profiler::AddRun(absl::Span<const CommandTiming> timings) {
-  for (const CommandTiming& timing : timings) {
-    if (timing.segment >= std::ssize(totals_) ||
-        timing.command >= std::ssize(totals_[timing.segment])) {
-      return absl::FailedPreconditionError(
-          "cannot profile a model whose plan changes from run to run");
-    }
-    CommandCost& total = totals_[timing.segment][timing.command];
-    total.cost.ms +=
-        std::chrono::duration<double, std::milli>(timing.duration).count();
-    total.cost.flops += static_cast<double>(total.command.flops);
-  }
-  ++runs_;
-  return absl::OkStatus();
-}
-
-Profile Profiler::Finish() const {
+Profile SummarizeProfile(const ProfileTotals& totals) {
+  // It may have only the end of a run that began earlier.
+  const auto runs = static_cast<double>(std::max<int64_t>(totals.runs, 1));
   Profile profile;
   double all_ms = 0;
-  for (const std::vector<CommandCost>& segment : totals_) {
-    for (const CommandCost& total : segment) {
-      Cost& cost = profile.commands.emplace_back(total).cost;
-      cost.ms /= runs_;
-      cost.flops /= runs_;
-      all_ms += cost.ms;
-    }
+  for (const CommandTotal& total : totals.commands) {
+    const std::chrono::duration<double, std::milli> time = total.time;
+    const Cost cost = {.ms = time.count() / runs, .flops = total.flops / runs};
+    profile.commands.push_back(
+        {total.segment, total.index, total.command, cost});
+    all_ms += cost.ms;
   }
   for (CommandCost& entry : profile.commands) {
     entry.cost.share = all_ms > 0 ? entry.cost.ms / all_ms : 0;
@@ -99,6 +88,25 @@ Profile Profiler::Finish() const {
   }
   profile.kinds = GroupByKind(profile.commands);
   return profile;
+}
+
+std::string FormatProfile(const Profile& profile) {
+  Table commands("rrrlll");
+  commands.Add({"ms", "share", "GFLOP/s", "kind", "node", "detail"});
+  for (const CommandCost& entry : profile.commands) {
+    const CommandReport& command = entry.command;
+    commands.Add(
+        CostRow(entry.cost, {command.kind, command.node, command.detail}));
+  }
+  Table kinds("rrrlr");
+  kinds.Add({"ms", "share", "GFLOP/s", "kind", "commands"});
+  for (const KindCost& kind : profile.kinds) {
+    kinds.Add(CostRow(kind.cost, {kind.kind, absl::StrCat(kind.commands)}));
+  }
+  return absl::StrCat(
+      "\nBy command\n", commands.ToString(), "\nBy kind\n", kinds.ToString(),
+      absl::StrFormat("Copies take %.4f ms, %.1f%% of the time.\n",
+                      profile.copies.ms, profile.copies.share * 100));
 }
 
 }  // namespace inlay::cli

@@ -7,10 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "absl/types/span.h"
 #include "engine/plan/report.h"
-#include "engine/run/run_options.h"
+#include "engine/run/profiler.h"
 #include "inlay/tensor.h"
 
 namespace inlay::cli {
@@ -66,20 +64,18 @@ struct Profile {
   Cost copies;                        // The commands that only move data.
 };
 
-// Adds up the timings of many runs of one plan.
-class Profiler {
- public:
-  explicit Profiler(absl::Span<const SegmentReport> segments);
+// Of the mean run.
+Profile SummarizeProfile(const ProfileTotals& totals);
 
-  // Fails if the run took another plan, as a model with random shapes may.
-  absl::Status AddRun(absl::Span<const CommandTiming> timings);
+// As tables, by command and by kind.
+std::string FormatProfile(const Profile& profile);
 
-  // Call it after at least one run.
-  Profile Finish() const;
-
- private:
-  std::vector<std::vector<CommandCost>> totals_;  // By segment and command.
-  int64_t runs_ = 0;
+// Of a model in a server.
+struct LiveProfile {
+  std::string model;
+  std::string version;
+  int64_t runs = 0;
+  Profile profile;
 };
 
 struct Measurement {

@@ -18,7 +18,10 @@ struct RemoteFlags {
   int attempts = 1;
 };
 
-// Reads the files that the flags name. The client's first call connects.
+// Reads the files that the flags name.
+absl::StatusOr<ClientOptions> ClientOptionsOf(const RemoteFlags& flags);
+
+// With those options. The client's first call connects.
 absl::StatusOr<Client> MakeClient(const RemoteFlags& flags);
 
 }  // namespace inlay::cli

@@ -12,6 +12,7 @@
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
 #include "server/server.h"
+#include "server/tracing/environment.h"
 
 namespace inlay::cli {
 namespace {
@@ -37,15 +38,36 @@ bool Finishes(const std::future<T>& work, const sigset_t& signals,
   return true;
 }
 
+void SetUpLog(const ServeFlags& flags) {
+  SetLogFormat(flags.log_format);
+  LogFilter filter = flags.log_filter;
+  filter.info &= flags.log_level <= LogLevel::kInfo;
+  filter.warning &= flags.log_level <= LogLevel::kWarning;
+  SetLogFilter(filter);
+}
+
+absl::StatusOr<std::unique_ptr<Server>> StartServer(ServeFlags flags) {
+  TraceOptions& tracing = flags.server.tracing = TraceOptionsFromEnvironment();
+  if (!flags.otlp_endpoint.empty())
+    tracing.url = TracesUrl(flags.otlp_endpoint);
+  INLAY_RETURN_IF_ERROR(
+      ApplyTraceConfig(flags.trace_config, tracing, flags.skipped));
+  if (flags.trace_rate) {
+    tracing.sampling.ratio = Sampling::RatioFor(*flags.trace_rate);
+    if (tracing.url.empty()) flags.skipped.emplace_back("--trace-rate");
+  }
+  if (!flags.skipped.empty())
+    Log(LogLevel::kWarning, "skipping flags that have no effect here",
+        {{"flags", absl::StrJoin(flags.skipped, " ")}});
+  return Server::Start(flags.server);
+}
+
 }  // namespace
 
 // Neither a load nor a command can be interrupted, but neither leaves anything
 // to clean up. So where one is in the way, the process simply ends.
 absl::Status Serve(const ServeFlags& flags) {
-  SetLogFormat(flags.log_format);
-  if (!flags.skipped.empty())
-    Log(LogLevel::kWarning, "skipping flags that have no effect here",
-        {{"flags", absl::StrJoin(flags.skipped, " ")}});
+  SetUpLog(flags);
   // Threads inherit the mask, so these signals reach only the waits in this
   // file.
   sigset_t signals;
@@ -56,7 +78,7 @@ absl::Status Serve(const ServeFlags& flags) {
   sigaddset(&with_reload, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &with_reload, nullptr);
 
-  auto starting = std::async(std::launch::async, Server::Start, flags.server);
+  auto starting = std::async(std::launch::async, StartServer, flags);
   if (!Finishes(starting, signals)) std::_Exit(EXIT_SUCCESS);
   absl::StatusOr<std::unique_ptr<Server>> server = starting.get();
   if (!server.ok() && flags.log_format == LogFormat::kJson) {

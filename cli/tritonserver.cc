@@ -15,13 +15,12 @@ std::vector<std::string> TritonFlags::Skipped() {
       "grpc-infer-thread-count "
       "grpc-max-connection-age-grace grpc-max-response-pool-size host-policy "
       "http-header-forward-pattern http-max-input-size http-thread-count id "
-      "log-error log-file log-info log-verbose log-warning metrics-config "
+      "log-file metrics-config "
       "metrics-interval-ms min-supported-compute-capability "
       "model-load-gpu-limit model-load-retry-count model-load-thread-count "
       "pinned-memory-pool-byte-size rate-limit rate-limit-resource "
       "repoagent-directory response-cache-byte-size strict-model-config "
-      "trace-config trace-count trace-file trace-level trace-log-frequency "
-      "trace-rate",
+      "trace-file trace-log-frequency",
       ' ');
 }
 
@@ -34,6 +33,7 @@ TritonFlags::TritonFlags() {
   ServerOptions& options = serve.server;
   options.host = "0.0.0.0";
   options.policies = kTritonPolicies;
+  options.loads_before_listening = true;
   options.exit_timeout_seconds = 30;
   options.models.poll_seconds = 15;
   options.models.exit_on_error = true;

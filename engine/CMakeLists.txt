@@ -139,6 +139,7 @@ add_library(inlay_engine
   rewrite/weight_matrix.cc
   run/batching.cc
   run/flow.cc
+  run/profiler.cc
   run/run.cc
   run/scheduler.cc
   run/stack.cc

@@ -335,6 +335,10 @@ absl::StatusOr<std::vector<SegmentReport>> Session::Explain(
   return reports;
 }
 
+std::shared_ptr<const Profiler> Session::StartProfile() const {
+  return state_->runtime.resources.profilers.Start(&state_->planner);
+}
+
 bool Session::precompiled() const { return state_->precompiled; }
 
 CacheStats Session::cache_stats() const {

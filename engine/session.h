@@ -25,6 +25,7 @@ namespace inlay {
 
 struct Compiled;
 struct Graph;
+class Profiler;
 
 // The defaults follow from what ReadMachine finds.
 struct RuntimeOptions {
@@ -139,6 +140,10 @@ class Session {
   // that a loop repeats is described once.
   absl::StatusOr<std::vector<SegmentReport>> Explain(
       absl::Span<const NamedTensor> inputs) const;
+
+  // Times the commands of all its runs, which are batched as usual, for as long
+  // as the result lives. That must not outlive the session.
+  std::shared_ptr<const Profiler> StartProfile() const;
 
   // Whether it was found in the cache folder, and so was not compiled.
   bool precompiled() const;

@@ -8,7 +8,7 @@ function(generate name extension)
 endfunction()
 
 add_library(inlay_proto wire.cc)
-foreach(name health inference model_config reflection)
+foreach(name health inference model_config otlp reflection)
   generate(${name} .pb --cpp_out=${PROJECT_BINARY_DIR})
 endforeach()
 # Only the client uses gRPC's library, and so its generated stub.

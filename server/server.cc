@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "engine/tensor/sizes.h"
 #include "engine/tensor/status.h"
 #include "server/apis.h"
@@ -62,6 +63,14 @@ int64_t ConnectionLimit(Port port, int64_t open_files, const Machine& machine) {
       1, 10'000);
 }
 
+std::string AddressesOf(const PortListener* listener) {
+  if (listener == nullptr) return "off";
+  return absl::StrJoin(listener->endpoints(), " ",
+                       [](std::string* text, const Endpoint& endpoint) {
+                         text->append(endpoint.ToString());
+                       });
+}
+
 void LogSettings(const ServerOptions& options, const Runtime& runtime) {
   const Machine& machine = runtime.machine();
   const char* tls = options.tls.certificate.empty()   ? "off"
@@ -70,7 +79,8 @@ void LogSettings(const ServerOptions& options, const Runtime& runtime) {
   Log(LogLevel::kInfo, absl::StrCat(kServerName, " ", ServerVersion()),
       {{"instruction_set", Runtime::InstructionSet()},
        {"tls", tls},
-       {"token", options.token_file.empty() ? "off" : "on"}});
+       {"token", options.token_file.empty() ? "off" : "on"},
+       {"traces", options.tracing.url.empty() ? "off" : "on"}});
   Log(LogLevel::kInfo, "sized the pool",
       {{"threads", absl::StrCat(runtime.threads())},
        {"from",
@@ -88,6 +98,9 @@ struct Server::State {
   explicit State(const ServerOptions& options)
       : exit_timeout(options.exit_timeout_seconds), service(options) {}
 
+  absl::Status Listen(const ServerOptions& options, int64_t open_files);
+  absl::Status Load(const ServerOptions& options);
+
   const std::chrono::duration<double> exit_timeout;
   const HeapTrimmer trimmer;
   Service service;
@@ -98,23 +111,8 @@ struct Server::State {
   bool stopped = false;
 };
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(
-    const ServerOptions& options) {
-  if (!options.http.on && !options.grpc.on)
-    return Invalid("--allow-http and --allow-grpc are both false");
-  const int64_t open_files = RaiseLimitOnOpenFiles();
-  ServerOptions local = options;
-  for (std::string& path : local.models.paths) {
-    INLAY_ASSIGN_OR_RETURN(
-        const std::string found,
-        hub::LocalPath(path, options.models.settings.folder));
-    if (found != path) local.models.snapshots.push_back(path = found);
-  }
-  auto state = std::make_unique<State>(local);
-  Service& service = state->service;
-  INLAY_RETURN_IF_ERROR(service.credentials().Start());
-  INLAY_RETURN_IF_ERROR(service.loader().LoadFirst());
-
+absl::Status Server::State::Listen(const ServerOptions& options,
+                                   int64_t open_files) {
   const auto listen = [&](Port port, const Listener& wanted, const char* name,
                           Protocol protocol,
                           std::unique_ptr<PortListener>& listener) {
@@ -123,11 +121,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
         .protocol = std::move(protocol),
         .max_connections =
             ConnectionLimit(port, open_files, service.runtime().machine()),
-        .on_failure = [&service] { service.ReportBroken(); }};
+        .on_failure = [this] { service.ReportBroken(); }};
     if (port != Port::kMetrics) {
       settings.threads =
           CeilDiv(service.runtime().threads(), kPoolThreadsPerListener);
-      settings.tls = [&service] { return service.credentials().tls(); };
+      settings.tls = [this] { return service.credentials().tls(); };
     }
     auto started = PortListener::Start(
         {wanted.host.empty() ? options.host : wanted.host, wanted.port},
@@ -138,26 +136,56 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   };
   INLAY_RETURN_IF_ERROR(
       listen(Port::kMetrics, options.metrics, "metrics (--metrics-port)",
-             HttpProtocol(service, {kMetricsRoute}), state->metrics));
+             HttpProtocol(service, {kMetricsRoute}), metrics));
   INLAY_RETURN_IF_ERROR(listen(Port::kHttp, options.http, "HTTP (--http-port)",
-                               HttpProtocol(service, AllRoutes()),
-                               state->http));
-  INLAY_RETURN_IF_ERROR(listen(
-      Port::kGrpc, options.grpc, "gRPC (--grpc-port)",
-      GrpcProtocol(service, AllMethods(), options.grpc_times), state->grpc));
+                               HttpProtocol(service, AllRoutes()), http));
+  INLAY_RETURN_IF_ERROR(
+      listen(Port::kGrpc, options.grpc, "gRPC (--grpc-port)",
+             GrpcProtocol(service, AllMethods(), options.grpc_times), grpc));
+  Log(LogLevel::kInfo, "listening",
+      {{"http", AddressesOf(http.get())},
+       {"grpc", AddressesOf(grpc.get())},
+       {"metrics", AddressesOf(metrics.get())}});
+  return absl::OkStatus();
+}
 
-  LogSettings(options, service.runtime());
-  service.loader().Start();
-  if (options.metrics.on)
+absl::Status Server::State::Load(const ServerOptions& options) {
+  INLAY_RETURN_IF_ERROR(
+      service.loader().LoadFirst([&](const std::string& path) {
+        return hub::LocalPath(path, options.models.settings.folder);
+      }));
+  service.set_starting(false);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(
+    const ServerOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  if (!options.http.on && !options.grpc.on)
+    return Invalid("--allow-http and --allow-grpc are both false");
+  const int64_t open_files = RaiseLimitOnOpenFiles();
+  auto state = std::make_unique<State>(options);
+  state->service.set_starting(true);
+  INLAY_RETURN_IF_ERROR(state->service.credentials().Start());
+  LogSettings(options, state->service.runtime());
+  if (options.loads_before_listening)
+    INLAY_RETURN_IF_ERROR(state->Load(options));
+  INLAY_RETURN_IF_ERROR(state->Listen(options, open_files));
+  if (!options.loads_before_listening)
+    INLAY_RETURN_IF_ERROR(state->Load(options));
+
+  if (state->metrics)
     Log(LogLevel::kInfo,
         absl::StrCat("serving metrics on http://",
-                     state->metrics->endpoint().ToString(), "/metrics"));
-  if (options.http.on)
+                     state->metrics->endpoints()[0].ToString(), "/metrics"));
+  if (state->http)
     Log(LogLevel::kInfo,
-        "serving HTTP on " + state->http->endpoint().ToString());
-  if (options.grpc.on)
+        "serving HTTP on " + state->http->endpoints()[0].ToString());
+  if (state->grpc)
     Log(LogLevel::kInfo,
-        "serving gRPC on " + state->grpc->endpoint().ToString());
+        "serving gRPC on " + state->grpc->endpoints()[0].ToString());
+  Log(LogLevel::kInfo, "ready",
+      {{"seconds", SecondsSince(start), /*is_number=*/true}});
   return std::unique_ptr<Server>(new Server(std::move(state)));
 }
 
@@ -181,14 +209,12 @@ void Server::Stop() {
   }
   state_->grpc.reset();
   state_->http.reset();
+  if (const auto& exporter = state_->service.tracer().exporter)
+    exporter->Stop();
 }
 
-const Endpoint& Server::http_endpoint() const {
-  return state_->http->endpoint();
-}
+Endpoint Server::http_endpoint() const { return state_->http->endpoints()[0]; }
 
-const Endpoint& Server::grpc_endpoint() const {
-  return state_->grpc->endpoint();
-}
+Endpoint Server::grpc_endpoint() const { return state_->grpc->endpoints()[0]; }
 
 }  // namespace inlay

@@ -12,7 +12,7 @@ namespace inlay {
 
 class Server {
  public:
-  // Loads its models and only then listens, so an open port means ready.
+  // Returns once it listens and has loaded its models.
   static absl::StatusOr<std::unique_ptr<Server>> Start(
       const ServerOptions& options);
 
@@ -26,8 +26,8 @@ class Server {
   ~Server();  // Stops it first.
 
   // With the port that was bound. It must be on.
-  const Endpoint& http_endpoint() const;
-  const Endpoint& grpc_endpoint() const;
+  Endpoint http_endpoint() const;
+  Endpoint grpc_endpoint() const;
 
  private:
   struct State;

@@ -35,22 +35,23 @@ ENGINE_FACE = [
     "engine/json/json.h",
     "engine/plan/report.h",
     "engine/run/job.h",
+    "engine/run/profiler.h",
     "engine/run/run_options.h",
     "engine/session.h",
 ]
 PROTOBUF = ["google/protobuf/"]
-TRANSPORT = [*server("service net admission base"), "boost/"]
+TRANSPORT = [*server("service tracing net admission base"), "boost/"]
 MODEL_FOLDER = "engine/formats/hugging_face/model_folder.h"
 IMAGE_FILES = "engine/image/decoder.h"
 API = [
-    *server("service http grpc net model base"),
+    *server("service tracing http grpc net model base"),
     "engine/json/",
     "proto/",
     "nlohmann/",
     *PROTOBUF,
 ]
 TEXT_API = [
-    *server("text_api service http model base"),
+    *server("text_api service tracing http model base"),
     "engine/json/",
     "nlohmann/",
     IMAGE_FILES,
@@ -115,8 +116,20 @@ ALLOWED = {
     "server/config": [*server("model base"), "proto/", *PROTOBUF],
     "server/repository": server("config backends model base"),
     "server/admission": server("model base"),
-    "server/metrics": [*server("admission repository model base"), "prometheus/"],
-    "server/service": server("admission metrics repository model base"),
+    "server/tracing": [
+        *server("model base"),
+        "server/net/headers.h",
+        "proto/otlp.pb.h",
+        "curl/",
+    ],
+    "server/metrics": [
+        *server("admission tracing repository model base"),
+        "prometheus/",
+    ],
+    "server/service": [
+        *server("admission metrics tracing repository model base"),
+        "engine/run/profiler.h",
+    ],
     "server/net": [*server("admission base"), "boost/", "netinet/", "openssl/"],
     "server/http": [*TRANSPORT, "server/model/servable.h"],
     "server/grpc": [*TRANSPORT, "nghttp2/", "proto/", *PROTOBUF],
@@ -134,6 +147,9 @@ ALLOWED = {
             "server/base/",
             "server/hub/hub.h",
             "server/model/generation.h",
+            "server/repository/model_files.h",
+            "server/tracing/environment.h",
+            "client/connection.h",
             "inlay/client.h",
             "proto/wire.h",
         ],

@@ -26,7 +26,8 @@ absl::StatusOr<std::unique_ptr<Preprocessor>> Preprocessor::Open(
   if (std::max(size.height, size.width) > kMaxSide ||
       size.pixels() > kMaxPixels)
     return Invalid("it would be resized to ", size.width, " x ", size.height,
-                   " pixels, which is over the limit for an image");
+                   " pixels, but the limit is ", kMaxPixels, ", and ", kMaxSide,
+                   " on a side");
   return preprocessor;
 }
 

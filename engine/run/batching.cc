@@ -1,6 +1,7 @@
 #include "engine/run/batching.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/container/inlined_vector.h"
 
@@ -25,6 +26,18 @@ int64_t MeanRows(const Plan& plan) {
   return static_cast<int64_t>(plan.packed_multiplies / plan.packed_weights);
 }
 
+// The runs take equal shares of the time.
+template <typename Compute>
+void TimeIfProfiled(absl::Span<BatchMember* const> sharers, Compute compute) {
+  using Clock = std::chrono::steady_clock;
+  if (std::ranges::none_of(sharers, &Run::is_profiled, &BatchMember::run))
+    return compute();
+  const Clock::time_point start = Clock::now();
+  compute();
+  const Clock::duration share = (Clock::now() - start) / std::ssize(sharers);
+  for (BatchMember* member : sharers) member->run->AddCommandTime(share);
+}
+
 // Computes the products that are due, unless one pauses. The same weights may
 // meet rows of another layout, as a convolution's do in images of two widths.
 // Those runs are computed apart, but stay together.
@@ -44,7 +57,7 @@ void ComputeDue(absl::Span<BatchMember* const> batch,
       sharers.push_back(member);
       products.push_back(product);
     }
-    ExecuteTogether(products);
+    TimeIfProfiled(sharers, [&] { ExecuteTogether(products); });
     if (products[0].frame.progress()->paused()) return;
     for (BatchMember* member : sharers) {
       member->due = false;

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
+#include "engine/plan/describe.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/strings.h"
 
@@ -107,8 +108,17 @@ absl::StatusOr<Tensor> Run::IdsOf(const Tensor& strings) {
       strings.byte_size() - strings.size() * SizeOf(DataType::kString)));
   INLAY_ASSIGN_OR_RETURN(Tensor ids, resources_.memory.BorrowTensor(
                                          DataType::kInt64, strings.shape()));
-  strings_.FindIds(strings, ids.mutable_data<int64_t>());
-  INLAY_RETURN_IF_ERROR(ChargeStrings());
+  // One slice adds a few megabytes at most, or has the dictionary double.
+  constexpr int64_t kSlice = 32 << 10;
+  const auto all = absl::MakeSpan(ids.mutable_data<int64_t>(), ids.size());
+  absl::string_view rest(strings.data<char>(), strings.byte_size());
+  for (int64_t first = 0; first < ids.size(); first += kSlice) {
+    const int64_t doubled = first > 0 ? 2 * strings_.bytes() : 0;
+    if (doubled > 0) INLAY_RETURN_IF_ERROR(output_charge_.Add(doubled));
+    strings_.FindIds(rest, all.subspan(first, kSlice));
+    if (doubled > 0) output_charge_.Subtract(doubled);
+    INLAY_RETURN_IF_ERROR(ChargeStrings());
+  }
   return ids;
 }
 
@@ -130,7 +140,8 @@ absl::StatusOr<Tensor> Run::StringsOf(int index, const Tensor& ids) {
   return Tensor::Wrap(DataType::kString, ids.shape(), memory.data(), bytes);
 }
 
-// Afterwards, since one input or one part of a pass adds a bounded amount.
+// Afterwards, since one slice of an input or one part of a pass adds a bounded
+// amount.
 absl::Status Run::ChargeStrings() {
   const int64_t more = strings_.bytes() - string_bytes_;
   if (more == 0) return absl::OkStatus();
@@ -245,6 +256,9 @@ absl::Status Run::FindPlan(bool only_cached) {
     space.arguments.push_back(
         {(*tensor)->type(), &(*tensor)->shape(), keyed ? *tensor : nullptr});
   }
+  const bool is_first_plan = plan_ == nullptr;
+  const Clock::time_point start =
+      options_.report_times ? Clock::now() : Clock::time_point();
   if (only_cached) {
     plan_ = planner_.CachedPlan(flow.body(), flow.segment_index(),
                                 space.arguments, space.key, UnwantedOutputs());
@@ -254,6 +268,11 @@ absl::Status Run::FindPlan(bool only_cached) {
         plan_, planner_.PlanFor(flow.body(), flow.segment_index(),
                                 space.arguments, space.key, UnwantedOutputs()));
   }
+  if (options_.report_times) {
+    planning_time_ =
+        planning_time_.value_or(Clock::duration()) + (Clock::now() - start);
+  }
+  JoinProfiles(is_first_plan);
   if (options_.timings != nullptr) {
     plan_number_ =
         plan_numbers_.emplace(space.key, plan_numbers_.size()).first->second;
@@ -261,6 +280,23 @@ absl::Status Run::FindPlan(bool only_cached) {
   next_command_ = 0;
   phase_ = Phase::kAllocate;
   return absl::OkStatus();
+}
+
+void Run::JoinProfiles(bool is_first_plan) {
+  profiles_.clear();
+  const Segment& segment = flow().segment();
+  for (const auto& profiler : resources_.profilers.Of(&planner_)) {
+    if (is_first_plan) profiler->CountRun();
+    profiles_.emplace_back(
+        profiler, profiler->EntriesOf(&segment, workspace_->key, [&] {
+          return Describe(flow().body().graph, segment, *plan_);
+        }));
+  }
+}
+
+void Run::AddCommandTime(std::chrono::nanoseconds time) {
+  for (const auto& [profiler, entries] : profiles_)
+    profiler->AddTime((*entries)[next_command_], time);
 }
 
 // Gets all that the segment needs from the budget, or none of it.
@@ -353,12 +389,15 @@ absl::Status Run::CopyResults() {
 
 absl::Status Run::RunCommand(const Frame& frame) {
   const size_t index = next_command_;
-  const bool timed = options_.timings != nullptr;
+  const bool timed = options_.timings != nullptr || is_profiled();
   const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
   const absl::Status status = Execute(plan_->commands[index], frame);
   if (timed) {
-    options_.timings->push_back(
-        {plan_number_, static_cast<int>(index), start, Clock::now() - start});
+    const Clock::duration taken = Clock::now() - start;
+    AddCommandTime(taken);
+    if (options_.timings != nullptr)
+      options_.timings->push_back(
+          {plan_number_, static_cast<int>(index), start, taken});
   }
   if (!status.ok()) {
     const Node& node = flow().body().graph.nodes[plan_->origins[index].node];
@@ -369,6 +408,8 @@ absl::Status Run::RunCommand(const Frame& frame) {
 }
 
 void Run::PassCommand() {
+  for (const auto& [profiler, entries] : profiles_)
+    profiler->CountEnd((*entries)[next_command_]);
   ++next_command_;
   Settle();
 }

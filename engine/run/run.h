@@ -2,6 +2,7 @@
 #ifndef ENGINE_RUN_RUN_H_
 #define ENGINE_RUN_RUN_H_
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -14,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "engine/plan/planner.h"
+#include "engine/run/profiler.h"
 #include "engine/run/run_options.h"
 #include "engine/run/workspace.h"
 #include "engine/system/memory_budget.h"
@@ -28,6 +30,7 @@ struct RunResources {
 
   MemoryBudget memory;
   WorkspacePool workspaces;
+  Profilers profilers;  // By planner.
   ThreadPool pool;
 };
 
@@ -79,12 +82,18 @@ class Run {
   std::optional<Product> product();
   std::optional<RowCall> row_call();
   void PassShared() { PassCommand(); }
+  // While it is profiled, the caller must also add its share of the time.
+  bool is_profiled() const { return !profiles_.empty(); }
+  void AddCommandTime(std::chrono::nanoseconds time);
 
   const Flow& flow() const { return workspace_->flow; }
   // The latest plan, or null before the first.
   const Plan* plan() const { return plan_.get(); }
   // A timed run numbers its plans in order of first use. Otherwise it is -1.
   int plan_number() const { return plan_number_; }
+
+  // As in JobTimes, if its options ask for those.
+  const auto& planning_time() const { return planning_time_; }
 
   // Once it has ended.
   absl::StatusOr<std::vector<Tensor>> TakeResult() &&;
@@ -105,6 +114,7 @@ class Run {
   absl::Status FollowFlow();
   OutputSet UnwantedOutputs() const;
   absl::Status FindPlan(bool only_cached = false);
+  void JoinProfiles(bool is_first_plan);
   absl::Status ReserveMemory();
   absl::Status Allocate();
   absl::StatusOr<Tensor> MakeOutput(int index, DataType type,
@@ -133,6 +143,10 @@ class Run {
   std::map<std::string, int> plan_numbers_;  // By key.
   std::shared_ptr<const Plan> plan_;
   size_t next_command_ = 0;
+  std::optional<std::chrono::steady_clock::duration> planning_time_;
+  // Each with its entries for the latest plan.
+  std::vector<std::pair<std::shared_ptr<Profiler>, Profiler::Entries>>
+      profiles_;
   std::function<bool()> give_way_;
   Progress progress_{
       [this] { return !CheckWanted().ok() || (give_way_ && give_way_()); }};

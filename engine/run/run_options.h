@@ -22,6 +22,15 @@ struct CommandTiming {
   std::chrono::steady_clock::duration duration;
 };
 
+// What a submitted job's time went on, once its turn had come.
+struct JobTimes {
+  std::chrono::steady_clock::time_point begun;
+  std::chrono::steady_clock::time_point prepared;  // Its Begin had returned.
+  // In finding or making plans. None if it needed no plan.
+  std::optional<std::chrono::steady_clock::duration> planning;
+  std::chrono::steady_clock::time_point ended;
+};
+
 // Whatever these point to must outlive the run.
 struct RunOptions {
   // Checked about once a millisecond. The run then fails with DEADLINE_EXCEEDED
@@ -57,6 +66,9 @@ struct RunOptions {
   // Whether it is a chunk of a prompt. Those have a run queue of their own, so
   // that they and the replies under way share the time.
   bool is_prompt = false;
+
+  // If set, called just before the End of a job whose Begin was called.
+  std::function<void(const JobTimes&)> report_times;
 
   // If set, gets one entry appended per command.
   std::vector<CommandTiming>* timings = nullptr;

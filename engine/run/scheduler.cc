@@ -72,6 +72,7 @@ struct Scheduler::Task {
   int64_t followers = 0;  // Those that waited behind it when its turn came.
   bool passes = false;    // Whether it began while its run queue was held back.
   Clock::time_point begun;
+  std::optional<Clock::time_point> prepared;  // If its times are wanted.
   std::optional<Run> run;
   BatchMember member = {};
 
@@ -457,6 +458,7 @@ bool Scheduler::BeginRun(Tasks& tasks) {
   }
 
   const auto inputs = task.job.Begin();
+  if (task.options.report_times) task.prepared = Clock::now();
   if (!inputs.ok()) return drop(inputs.status());
   Run& run = task.run.emplace(task.run_queue->planner, resources_, *inputs,
                               task.options);
@@ -556,6 +558,13 @@ void Scheduler::End(Tasks& tasks, Tasks::iterator task,
   if (result.ok()) {
     const Clock::duration before = run_queue.typical_time.load();
     run_queue.typical_time.store(before + (taken - before) / kAveragedRuns);
+  }
+  if (task->prepared) {
+    task->options.report_times(
+        {.begun = task->begun,
+         .prepared = *task->prepared,
+         .planning = task->run ? task->run->planning_time() : std::nullopt,
+         .ended = task->begun + taken});
   }
   Job& job = task->job;
   const int batch_size = task->member.batch_size;

@@ -41,8 +41,12 @@ int64_t Dictionary::Keep(std::string text) {
 }
 
 void Dictionary::FindIds(const Tensor& strings, int64_t* ids) {
-  absl::string_view rest(strings.data<char>(), strings.byte_size());
-  while (const auto text = TakeString(rest)) *ids++ = IdOf(*text);
+  absl::string_view bytes(strings.data<char>(), strings.byte_size());
+  FindIds(bytes, absl::MakeSpan(ids, strings.size()));
+}
+
+void Dictionary::FindIds(absl::string_view& bytes, absl::Span<int64_t> ids) {
+  for (int64_t& id : ids) id = IdOf(TakeString(bytes).value_or(""));
 }
 
 int64_t Dictionary::bytes() const {

@@ -40,6 +40,8 @@ class Dictionary {
   // and this keeps it.
   int64_t Keep(std::string text);
   void FindIds(const Tensor& strings, int64_t* ids);
+  // Takes one string for each id from the front of a tensor's `bytes`.
+  void FindIds(absl::string_view& bytes, absl::Span<int64_t> ids);
 
   absl::string_view operator[](int64_t id) const {
     return id < first_id_ ? (*base_)[id] : texts_[id - first_id_];

@@ -17,6 +17,7 @@
 #include "server/backends/places.h"
 #include "server/backends/pool_task.h"
 #include "server/base/names.h"
+#include "server/model/span.h"
 
 namespace inlay {
 namespace {
@@ -82,6 +83,7 @@ class Ensemble::StepCall final : public Invocation {
   bool streams() const override { return false; }
   int64_t bytes() const override { return bytes_; }
   bool is_small() const override { return is_small_; }
+  Span* span() const override { return span_; }
 
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override;
   bool wants_output(int output) const override;
@@ -104,6 +106,7 @@ class Ensemble::StepCall final : public Invocation {
   int64_t bytes_ = 0;
   bool is_small_ = false;
   int64_t items_ = 1;
+  Span* span_ = nullptr;
   Clock::time_point submitted_;
   std::optional<Clock::time_point> begun_;
   absl::InlinedVector<std::pair<int, std::shared_ptr<Tensor>>, 2> memory_;
@@ -322,6 +325,11 @@ void Ensemble::StepCall::Submit(std::vector<NamedTensor> inputs,
   for (const NamedTensor& input : inputs_) bytes_ += input.tensor.byte_size();
   is_small_ = may_run_inline && bytes_ <= kSmallInvocationBytes;
   submitted_ = Clock::now();
+  if (Span* whole = whole_.span()) {
+    span_ = &whole->AddChild("step " + step_.model.name, submitted_);
+    span_->attributes = {{"inlay.model", step_.model.name},
+                         {"inlay.version", step_.model.version}};
+  }
   step_.interface.servable.Submit(*this);
 }
 
@@ -421,6 +429,11 @@ void Ensemble::StepCall::End(absl::StatusOr<Outputs> last, int batch_size) {
   if (last.ok()) last = Collect(*last);
   inputs_.clear();
   memory_.clear();
+  if (span_ != nullptr) {
+    span_->AddPhase("queue", submitted_, begun_.value_or(now));
+    span_->end = now;
+    span_->code = last.status().code();
+  }
   const StepReport report = {
       .model = step_.model,
       .status = last.status(),

@@ -52,8 +52,8 @@ class QueryReader {
     const int64_t tokens =
         std::ssize(query_.prompts) * query_.choices *
         std::min(query_.max_tokens, model_.settings.max_tokens);
-    if (tokens * (1 + query_.sampling.logprobs.value_or(-1)) >
-        kMaxLogprobsInAll)
+    query_.most_logprobs = tokens * (1 + query_.sampling.logprobs.value_or(-1));
+    if (query_.most_logprobs > kMaxLogprobsInAll)
       return Invalid("the reply could have over ", kMaxLogprobsInAll,
                      " logprobs; lower max_tokens or n");
     return std::move(query_);

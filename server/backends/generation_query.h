@@ -33,6 +33,7 @@ struct GenerationQuery {
   bool is_chat = false;
   int64_t choices = 1;  // For each prompt.
   int64_t max_tokens = 0;
+  int64_t most_logprobs = 0;  // In the whole reply.
   bool ignores_end = false;
   bool streams = true;  // If the call can.
   std::vector<std::string> stops;

@@ -15,9 +15,13 @@
 #include "server/backends/token_loop.h"
 #include "server/base/log.h"
 #include "server/model/generation.h"
+#include "server/model/span.h"
 
 namespace inlay {
 namespace {
+
+// Measured: the peak of all the forms that one takes on its way to being JSON.
+constexpr int64_t kLogprobBytes = 140;
 
 // What a choice has produced since the last message.
 struct Unsent {
@@ -32,12 +36,17 @@ struct Unsent {
 class GenerationRequest {
  public:
   GenerationRequest(Invocation& call, const LanguageModel& model,
-                    TokenLoop& loop)
-      : call_(call), model_(model), loop_(loop) {}
+                    TokenLoop& loop, Runtime& runtime)
+      : call_(call), model_(model), loop_(loop), runtime_(runtime) {}
 
   // On the pool.
   void Begin(absl::Status status) {
-    if (status.ok()) status = Read();
+    if (status.ok()) {
+      const Clock::time_point start = Clock::now();
+      status = Read();
+      if (Span* span = call_.span())
+        span->AddPhase("tokenize", start, Clock::now());
+    }
     std::unique_lock lock(mutex_);
     status_ = std::move(status);
     unfinished_ = choices_.size() + 1;  // None can end it while they start.
@@ -58,10 +67,7 @@ class GenerationRequest {
    public:
     Choice(GenerationRequest& request, size_t index,
            const std::vector<int32_t>& prompt)
-        : Text(request.loop_, prompt,
-               {.deadline = request.call_.deadline(),
-                .stop = request.stop_.get_token(),
-                .priority = request.call_.priority()}),
+        : Text(request.loop_, prompt, request.call_, request.stop_.get_token()),
           request_(request),
           query_(request.query_),
           index_(index),
@@ -113,6 +119,14 @@ class GenerationRequest {
         query_,
         GenerationQuery::Read(model_, inputs, call_.parameters().others));
     query_.streams &= call_.streams();
+    if (query_.most_logprobs > 0) {
+      auto charge = runtime_.ChargeMemory(query_.most_logprobs * kLogprobBytes);
+      if (!charge.ok()) {
+        return Annotate(NameMemoryFlag(charge.status()),
+                        "the reply's logprobs, which max_tokens and n bound");
+      }
+      logprobs_charge_ = *std::move(charge);
+    }
     for (const std::vector<int32_t>& prompt : query_.prompts) {
       usage_.tokens += std::ssize(prompt);
       for (int64_t i = 0; i < query_.choices; ++i)
@@ -214,18 +228,26 @@ class GenerationRequest {
     }
     const Shape by_choice = {std::ssize(news)};
     const Shape by_token = {std::ssize(tokens) / width, width};
+    // The charge lasts until the reply has been written from these.
+    const auto owner =
+        std::make_shared<std::pair<std::vector<float>, std::shared_ptr<void>>>(
+            std::move(logprobs), logprobs_charge_);
     return {Tensor::OfStrings(by_choice, texts).value(),
             Tensor::OfStrings(by_choice, reasons).value(),
             Tensor::Of<int32_t>(by_choice, counts),
             Tensor::OfStrings(by_token, tokens).value(),
-            Tensor::Of<float>(by_token, logprobs)};
+            Tensor::Wrap(DataType::kFloat32, by_token, owner->first.data(),
+                         owner->first.size() * sizeof(float), owner)
+                .value()};
   }
 
   Invocation& call_;
   const LanguageModel& model_;
   TokenLoop& loop_;
+  Runtime& runtime_;
   const Clock::time_point arrival_ = Clock::now();
   GenerationQuery query_;
+  std::shared_ptr<void> logprobs_charge_;
   std::stop_source stop_;
   // With a copy, since stopping may end the request.
   const std::stop_callback<std::function<void()>> on_stop_{
@@ -248,12 +270,13 @@ class Generator final : public SessionServable {
   Generator(std::shared_ptr<const Session> session, LanguageModel model,
             std::unique_ptr<generation::KvPool> pool, Runtime& runtime)
       : SessionServable(std::move(session), GeneratorSignature()),
+        runtime_(runtime),
         model_(std::move(model)),
         pool_(std::move(pool)),
         reading_(Session::Empty(runtime)) {}
 
   void Submit(Invocation& call) const override {
-    auto* request = new GenerationRequest(call, model_, loop_);
+    auto* request = new GenerationRequest(call, model_, loop_, runtime_);
     PoolTask::Post(*reading_, call, [request](absl::Status status) {
       request->Begin(std::move(status));
     });
@@ -265,6 +288,7 @@ class Generator final : public SessionServable {
   }
 
  private:
+  Runtime& runtime_;
   const LanguageModel model_;
   const std::unique_ptr<generation::KvPool> pool_;
   const std::unique_ptr<Session> reading_;

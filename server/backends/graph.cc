@@ -7,6 +7,7 @@
 #include "engine/run/run_options.h"
 #include "engine/tensor/buffer.h"
 #include "engine/tensor/status.h"
+#include "server/backends/job_options.h"
 #include "server/base/log.h"
 #include "server/base/runtime.h"
 
@@ -18,7 +19,15 @@ class GraphJob final : public Job {
  public:
   // `shown` counts the outputs before the hidden ones.
   GraphJob(Invocation& call, const HiddenTensors& hidden, size_t shown)
-      : call_(call), hidden_(hidden), shown_(shown) {}
+      : call_(call), hidden_(hidden), shown_(shown) {
+    options_.is_small = call.is_small();
+    options_.wants_output = [this](int output) {
+      return !IsHidden(output) && call_.wants_output(output);
+    };
+    options_.allocate_output = [this](int output, size_t bytes) {
+      return Allocate(output, bytes);
+    };
+  }
 
   const RunOptions& options() const { return options_; }
 
@@ -60,17 +69,7 @@ class GraphJob final : public Job {
   const size_t shown_;
   std::vector<NamedTensor> inputs_;
   std::vector<Buffer> unread_;
-  const RunOptions options_ = {
-      .deadline = call_.deadline(),
-      .stop = call_.stop(),
-      .priority = call_.priority(),
-      .is_small = call_.is_small(),
-      .wants_output =
-          [this](int output) {
-            return !IsHidden(output) && call_.wants_output(output);
-          },
-      .allocate_output =
-          [this](int output, size_t bytes) { return Allocate(output, bytes); }};
+  RunOptions options_ = OptionsFor(call_, {.preparing = "decode"});
 };
 
 Signature ShownSignature(const Session& session, const HiddenTensors& hidden) {

@@ -25,6 +25,9 @@ class SessionServable : public Servable {
 
   int64_t weight_bytes() const final { return session_->weight_bytes(); }
   CacheStats cache_stats() const final { return session_->cache_stats(); }
+  std::shared_ptr<const Profiler> StartProfile() const final {
+    return session_->StartProfile();
+  }
   void SaveCaches() const final { session_->KeepShapes(); }
 
  protected:

@@ -51,6 +51,7 @@ struct ImageModel {
   std::unique_ptr<Session> decoding = Session::Empty(runtime);
   ItemQueue queue = {.session = *decoding,
                      .noun = "image",
+                     .preparing = "decode",
                      .most_jobs = static_cast<size_t>(runtime.threads())};
 };
 

@@ -10,6 +10,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "engine/session.h"
+#include "server/backends/job_options.h"
 #include "server/backends/turns.h"
 #include "server/model/servable.h"
 
@@ -19,6 +20,7 @@ namespace inlay {
 struct ItemQueue {
   const Session& session;  // Of each item's first job.
   const char* noun;        // For an item, in errors.
+  const char* preparing;   // What Prepare does, in traces.
   size_t most_jobs;        // That one request has in the queue.
   int output = 0;          // The only one that is read, of any session.
   // Whether a request is one item, whose outputs lose their first axis.
@@ -30,8 +32,12 @@ struct ItemQueue {
 // another, and the last to finish deletes the request.
 class ItemRequest {
  public:
-  ItemRequest(Invocation& call, ItemQueue& queue)
-      : call_(call), queue_(queue) {}
+  ItemRequest(Invocation& call, ItemQueue& queue) : call_(call), queue_(queue) {
+    options_.turn = turn_;
+    options_.wants_output = [this](int output) {
+      return output == queue_.output;
+    };
+  }
   virtual ~ItemRequest() = default;
 
   void Start() { Submit(jobs_.emplace_back(*this, 0), queue_.session); }
@@ -86,12 +92,7 @@ class ItemRequest {
   size_t items_ = 0;
   double work_ = static_cast<double>(call_.bytes());
   double turn_ = queue_.turns.Take(work_);
-  RunOptions options_ = {
-      .deadline = call_.deadline(),
-      .stop = call_.stop(),
-      .priority = call_.priority(),
-      .turn = turn_,
-      .wants_output = [this](int output) { return output == queue_.output; }};
+  RunOptions options_ = OptionsFor(call_, {.preparing = queue_.preparing});
 
   std::mutex mutex_;
   size_t next_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/session.h"
+#include "server/backends/job_options.h"
 #include "server/model/servable.h"
 
 namespace inlay {
@@ -23,10 +24,7 @@ class PoolTask final : public Job {
 
  private:
   PoolTask(const Invocation& call, Invocation::Resume then)
-      : options_{.deadline = call.deadline(),
-                 .stop = call.stop(),
-                 .priority = call.priority()},
-        then_(std::move(then)) {}
+      : options_(OptionsFor(call)), then_(std::move(then)) {}
 
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
     return absl::Span<const NamedTensor>();

@@ -139,6 +139,7 @@ class TextServable final : public SessionServable {
         queue_{
             .session = this->session(),
             .noun = "text",
+            .preparing = "tokenize",
             .most_jobs = static_cast<size_t>(threads * kJobsPerThread),
             .output = static_cast<int>(this->session().outputs().size()) - 1} {}
 

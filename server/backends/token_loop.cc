@@ -6,6 +6,7 @@
 
 #include "engine/formats/hugging_face/generation_settings.h"
 #include "engine/tensor/status.h"
+#include "server/backends/job_options.h"
 #include "server/base/runtime.h"
 
 namespace inlay {
@@ -37,11 +38,19 @@ std::vector<NamedTensor> TokenInputs(const Session& session,
 }
 
 TokenLoop::Text::Text(TokenLoop& loop, std::vector<int32_t> prompt,
-                      RunOptions options)
+                      const Invocation& call, std::stop_token stop)
     : loop_(loop),
       tokens_(std::move(prompt)),
-      options_(std::move(options)),
+      options_(OptionsFor(call)),
       kv_(loop.pool_) {
+  options_.stop = std::move(stop);
+  if (Span* span = call.span()) {
+    options_.report_times = [this, span](const JobTimes& times) {
+      AddJobPhases(times,
+                   {.computing = options_.is_prompt ? "prefill" : "generate"},
+                   *span);
+    };
+  }
   options_.kv_cache = &kv_.cache();
   options_.wants_output = [this](int output) {
     return output == (chunk_ == unread() ? kNextLogits : kCacheFilled);

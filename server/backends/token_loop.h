@@ -15,6 +15,7 @@
 #include "engine/generation/kv_pool.h"
 #include "engine/session.h"
 #include "server/backends/places.h"
+#include "server/model/servable.h"
 
 namespace inlay {
 
@@ -30,8 +31,9 @@ class TokenLoop {
   // time.
   class Text : private Job {
    public:
-    // `options` has only a deadline, a stop and a priority.
-    Text(TokenLoop& loop, std::vector<int32_t> prompt, RunOptions options);
+    // It is part of `call`, but has a stop of its own.
+    Text(TokenLoop& loop, std::vector<int32_t> prompt, const Invocation& call,
+         std::stop_token stop);
 
     void Start() { AwaitPlace(/*has_had_one=*/false); }
 

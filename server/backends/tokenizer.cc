@@ -152,6 +152,7 @@ class TokenizerServable final : public SessionServable {
   Runtime& runtime_;
   mutable ItemQueue queue_{.session = session(),
                            .noun = "text",
+                           .preparing = "tokenize",
                            .most_jobs = static_cast<size_t>(runtime_.threads()),
                            .is_single = layout_.is_single};
 };

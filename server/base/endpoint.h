@@ -3,6 +3,7 @@
 #define SERVER_BASE_ENDPOINT_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -12,7 +13,7 @@ struct Endpoint {
   std::string host;
   int port = 0;  // 0 asks the system for a free one.
 
-  // "127.0.0.1:8001".
+  // "127.0.0.1:8001", or "[::1]:8001".
   std::string ToString() const;
 };
 
@@ -21,8 +22,10 @@ struct ListeningSocket {
   Endpoint endpoint;  // With a numeric host, and the port that was bound.
 };
 
-// Listens on the host's first IPv4 address.
-absl::StatusOr<ListeningSocket> Listen(const Endpoint& endpoint);
+// Listens on one port of the host's first IPv4 address and of its first IPv6
+// one, in that order, as far as this machine has them. "localhost" is both
+// loopback addresses, and "::" is every address of both kinds.
+absl::StatusOr<std::vector<ListeningSocket>> Listen(const Endpoint& endpoint);
 
 }  // namespace inlay
 

@@ -60,9 +60,10 @@ class Logger {
     return allows;
   }
 
-  void Add(spdlog::level::level_enum level, const std::string& line) {
+  void Add(spdlog::level::level_enum level, const std::string& line,
+           size_t most_queued) {
     const std::lock_guard lock(mutex_);
-    if (queued_bytes_ + line.size() > kMaxQueuedBytes) {
+    if (queued_bytes_ + line.size() > most_queued) {
       ++dropped_;
       return;
     }
@@ -120,33 +121,61 @@ std::string JsonField(absl::string_view text) {
 }
 
 void Enqueue(LogLevel level, absl::string_view message,
-             std::initializer_list<LogField> fields) {
+             absl::Span<const LogField> fields,
+             size_t most_queued = kMaxQueuedBytes) {
   constexpr spdlog::level::level_enum kLevels[] = {
       spdlog::level::info, spdlog::level::warn, spdlog::level::err};
   const bool json = TheLogger().format() == LogFormat::kJson;
   std::string line =
       json ? R"("message":)" + JsonField(message) : std::string(message);
-  for (const auto& [name, value] : fields) {
-    line += json
-                ? fmt::format(R"(,"{}":{})", name, JsonField(value))
-                : fmt::format(" {}={:?}", name, Abridge(value, kMaxFieldBytes));
+  for (const auto& [name, value, is_number] : fields) {
+    line += json ? fmt::format(R"(,"{}":)", name) : fmt::format(" {}=", name);
+    if (is_number) {
+      line.append(value.data(), value.size());
+    } else {
+      line += json ? JsonField(value)
+                   : fmt::format("{:?}", Abridge(value, kMaxFieldBytes));
+    }
   }
-  TheLogger().Add(kLevels[static_cast<int>(level)], line);
+  TheLogger().Add(kLevels[static_cast<int>(level)], line, most_queued);
+}
+
+std::atomic<LogFilter> log_filter = LogFilter();
+
+bool PassesFilter(LogLevel level) {
+  const LogFilter filter = log_filter;
+  if (level == LogLevel::kInfo) return filter.info;
+  return level == LogLevel::kWarning ? filter.warning : filter.error;
 }
 
 }  // namespace
 
+LogFilter GetLogFilter() { return log_filter; }
+
+void SetLogFilter(LogFilter filter) { log_filter = filter; }
+
 void SetLogFormat(LogFormat format) { TheLogger().SetFormat(format); }
 
 void Log(LogLevel level, absl::string_view message,
-         std::initializer_list<LogField> fields) {
+         absl::Span<const LogField> fields) {
+  if (!PassesFilter(level)) return;
   Enqueue(level, message, fields);
   FlushLog();
 }
 
-void LogLimited(absl::string_view message,
-                std::initializer_list<LogField> fields) {
-  if (TheLogger().AllowsLimited()) Enqueue(LogLevel::kWarning, message, fields);
+void LogLimited(absl::string_view message, absl::Span<const LogField> fields) {
+  if (PassesFilter(LogLevel::kWarning) && TheLogger().AllowsLimited())
+    Enqueue(LogLevel::kWarning, message, fields);
+}
+
+void LogUnfiltered(LogLevel level, absl::string_view message,
+                   absl::Span<const LogField> fields) {
+  Enqueue(level, message, fields, kMaxQueuedBytes / 4 * 3);
+}
+
+std::string SecondsSince(std::chrono::steady_clock::time_point start) {
+  const std::chrono::duration<double> time = Logger::Clock::now() - start;
+  return fmt::format("{:.3f}", time.count());
 }
 
 void FlushLog() { TheLogger().Flush(); }

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "server/base/credentials.h"
 #include "server/base/runtime.h"
+#include "server/base/trace_options.h"
 
 namespace inlay {
 
@@ -105,7 +106,7 @@ struct ConnectionTimes {
 
 struct ServerOptions {
   ModelOptions models;
-  std::string host = "127.0.0.1";
+  std::string host = "localhost";
   Listener http = {8000};
   Listener grpc = {8001};
   Listener metrics = {8002};
@@ -115,6 +116,11 @@ struct ServerOptions {
   RequestOptions requests;
   TlsFiles tls;
   std::string token_file;
+  // If not, the ports open at once, and the server is ready later.
+  bool loads_before_listening = false;
+  TraceOptions tracing;
+  double slow_request_ms =
+      0;  // One that takes this long is logged. 0 is never.
   // With the time that gRPC then takes to close, this is within the ten seconds
   // that `docker stop` waits.
   double exit_timeout_seconds = 8;

@@ -51,21 +51,6 @@ Clock::time_point DeadlineOf(absl::string_view timeout) {
   return Clock::time_point::max();
 }
 
-// A header's value cannot begin or end with a space.
-std::string PercentEncoded(absl::string_view text) {
-  std::string encoded;
-  for (const unsigned char byte : absl::StripAsciiWhitespace(text)) {
-    if (absl::ascii_isprint(byte) && byte != '%') {
-      encoded += static_cast<char>(byte);
-    } else {
-      absl::StrAppend(&encoded, "%",
-                      absl::AsciiStrToUpper(
-                          absl::StrCat(absl::Hex(byte, absl::kZeroPad2))));
-    }
-  }
-  return encoded;
-}
-
 constexpr Http2Stream::Field kResponseHeaders[] = {
     {":status", "200"},
     {"content-type", "application/grpc"},
@@ -80,6 +65,12 @@ std::string MessagePrefix(size_t bytes) {
 
 Clock::duration Call::look_interval() const { return kStallLimit; }
 
+RequestRecord Call::NewRecord(Caller caller) const {
+  return {service().tracer(),
+          {.scope = method_.service, .name = method_.name, .is_grpc = true},
+          std::move(caller)};
+}
+
 void Call::OnOpen(const Headers& headers) {
   if (!absl::StartsWith(headers["content-type"], "application/grpc") ||
       headers[":method"] != "POST") {
@@ -87,7 +78,10 @@ void Call::OnOpen(const Headers& headers) {
     return Stop();
   }
   if (const absl::Status refusal = Admit(headers); !refusal.ok()) {
-    if (method_.kind == CallKind::kInference) service().CountUnread(refusal);
+    if (method_.kind == CallKind::kInference) {
+      service().CountUnread(refusal);
+      NewRecord(Caller::Of(headers)).status = refusal.code();
+    }
     return Finish(refusal);
   }
   client_ = method_.many_requests ? service().NewClient(connection_client())
@@ -103,8 +97,10 @@ void Call::OnOpen(const Headers& headers) {
 }
 
 absl::Status Call::Admit(const Headers& headers) {
-  if (method_.needs_token)
+  if (method_.needs_token) {
     INLAY_RETURN_IF_ERROR(service().Authenticate(headers["authorization"]));
+    if (method_.needs_models) INLAY_RETURN_IF_ERROR(service().CheckStarted());
+  }
   for (const auto [own, all] : kCallLimits) {
     if (streams_on_connection() <= own && port_.calls <= all)
       return absl::OkStatus();
@@ -261,9 +257,12 @@ void Call::Finish(const absl::Status& status) {
   if (ended()) return;
   std::vector<std::pair<const char*, std::string>> trailers = {
       {"grpc-status", absl::StrCat(status.raw_code())}};
-  if (!status.ok())
-    trailers.emplace_back("grpc-message",
-                          PercentEncoded(MessageForClient(status)));
+  if (!status.ok()) {
+    // A header's value cannot begin or end with a space.
+    trailers.emplace_back(
+        "grpc-message",
+        PercentEncoded(absl::StripAsciiWhitespace(MessageForClient(status))));
+  }
   if (responded_) {
     End(std::move(trailers));
   } else {

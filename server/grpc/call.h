@@ -80,6 +80,9 @@ class Call : public Http2Stream {
   // Only the first call counts. The messages before it are still sent.
   void Finish(const absl::Status& status);
 
+  // For one of its inference requests.
+  RequestRecord NewRecord(Caller caller) const;
+
   GrpcPort& port() const { return port_; }
   Service& service() const { return port_.service; }
   const Method& method() const { return method_; }

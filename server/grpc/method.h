@@ -22,6 +22,8 @@ struct Method {
   // failed inference.
   CallKind kind = CallKind::kOther;
   bool needs_token = true;
+  // If so, it is refused while the server starts, unless it needs no token.
+  bool needs_models = true;
   bool many_requests = false;
   // The threads on which to call a unary function that may be slow.
   BackgroundPool& (Service::*pool)() = nullptr;

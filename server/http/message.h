@@ -17,6 +17,7 @@
 #include "server/admission/client_account.h"
 #include "server/admission/payload.h"
 #include "server/net/headers.h"
+#include "server/tracing/request_record.h"
 
 namespace inlay {
 
@@ -36,6 +37,7 @@ struct HttpRequest {
   std::map<std::string, std::string> query;
   Headers headers;
   std::shared_ptr<ClientAccount> client;
+  std::shared_ptr<RequestRecord> record;  // Null unless it is inference.
   Payload body;
   std::stop_token stop;  // Requested when the client has gone.
 };

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
+#include "server/base/text.h"
 #include "server/net/compression.h"
 
 namespace inlay {
@@ -76,7 +77,7 @@ Router::Router(Service& service, absl::Span<const Route> routes,
 }
 
 std::optional<HttpReply> Router::CheckHead(const Headers& headers,
-                                           int64_t bytes) const {
+                                           int64_t bytes) {
   if (route_ == nullptr) return NotFoundReply();
   if (wrong_method_) {
     HttpReply reply = ErrorReply(
@@ -85,9 +86,15 @@ std::optional<HttpReply> Router::CheckHead(const Headers& headers,
     reply.headers.emplace_back("Allow", absl::StrJoin(other_methods_, ", "));
     return reply;
   }
+  if (route_->body_limit.kind == CallKind::kInference) {
+    record_ = std::make_shared<RequestRecord>(
+        service_.tracer(), Operation{route_->method, route_->pattern},
+        Caller::Of(headers));
+  }
   if (route_->needs_token) {
-    const absl::Status known = service_.Authenticate(headers["authorization"]);
-    if (!known.ok()) return Refuse(known);
+    absl::Status allowed = service_.Authenticate(headers["authorization"]);
+    if (route_->needs_models) allowed.Update(service_.CheckStarted());
+    if (!allowed.ok()) return Refuse(allowed);
   }
   return CheckSize(headers, bytes);
 }
@@ -125,7 +132,19 @@ HttpReply Router::ErrorReply(const absl::Status& error,
   reply.body = format(error, reply.status);
   if (absl::IsUnauthenticated(error))
     reply.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (record_) record_->status = error.code();
+  AddTiming(reply);
   return reply;
+}
+
+void Router::AddTiming(HttpReply& reply) const {
+  reply.headers.emplace_back(
+      "Server-Timing",
+      record_ ? record_->ServerTiming()
+              : TimingEntry("total", RequestRecord::Clock::now() - arrival_));
+  // OpenAI's clients show this one.
+  if (record_)
+    reply.headers.emplace_back("X-Request-Id", PercentEncoded(record_->id()));
 }
 
 HttpReply Router::NotFoundReply() const {
@@ -151,6 +170,7 @@ void Router::Handle(HttpRequest request,
   client_ = request.client;
   request.path_values = std::move(path_values_);
   request.query = std::move(query_);
+  request.record = record_;
   const absl::string_view coding = request.headers["content-encoding"];
   const auto is = [&](const char* name) {
     return absl::EqualsIgnoreCase(coding, name);
@@ -205,6 +225,8 @@ void Router::Conclude(absl::StatusOr<HttpReply>&& answer) {
     lease = {client_, TransferBudget::Use::kReply};
     if (!lease.TryResize(std::ssize(answer->body))) return Send(NoRoomReply());
   }
+  if (record_) record_->status = absl::StatusCode::kOk;
+  AddTiming(*answer);
   Send(*std::move(answer));
 }
 

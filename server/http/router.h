@@ -28,8 +28,7 @@ class Router {
   // Before the body is read: checks that there is a route, authenticates the
   // request, and checks the size that it has announced. The methods below need
   // this to have passed.
-  std::optional<HttpReply> CheckHead(const Headers& headers,
-                                     int64_t bytes) const;
+  std::optional<HttpReply> CheckHead(const Headers& headers, int64_t bytes);
 
   // The part of that which a growing body needs again.
   std::optional<HttpReply> CheckSize(const Headers& headers,
@@ -53,6 +52,7 @@ class Router {
 
  private:
   HttpReply NotFoundReply() const;
+  void AddTiming(HttpReply& reply) const;
   HttpReply Refuse(const absl::Status& error,
                    std::optional<int> status = {}) const;
   void Inflated(HttpRequest request, absl::StatusOr<Payload> body);
@@ -64,7 +64,9 @@ class Router {
   Service& service_;
   const absl::Span<const Route> routes_;
   const std::string target_;
+  const RequestRecord::Clock::time_point arrival_ = RequestRecord::Clock::now();
   const Route* route_ = nullptr;
+  std::shared_ptr<RequestRecord> record_;  // Null unless it is inference.
   bool wrong_method_ = false;
   std::vector<absl::string_view> other_methods_;  // That the path takes.
   HttpRequest::PathValues path_values_;

@@ -5,12 +5,11 @@
 //   .no_exist/COMMIT/FILE  a note that the commit lacks the file
 #include "server/hub/hub.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -55,7 +54,9 @@ bool IsPlainPath(absl::string_view path) {
 absl::Status WriteSmallFile(const fs::path& path, const std::string& text) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  const std::string temporary = absl::StrCat(path.string(), ".", getpid());
+  // Containers that share a cache may have one process id.
+  const std::string temporary =
+      absl::StrCat(path.string(), ".", std::random_device()());
   if (!(std::ofstream(temporary) << text << std::flush))
     return absl::ErrnoToStatus(errno, path.string());
   fs::rename(temporary, path, error);

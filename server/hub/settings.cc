@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
+#include "server/base/log.h"
 #include "server/base/text_file.h"
 
 namespace inlay::hub {
@@ -51,11 +52,15 @@ absl::StatusOr<Settings> Settings::FromEnvironment() {
   INLAY_ASSIGN_OR_RETURN(settings.stall_seconds,
                          SecondsVariable("HF_HUB_DOWNLOAD_TIMEOUT"));
   constexpr size_t kMaxTokenBytes = 16 << 10;
-  const std::string saved =  // By `hf auth login`.
-      ReadText(PathVariable("HF_TOKEN_PATH", home + "/token"), kMaxTokenBytes)
-          .value_or("");
-  settings.token =
-      std::string(absl::StripAsciiWhitespace(Variable("HF_TOKEN", saved)));
+  const std::string path =  // `hf auth login` saves it there.
+      PathVariable("HF_TOKEN_PATH", home + "/token");
+  const absl::StatusOr<std::string> saved = ReadText(path, kMaxTokenBytes);
+  if (!saved.ok() && !absl::IsNotFound(saved.status())) {
+    Log(LogLevel::kWarning, "cannot read the hub's token",
+        {{"file", path}, {"reason", saved.status().message()}});
+  }
+  settings.token = std::string(
+      absl::StripAsciiWhitespace(Variable("HF_TOKEN", saved.value_or(""))));
   if (!std::ranges::all_of(settings.token, absl::ascii_isgraph))
     return Invalid("HF_TOKEN has a character that no token has");
   return settings;

@@ -47,6 +47,26 @@ void EncodeStatistics(const Model& model, inference::ModelStatistics& message) {
   set(phases.mutable_cache_miss(), 0, {});
 }
 
+void EncodeProfile(const ModelProfile& profile,
+                   inference::ModelProfileResponse::Model& message) {
+  message.set_name(profile.name);
+  message.set_version(profile.version);
+  message.set_runs(profile.totals.runs);
+  for (const CommandTotal& total : profile.totals.commands) {
+    auto& command = *message.add_commands();
+    command.set_segment(total.segment);
+    command.set_index(total.index);
+    command.set_kind(total.command.kind);
+    command.set_node(ValidUtf8(total.command.node));
+    command.set_ns(total.time.count());
+    command.set_flops(total.flops);
+    command.set_detail(total.command.detail);
+    command.set_reason(total.command.reason);
+    command.set_largest_flops(total.command.flops);
+    command.set_largest_bytes_copied(total.command.bytes_copied);
+  }
+}
+
 }  // namespace
 
 inference::ServerMetadataResponse DescribeServer(Service& service) {
@@ -54,8 +74,9 @@ inference::ServerMetadataResponse DescribeServer(Service& service) {
   response.set_name(service.policies().tritons_words ? "triton" : kServerName);
   response.set_version(ServerVersion());
   for (const char* name :
-       {"binary_tensor_data", "classification", "model_configuration",
-        "model_repository", "schedule_policy", "sequence", "statistics"})
+       {"binary_tensor_data", "classification", "logging",
+        "model_configuration", "model_repository", "schedule_policy",
+        "sequence", "statistics", "trace"})
     response.add_extensions(name);
   if (service.shared_memory().is_allowed())
     response.add_extensions("system_shared_memory");
@@ -116,6 +137,19 @@ inference::RepositoryIndexResponse DescribeIndex(Service& service,
       entry.set_reason(version.reason);
     }
   }
+  return response;
+}
+
+absl::StatusOr<inference::ModelProfileResponse> DescribeProfile(
+    Service& service, const inference::ModelProfileRequest& request) {
+  INLAY_ASSIGN_OR_RETURN(
+      const ModelHandle model,
+      service.repository().Find(request.name(), request.version()));
+  INLAY_ASSIGN_OR_RETURN(const std::vector<ModelProfile> profiles,
+                         service.Profile(*model, request.seconds()));
+  inference::ModelProfileResponse response;
+  for (const ModelProfile& profile : profiles)
+    EncodeProfile(profile, *response.add_models());
   return response;
 }
 

@@ -27,6 +27,10 @@ absl::StatusOr<inference::ModelStatisticsResponse> DescribeStatistics(
 inference::RepositoryIndexResponse DescribeIndex(Service& service,
                                                  bool only_ready);
 
+// Blocks while the profile is taken.
+absl::StatusOr<inference::ModelProfileResponse> DescribeProfile(
+    Service& service, const inference::ModelProfileRequest& request);
+
 }  // namespace inlay::kserve
 
 #endif  // SERVER_KSERVE_DESCRIPTIONS_H_

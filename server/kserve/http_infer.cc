@@ -96,6 +96,7 @@ class HttpCall final : public MessageCall {
                         request());
   }
 
+  RequestRecord& record() override { return *http_.record; }
   const std::shared_ptr<ClientAccount>& client() const override {
     return http_.client;
   }

@@ -9,6 +9,7 @@
 #include "server/kserve/control.h"
 #include "server/kserve/descriptions.h"
 #include "server/kserve/grpc_infer.h"
+#include "server/kserve/settings.h"
 
 namespace inlay::kserve {
 namespace {
@@ -33,7 +34,7 @@ absl::StatusOr<pb::ModelReadyResponse> ModelReady(
     Service& service, const pb::ModelReadyRequest& request) {
   pb::ModelReadyResponse response;
   response.set_ready(
-      !service.stopping() &&
+      !service.starting() && !service.stopping() &&
       service.repository().Find(request.name(), request.version()).ok());
   return response;
 }
@@ -106,10 +107,14 @@ constexpr Method kMethods[] = {
      .name = "ServerReady",
      .open = Unary<ServerReady>,
      .needs_token = false},
-    {.service = kService, .name = "ModelReady", .open = Unary<ModelReady>},
+    {.service = kService,
+     .name = "ModelReady",
+     .open = Unary<ModelReady>,
+     .needs_models = false},
     {.service = kService,
      .name = "ServerMetadata",
-     .open = Unary<ServerMetadata>},
+     .open = Unary<ServerMetadata>,
+     .needs_models = false},
     {.service = kService,
      .name = "ModelMetadata",
      .open = Unary<Described<pb::ModelMetadataRequest, DescribeModel>>},
@@ -122,6 +127,7 @@ constexpr Method kMethods[] = {
     {.service = kService,
      .name = "RepositoryIndex",
      .open = Unary<RepositoryIndex>,
+     .needs_models = false,
      .pool = &Service::background},
     {.service = kService,
      .name = "RepositoryModelLoad",
@@ -130,6 +136,12 @@ constexpr Method kMethods[] = {
     {.service = kService,
      .name = "RepositoryModelUnload",
      .open = Unary<RepositoryModelUnload>,
+     .pool = &Service::loading_pool},
+    {.service = kService, .name = "TraceSetting", .open = Unary<TraceSetting>},
+    {.service = kService, .name = "LogSettings", .open = Unary<LogSettings>},
+    {.service = kService,
+     .name = "ModelProfile",
+     .open = Unary<DescribeProfile>,
      .pool = &Service::loading_pool},
 };
 

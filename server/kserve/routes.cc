@@ -12,6 +12,7 @@
 #include "server/kserve/generate.h"
 #include "server/kserve/http_infer.h"
 #include "server/kserve/json_reply.h"
+#include "server/kserve/settings_json.h"
 
 namespace inlay::kserve {
 namespace {
@@ -126,13 +127,33 @@ Answer PostUnload(Service& service, const Query& query) {
       .body = Json{{"name", ValidUtf8(query.model)}, {"unload", true}}.dump()};
 }
 
-// A call of Triton's that its clients would otherwise take for a wrong address.
-constexpr Route NotImplemented(absl::string_view method,
-                               absl::string_view pattern) {
-  return {method, pattern, [](Service&, HttpRequest, Respond respond) {
-            respond(Unsupported(
-                "this call of Triton's is not implemented by this server"));
-          }};
+Answer GetTraceSetting(Service& service, const Query& query) {
+  return TraceSettingAsJson(service, query.model, Json::object());
+}
+
+Answer PostTraceSetting(Service& service, const Query& query) {
+  return TraceSettingAsJson(service, query.model, query.body);
+}
+
+Answer GetLogging(Service& service, const Query&) {
+  return LogSettingsAsJson(service, Json::object());
+}
+
+Answer PostLogging(Service& service, const Query& query) {
+  return LogSettingsAsJson(service, query.body);
+}
+
+Answer PostProfile(Service& service, const Query& query) {
+  const auto seconds = query.body.find("seconds");
+  if (seconds == query.body.end() || !seconds->is_number())
+    return Invalid("expected \"seconds\" to be a number");
+  inference::ModelProfileRequest request;
+  request.set_name(query.model);
+  request.set_version(query.version);
+  request.set_seconds(seconds->get<double>());
+  INLAY_ASSIGN_OR_RETURN(const auto response,
+                         DescribeProfile(service, request));
+  return JsonReply(response);
 }
 
 constexpr Route kRoutes[] = {
@@ -156,7 +177,10 @@ constexpr Route kRoutes[] = {
      .pattern = "/",
      .handler = AtOnce<GetRoot>,
      .needs_token = false},
-    {.method = "GET", .pattern = "/v2", .handler = AtOnce<GetServer>},
+    {.method = "GET",
+     .pattern = "/v2",
+     .handler = AtOnce<GetServer>,
+     .needs_models = false},
     {.method = "GET",
      .pattern = "/v2/models",
      .handler = AtOnce<GetModelNames>},
@@ -190,6 +214,7 @@ constexpr Route kRoutes[] = {
     {.method = "POST",
      .pattern = "/v2/repository/index",
      .handler = AtOnce<PostIndex>,
+     .needs_models = false,
      .pool = &Service::background},
     {.method = "POST",
      .pattern = "/v2/repository/models/NAME/load",
@@ -203,12 +228,30 @@ constexpr Route kRoutes[] = {
      .pattern = "/v1/models/NAME",
      .handler = PredictOverHttp,
      .body_limit = kInferBodyLimit},
-    NotImplemented("GET", "/v2/logging"),
-    NotImplemented("POST", "/v2/logging"),
-    NotImplemented("GET", "/v2/trace/setting"),
-    NotImplemented("POST", "/v2/trace/setting"),
-    NotImplemented("GET", "/v2/models/NAME/trace/setting"),
-    NotImplemented("POST", "/v2/models/NAME/trace/setting"),
+    {.method = "GET", .pattern = "/v2/logging", .handler = AtOnce<GetLogging>},
+    {.method = "POST",
+     .pattern = "/v2/logging",
+     .handler = AtOnce<PostLogging>},
+    {.method = "GET",
+     .pattern = "/v2/trace/setting",
+     .handler = AtOnce<GetTraceSetting>},
+    {.method = "POST",
+     .pattern = "/v2/trace/setting",
+     .handler = AtOnce<PostTraceSetting>},
+    {.method = "GET",
+     .pattern = "/v2/models/NAME/trace/setting",
+     .handler = AtOnce<GetTraceSetting>},
+    {.method = "POST",
+     .pattern = "/v2/models/NAME/trace/setting",
+     .handler = AtOnce<PostTraceSetting>},
+    {.method = "POST",
+     .pattern = "/v2/models/NAME/profile",
+     .handler = AtOnce<PostProfile>,
+     .pool = &Service::loading_pool},
+    {.method = "POST",
+     .pattern = "/v2/models/NAME/versions/VERSION/profile",
+     .handler = AtOnce<PostProfile>,
+     .pool = &Service::loading_pool},
     GenerateRoute<ReadGenerate, PlainError>("/v2/models/NAME/generate"),
     GenerateRoute<ReadGenerate, PlainError>(
         "/v2/models/NAME/versions/VERSION/generate"),

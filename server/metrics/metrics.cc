@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/base/log.h"
 #include "server/base/version.h"
+#include "server/metrics/process_metrics.h"
 #include "server/metrics/scrape.h"
 #include "server/metrics/triton_metrics.h"
 
@@ -36,6 +37,13 @@ constexpr int kStatusCodes =
 Histogram Durations() {
   return Histogram({0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005,
                     0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30});
+}
+
+// With `count` bounds, each four times the one before.
+Histogram Sizes(double first, int count) {
+  Histogram::BucketBoundaries bounds = {first};
+  while (std::ssize(bounds) < count) bounds.push_back(bounds.back() * 4);
+  return Histogram(std::move(bounds));
 }
 
 void ScrapeCache(Scrape& scrape, const std::string& name,
@@ -200,6 +208,16 @@ struct Metrics::Traffic {
     scrape.Buckets("batch_size",
                    "The size of the batch that each successful request was in.",
                    labels, batch);
+    scrape.Buckets("request_bytes",
+                   "The size of each request's decoded inputs.", labels,
+                   request_bytes);
+    scrape.Buckets("request_items",
+                   "The first axis of each request's first input: its rows, "
+                   "texts or images.",
+                   labels, request_items);
+    scrape.Buckets("request_tokens",
+                   "Tokens of text in each request that had some.", labels,
+                   request_tokens);
     scrape.Counter("input_tokens_total",
                    "Tokens of text that the model has read.", labels, tokens);
     scrape.Counter("truncated_texts_total",
@@ -232,6 +250,9 @@ struct Metrics::Traffic {
   Histogram compute = Durations();
   Histogram total = Durations();
   Histogram batch{{1, 2, 4, 8, 16, 32, 64}};
+  Histogram request_bytes = Sizes(256, 12);  // To 1 GiB.
+  Histogram request_items = Sizes(1, 9);     // To 65,536.
+  Histogram request_tokens = Sizes(16, 8);   // To 262,144.
 };
 
 void Metrics::RecordSuccess(const Model& model, const RequestTimes& times,
@@ -252,9 +273,22 @@ void Metrics::RecordFailure(const Model& model, const absl::Status& error,
   RecordFailure(model.name, error.code());
 }
 
+void Metrics::RecordInputs(const Model& model,
+                           absl::Span<const NamedTensor> inputs) {
+  int64_t bytes = 0;
+  for (const NamedTensor& input : inputs) bytes += input.tensor.byte_size();
+  const bool has_axis = !inputs.empty() && !inputs[0].tensor.shape().empty();
+  const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
+  traffic->request_bytes.Observe(static_cast<double>(bytes));
+  traffic->request_items.Observe(
+      has_axis ? static_cast<double>(inputs[0].tensor.shape()[0]) : 1);
+}
+
 void Metrics::RecordUsage(const Model& model, const Usage& usage) {
   const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
   traffic->tokens += usage.tokens;
+  if (usage.tokens > 0)
+    traffic->request_tokens.Observe(static_cast<double>(usage.tokens));
   traffic->truncated_texts += usage.truncated_texts;
   if (usage.output_tokens == 0) return;
   using Seconds = std::chrono::duration<double>;
@@ -293,6 +327,10 @@ std::string Metrics::Text() const {
   scrape.Counter("log_lines_dropped_total",
                  "Lines that came too fast for the log or for its reader.", {},
                  DroppedLogLines());
+  const auto& exporter = sources_.tracer.exporter;
+  scrape.Counter("spans_dropped_total",
+                 "Spans of traces that the collector did not take in time.", {},
+                 exporter ? exporter->dropped_spans() : 0);
   const Sequences::Load sequences = sources_.sequences.load();
   scrape.Gauge("sequences", "Sequences in progress.", {}, sequences.count);
   scrape.Gauge("sequence_state_bytes", "Memory held by their state.", {},
@@ -309,6 +347,7 @@ std::string Metrics::Text() const {
                 {{"model", name}});
   }
   std::vector<prometheus::MetricFamily> families = std::move(scrape).Finish();
+  std::ranges::move(ProcessMetrics(), std::back_inserter(families));
   if (with_tritons_)
     std::ranges::move(TritonMetrics(index, sources_.admission),
                       std::back_inserter(families));

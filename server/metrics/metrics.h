@@ -19,6 +19,7 @@
 #include "server/base/live_credentials.h"
 #include "server/base/runtime.h"
 #include "server/repository/repository.h"
+#include "server/tracing/request_record.h"
 
 namespace inlay {
 
@@ -50,6 +51,7 @@ class Metrics {
     const TransferBudget& transfers;
     const Sequences& sequences;
     const LiveCredentials& credentials;
+    const Tracer& tracer;
   };
 
   Metrics(Sources sources, bool with_tritons)
@@ -65,6 +67,7 @@ class Metrics {
   void RecordFailure(const Model& model, const absl::Status& error,
                      RequestTimes::Time time);
 
+  void RecordInputs(const Model& model, absl::Span<const NamedTensor> inputs);
   void RecordUsage(const Model& model, const Usage& usage);
 
   // `model` is empty if the request named none that is served.

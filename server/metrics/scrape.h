@@ -28,12 +28,12 @@ class Scrape {
   explicit Scrape(std::string prefix) : prefix_(std::move(prefix)) {}
 
   void Counter(const std::string& name, const std::string& help, Labels labels,
-               int64_t value) {
+               double value) {
     Add(name, help, prometheus::MetricType::Counter, std::move(labels))
         .counter.value = value;
   }
   void Gauge(const std::string& name, const std::string& help, Labels labels,
-             int64_t value) {
+             double value) {
     Add(name, help, prometheus::MetricType::Gauge, std::move(labels))
         .gauge.value = value;
   }

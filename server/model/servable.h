@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -35,6 +36,17 @@ struct Signature {
 
 // What a request gave a model that reads text.
 struct Usage {
+  // The times become those of the later one that generates.
+  void Add(const Usage& later) {
+    tokens += later.tokens;
+    truncated_texts += later.truncated_texts;
+    cached_tokens += later.cached_tokens;
+    output_tokens += later.output_tokens;
+    if (later.output_tokens == 0) return;
+    until_first_token = later.until_first_token;
+    until_last_token = later.until_last_token;
+  }
+
   int64_t tokens = 0;  // Special ones included, and after truncation.
   int64_t truncated_texts = 0;
 
@@ -52,6 +64,7 @@ struct KvUse {
 };
 
 struct Model;
+class Span;
 
 // What came of one step of an ensemble.
 struct StepReport {
@@ -92,6 +105,8 @@ class Invocation {
   // Whether Begin takes only microseconds. If the answer does too, the servable
   // may give it within Submit.
   virtual bool is_small() const { return false; }
+  // Where to add the phases of its work, until End. Null unless it is traced.
+  virtual Span* span() const { return nullptr; }
 
   // Ends the request's wait in the queue, and returns its inputs, with its
   // state last. They live until End. An error is to be passed to End.
@@ -150,6 +165,11 @@ class Servable {
   virtual int64_t weight_bytes() const { return 0; }
   virtual CacheStats cache_stats() const { return {}; }
   virtual std::optional<KvUse> kv_use() const { return std::nullopt; }
+
+  // As Session::StartProfile. Null if it runs no graph of its own.
+  virtual std::shared_ptr<const Profiler> StartProfile() const {
+    return nullptr;
+  }
 
   // Writes whatever would make the next start faster. The server calls it as it
   // stops, since the process may end without destroying its models.

@@ -80,8 +80,9 @@ void Configure(int socket) {
 
 class PortListener::State {
  public:
-  State(ListeningSocket socket, Options options, ConnectionCounts& counts)
-      : socket_(std::move(socket)),
+  State(std::vector<ListeningSocket> sockets, Options options,
+        ConnectionCounts& counts)
+      : sockets_(std::move(sockets)),
         options_(std::move(options)),
         counts_(counts),
         loops_(options_.threads),
@@ -93,9 +94,10 @@ class PortListener::State {
 
   ~State() {
     acceptor_.request_stop();
-    shutdown(socket_.descriptor, SHUT_RDWR);
+    for (const ListeningSocket& socket : sockets_)
+      shutdown(socket.descriptor, SHUT_RDWR);
     acceptor_.join();
-    close(socket_.descriptor);
+    for (const ListeningSocket& socket : sockets_) close(socket.descriptor);
 
     std::unique_lock lock(mutex_);
     const auto all_gone = [this] { return connections_.empty(); };
@@ -109,26 +111,36 @@ class PortListener::State {
     gone_.wait(lock, all_gone);
   }
 
-  const Endpoint& endpoint() const { return socket_.endpoint; }
+  const std::vector<ListeningSocket>& sockets() const { return sockets_; }
 
  private:
+  const Endpoint& endpoint() const { return sockets_.front().endpoint; }
+
   void Accept(const std::stop_token& stop) {
+    std::vector<pollfd> waiting;
+    waiting.reserve(sockets_.size());
+    for (const ListeningSocket& socket : sockets_)
+      waiting.push_back({socket.descriptor, POLLIN});
     while (!stop.stop_requested()) {
       // Without a free descriptor, accepting fails even if nobody is waiting.
-      pollfd waiting{socket_.descriptor, POLLIN};
-      poll(&waiting, 1, -1);
-      const int socket = accept4(socket_.descriptor, nullptr, nullptr,
-                                 SOCK_NONBLOCK | SOCK_CLOEXEC);
-      const int error = errno;
-      if (socket >= 0) {
-        Adopt(socket);
-      } else if (!stop.stop_requested() && !Recover(error)) {
-        Log(LogLevel::kError, "a port has stopped listening",
-            {{"address", endpoint().ToString()},
-             {"reason", std::strerror(error)}});
-        return options_.on_failure();
+      poll(waiting.data(), waiting.size(), -1);
+      for (const pollfd& next : waiting) {
+        if (next.revents != 0 && !AcceptOne(next.fd, stop))
+          return options_.on_failure();
       }
     }
+  }
+
+  // Returns false if the port is broken.
+  bool AcceptOne(int listening, const std::stop_token& stop) {
+    const int socket =
+        accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const int error = errno;
+    if (socket >= 0) Adopt(socket);
+    if (socket >= 0 || stop.stop_requested() || Recover(error)) return true;
+    Log(LogLevel::kError, "a port has stopped listening",
+        {{"address", endpoint().ToString()}, {"reason", std::strerror(error)}});
+    return false;
   }
 
   // Returns false if no later accept can succeed: see accept(2).
@@ -248,7 +260,7 @@ class PortListener::State {
     gone_.notify_all();
   }
 
-  const ListeningSocket socket_;
+  const std::vector<ListeningSocket> sockets_;
   const Options options_;
   ConnectionCounts& counts_;
 
@@ -264,9 +276,10 @@ class PortListener::State {
 
 absl::StatusOr<std::unique_ptr<PortListener>> PortListener::Start(
     const Endpoint& endpoint, Options options, ConnectionCounts& counts) {
-  INLAY_ASSIGN_OR_RETURN(ListeningSocket socket, Listen(endpoint));
+  INLAY_ASSIGN_OR_RETURN(std::vector<ListeningSocket> sockets,
+                         Listen(endpoint));
   return std::unique_ptr<PortListener>(new PortListener(
-      std::make_unique<State>(std::move(socket), std::move(options), counts)));
+      std::make_unique<State>(std::move(sockets), std::move(options), counts)));
 }
 
 PortListener::PortListener(std::unique_ptr<State> state)
@@ -274,6 +287,11 @@ PortListener::PortListener(std::unique_ptr<State> state)
 
 PortListener::~PortListener() = default;
 
-const Endpoint& PortListener::endpoint() const { return state_->endpoint(); }
+std::vector<Endpoint> PortListener::endpoints() const {
+  std::vector<Endpoint> endpoints;
+  for (const ListeningSocket& socket : state_->sockets())
+    endpoints.push_back(socket.endpoint);
+  return endpoints;
+}
 
 }  // namespace inlay

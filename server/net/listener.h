@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/base/connection_counts.h"
@@ -50,8 +51,8 @@ class PortListener {
   // waits for their requests to end.
   ~PortListener();
 
-  // With a numeric host, and the port that was bound.
-  const Endpoint& endpoint() const;
+  // With numeric hosts, and the port that was bound. There is at least one.
+  std::vector<Endpoint> endpoints() const;
 
  private:
   class State;

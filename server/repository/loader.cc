@@ -25,8 +25,9 @@ std::string Absent(const std::string& name) {
 
 }  // namespace
 
-absl::Status Loader::LoadFirst() {
+absl::Status Loader::LoadFirst(const Locate& locate) {
   const Lock lock(mutex_);
+  INLAY_RETURN_IF_ERROR(LocatePaths(locate));
   INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_, listing_));
   INLAY_ASSIGN_OR_RETURN(const std::vector<std::string> names, FirstNames());
   bool serving = names.empty() || options_.exit_on_error == false;
@@ -46,7 +47,10 @@ absl::Status Loader::LoadFirst() {
     return Invalid(absl::StrJoin(reasons, "; "),
                    is_strict ? " (--exit-on-error)" : "");
   ListUnloaded();
+  has_started_ = true;
   if (polls) WatchWriters();
+  if (polls && options_.poll_seconds > 0)
+    poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));
   return absl::OkStatus();
 }
 
@@ -76,9 +80,14 @@ absl::StatusOr<std::vector<std::string>> Loader::FirstNames() const {
   return names;
 }
 
-void Loader::Start() {
-  const Lock lock(mutex_);
-  for (const std::string& path : options_.paths) {
+absl::Status Loader::LocatePaths(const Locate& locate) {
+  if (!options_.name.empty() && options_.paths.size() > 1)
+    return Invalid("--model-name names one path, but there are ",
+                   options_.paths.size());
+  for (std::string& path : options_.paths) {
+    INLAY_ASSIGN_OR_RETURN(const std::string found,
+                           locate ? locate(path) : path);
+    if (found != path) options_.snapshots.push_back(path = found);
     if (options_.name.empty() && LooksLikeOneModel(path, options_)) {
       Log(LogLevel::kWarning,
           "this looks like one model's folder, but is served as a folder of "
@@ -86,10 +95,7 @@ void Loader::Start() {
           {{"folder", ValidUtf8(path)}});
     }
   }
-  for (const auto& [name, versions] : models_) versions.LogAll();
-  if (options_.control == ModelControl::kPoll && options_.poll_seconds > 0) {
-    poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));
-  }
+  return absl::OkStatus();
 }
 
 absl::Status Loader::Load(const std::string& name, const std::string& config) {
@@ -110,7 +116,7 @@ absl::Status Loader::Load(const std::string& name, const std::string& config) {
     if (next != name && requested_.emplace(next, Reason::kMember).second)
       brought.insert(next);
     if (next == name) requested_[name] = Reason::kName;
-    const absl::Status served = Serve(next, {.retry = true, .log = true});
+    const absl::Status served = Serve(next, {.retry = true});
     result.Update(served);
     is_loaded = next == name && served.ok();
     // The ensemble would load with the member's earlier file.
@@ -184,7 +190,7 @@ void Loader::FollowMembers() {
 }
 
 void Loader::RefreshIndex() {
-  if (options_.control != ModelControl::kExplicit) return;
+  if (options_.control != ModelControl::kExplicit || !has_started_) return;
   const Lock lock(mutex_, std::try_to_lock);
   if (lock && List().ok()) ListUnloaded();
 }
@@ -207,8 +213,7 @@ void Loader::Poll() {
       Versions(name).NoteChanges(files, before[name]);
     } else {
       // It logs and publishes its failures.
-      Serve(name, {.writers = &writers_, .wait = true, .log = true})
-          .IgnoreError();
+      Serve(name, {.writers = &writers_, .wait = true}).IgnoreError();
     }
     if (files.empty() && before[name].empty()) models_.erase(name);
   }

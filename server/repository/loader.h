@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -33,12 +34,12 @@ class Loader {
         runtime_(runtime),
         repository_(repository) {}
 
-  // Loads what is wanted from the start, and logs nothing. Fails if a model was
-  // wanted and none can be served.
-  absl::Status LoadFirst();
+  // Gives a path itself, or else the folder that it has been downloaded to.
+  using Locate = std::function<absl::StatusOr<std::string>(const std::string&)>;
 
-  // Call it once, after LoadFirst: logs how that went, and starts any polling.
-  void Start();
+  // Loads what is wanted from the start, and starts any polling. Fails if a
+  // model was wanted and none can be served. Only RefreshIndex may come first.
+  absl::Status LoadFirst(const Locate& locate = nullptr);
 
   // The protocol's calls, with Triton's status codes. A name is only ever
   // looked up in the folder's listing, so none can lead outside it.
@@ -69,6 +70,7 @@ class Loader {
   void PollUntil(const std::stop_token& stop);
 
   // These need the lock.
+  absl::Status LocatePaths(const Locate& locate);
   absl::StatusOr<std::vector<std::string>> FirstNames() const;
   ModelVersions& Versions(const std::string& name);
   absl::Status Serve(const std::string& name, ModelVersions::Options options);
@@ -83,11 +85,12 @@ class Loader {
   void ListUnloaded();
   void WatchWriters();
 
-  const ModelOptions options_;
+  ModelOptions options_;  // Only LoadFirst changes it, and only its paths.
   Runtime& runtime_;
   Repository& repository_;
   std::atomic<int> callers_ = 0;  // Waiting in TakeControl.
   std::atomic<bool> emptied_ = false;
+  std::atomic<bool> has_started_ = false;
 
   std::mutex mutex_;
   Listing listing_ ABSL_GUARDED_BY(mutex_);

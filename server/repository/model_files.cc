@@ -417,6 +417,25 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
   return models;
 }
 
+absl::StatusOr<std::string> NewestVersionIn(const std::string& path,
+                                            const FolderOptions& folder) {
+  if (!IsFolder(path)) return path;
+  ModelFiles files;
+  AddVersions(path, "", {.folder = folder}, /*any_name=*/true, "", files);
+  for (const auto& [version, file] : files) {
+    const VersionPolicy& policy = file.version_policy;
+    if (policy.only && !policy.only->contains(version)) continue;
+    if (!policy.steps.empty())
+      return Unsupported(
+          path, ": only a server runs an ensemble; name one of its members");
+    if (!file.rival.empty())
+      return Invalid(path, ": it holds both ", file.shown, " and ", file.rival,
+                     "; name one");
+    return fs::path(file.path).has_filename() ? file.path : path;
+  }
+  return path;
+}
+
 bool LooksLikeOneModel(const std::string& path, const ModelOptions& options) {
   return !IsServedWhole(path, {}, options.settings) &&
          std::ranges::any_of(

@@ -70,6 +70,11 @@ absl::StatusOr<Listing> ListModels(const ModelOptions& options,
                                    const std::string* wanted = nullptr,
                                    const GivenConfigs& configs = {});
 
+// For a model's folder, the file or Hugging Face folder of its newest version.
+// Any other path is returned as it is.
+absl::StatusOr<std::string> NewestVersionIn(const std::string& path,
+                                            const FolderOptions& folder);
+
 // Whether it holds a config or a version's folder, yet is taken for a folder of
 // models.
 bool LooksLikeOneModel(const std::string& path, const ModelOptions& options);

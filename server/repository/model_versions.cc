@@ -90,8 +90,9 @@ void ModelVersions::FollowMembers() {
       continue;
     FileStamps read;
     attempts_[number] = {.file = source.file};
+    const auto start = std::chrono::steady_clock::now();
     Adopt(number, members, Build(number, source, members, read));
-    LogVersion(number);
+    LogLoad(number, start);
   }
   Publish();
 }
@@ -164,13 +165,18 @@ absl::Status ModelVersions::Update(int64_t number, ModelFile& file,
     }
     version.loading = true;
     Publish();
+    if (has_changed || options.retry) {
+      Log(LogLevel::kInfo, "loading a model",
+          {{"model", name_}, {"version", absl::StrCat(number)}});
+    }
+    const auto start = std::chrono::steady_clock::now();
     const absl::StatusOr<ModelHandle> model =
         Read(number, file, members, options);
     const bool news = has_changed || options.retry || model.ok();
     last = {.file = file, .rounds = rounds};
     version.loading = false;
     Adopt(number, members, model);
-    if (news && options.log) LogVersion(number);
+    if (news) LogLoad(number, start);
   }
   Record(last.result, version);
   return last.result;
@@ -324,16 +330,15 @@ std::set<std::string> ModelVersions::members() const {
   return names;
 }
 
-void ModelVersions::LogAll() const {
-  for (const auto& [number, attempt] : attempts_) LogVersion(number);
-}
-
-void ModelVersions::LogVersion(int64_t number) const {
+void ModelVersions::LogLoad(int64_t number,
+                            std::chrono::steady_clock::time_point start) const {
   const absl::Status& result = attempts_.at(number).result;
   const std::string version = absl::StrCat(number);
   if (result.ok()) {
     Log(LogLevel::kInfo, "loaded a model",
-        {{"model", name_}, {"version", version}});
+        {{"model", name_},
+         {"version", version},
+         {"seconds", SecondsSince(start), /*is_number=*/true}});
   } else {
     Log(LogLevel::kError, "cannot load a model",
         {{"model", name_}, {"version", version}, {"reason", result.message()}});

@@ -2,6 +2,7 @@
 #ifndef SERVER_REPOSITORY_MODEL_VERSIONS_H_
 #define SERVER_REPOSITORY_MODEL_VERSIONS_H_
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -38,7 +39,6 @@ class ModelVersions {
     // Whether a weights file that no listing has shown must first be still for
     // a time, as those that were listed have been.
     bool wait;
-    bool log;
     absl::Status cycle;  // Set for an ensemble that is its own member.
   };
 
@@ -64,9 +64,6 @@ class ModelVersions {
   bool is_served() const;
   // The names that the steps give, in the configs that it last loaded with.
   std::set<std::string> members() const;
-
-  // Logs the versions that are served or have a problem.
-  void LogAll() const;
 
  private:
   using Members = absl::StatusOr<std::vector<ModelHandle>>;
@@ -99,7 +96,8 @@ class ModelVersions {
   void DropThoseThatLostMembers();
   void NoteChanging(int64_t number, const ModelFile& file);
   void Retire(int64_t number, const ModelFiles& files, const char* reason);
-  void LogVersion(int64_t number) const;
+  void LogLoad(int64_t number,
+               std::chrono::steady_clock::time_point start) const;
   void Publish() { repository_.Publish(name_, status_); }
 
   const std::string name_;

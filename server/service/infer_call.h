@@ -18,6 +18,7 @@
 #include "server/model/model.h"
 #include "server/model/parameters.h"
 #include "server/model/servable.h"
+#include "server/tracing/request_record.h"
 
 namespace inlay {
 
@@ -56,6 +57,7 @@ class InferCall {
   // Its name, which chooses between a model's two servables.
   virtual absl::string_view first_input() const { return ""; }
 
+  virtual RequestRecord& record() = 0;
   virtual const std::shared_ptr<ClientAccount>& client() const = 0;
   // Its place among replies that are sent in order.
   virtual int64_t turn() const { return TransferBudget::kAnyTurn; }

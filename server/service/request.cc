@@ -89,10 +89,11 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   bool is_small() const override {
     return bytes_ <= kSmallInvocationBytes && !in_sequence() && !begun_;
   }
+  Span* span() const override { return span_; }
 
   absl::StatusOr<absl::Span<const NamedTensor>> Begin() override {
     HeapTrimmer::IncludeThisThread();
-    times_.queue += Lap();
+    times_.queue += Lap("queue");
     if (begun_) return inputs_;  // It has waited for room.
     const absl::Status in_time =
         level_.CheckWait(times_.queue, context_.policies.timeout_code);
@@ -104,6 +105,8 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     INLAY_ASSIGN_OR_RETURN(
         std::vector<NamedTensor> sent,
         call_.DecodeInputs(interface_.signature.inputs.specs));
+    record_.NoteInputs(sent, interface_.signature.inputs.specs);
+    context_.metrics.RecordInputs(*model_, sent);
     INLAY_ASSIGN_OR_RETURN(items_, interface_.signature.ToModel(sent));
     if (model_->sequence_rules)
       INLAY_RETURN_IF_ERROR(model_->sequence_rules->AddControls(flags(), sent));
@@ -127,6 +130,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   // It stays in the queue's count while it waits, as it has more to compute.
   void Emit(Outputs partial, Resume when_sent) override {
     times_.infer += Lap();
+    record_.times = times_;
     emitted_ = true;
     when_sent_ = std::move(when_sent);
     if (!streams())
@@ -141,6 +145,9 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
 
   void NoteUsage(const Usage& usage) override {
     context_.metrics.RecordUsage(*model_, usage);
+    // Each step of an ensemble may have some.
+    Usage& total = record_.usage ? *record_.usage : record_.usage.emplace();
+    total.Add(usage);
     call_.NoteUsage(usage);
   }
 
@@ -155,7 +162,11 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   }
 
   void End(absl::StatusOr<Outputs> last, int batch_size) override {
-    times_.infer += Lap();
+    if (begun_) {
+      times_.infer += Lap();
+    } else {
+      times_.queue += Lap("queue");
+    }
     batch_size_ = batch_size;
     if (reply_.lacks_room() && !emitted_) return HoldBack();
     error_.Update(last.status());
@@ -244,7 +255,8 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     if (in_sequence())
       status = context_.sequences.Finish(key(), NextState(status));
     if (!status.ok()) return Fail(status);
-    times_.output += Lap();
+    times_.output += Lap("reply");
+    CompleteRecord(absl::StatusCode::kOk);
     context_.metrics.RecordSuccess(*model_, times_, items_, batch_size_);
     held_ = {};
     TransferBudget::Lease lease = reply_.TakeLease();
@@ -261,7 +273,14 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     return model_->sequence_rules->NextState(reply_.results());
   }
 
+  void CompleteRecord(absl::StatusCode status) {
+    record_.status = status;
+    record_.times = times_;
+    record_.batch_size = batch_size_;
+  }
+
   void Fail(const absl::Status& error) {
+    CompleteRecord(error.code());
     Metrics& metrics = context_.metrics;
     metrics.RecordFailure(*model_, error, Clock::now() - arrival_);
     if (absl::IsResourceExhausted(error)) {
@@ -271,9 +290,8 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
       metrics.RecordRefusal(model_->name, Refusal::kDeadline);
     }
     if (IsWorthLogging(error)) {
-      constexpr size_t kMaxIdBytes = 100;  // Room for a UUID or a trace id.
       LogLimited("a request failed", {{"model", model_->name},
-                                      {"id", Abridge(call_.id(), kMaxIdBytes)},
+                                      {"id", record_.id()},
                                       {"reason", error.ToString()}});
     }
     call_.FreeOutputs();
@@ -284,13 +302,17 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     call_.Fail(Annotate(error, absl::StrCat("model ", Quote(model_->name))));
   }
 
-  // The time since the last call, or since it arrived.
-  Clock::duration Lap() {
+  // The time since the last call, or since it arrived. In a trace, that may be
+  // a phase.
+  Clock::duration Lap(const char* phase = nullptr) {
     const Clock::time_point now = Clock::now();
+    if (span_ != nullptr && phase != nullptr) span_->AddPhase(phase, lap_, now);
     return now - std::exchange(lap_, now);
   }
 
   InferCall& call_;
+  RequestRecord& record_ = call_.record();
+  Span* const span_ = record_.span();
   const RequestContext& context_;
   const ModelHandle model_;
   const Model::Interface interface_ = model_->InterfaceFor(call_.first_input());

@@ -1,10 +1,12 @@
 #include "server/service/service.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
@@ -19,7 +21,9 @@ constexpr int64_t kMaxOtherBytes = 64 << 10;
 // Beyond one for each thread of the pool. The transfer budget lets only a few
 // long tasks run at once, so short ones still find a thread.
 constexpr int kSpareThreads = 8;
-// More than the loader lets wait, so that it can refuse the rest at once.
+constexpr int kMaxProfiles = 8;  // At once.
+// More than that and the calls that the loader lets wait, so that the rest can
+// be refused at once.
 constexpr int kLoadingThreads = 80;
 
 QueueLimits LimitsOf(const RequestOptions& options, const Machine& machine) {
@@ -38,7 +42,8 @@ ModelOptions WithPolicies(ModelOptions models, const Policies& policies) {
 }  // namespace
 
 Service::Service(const ServerOptions& options)
-    : credentials_(options.tls, options.token_file),
+    : tracer_(options.tracing, options.slow_request_ms),
+      credentials_(options.tls, options.token_file),
       strict_readiness_(options.models.strict_readiness),
       queue_requests_(options.requests.queue_requests),
       policies_(options.policies),
@@ -57,7 +62,8 @@ Service::Service(const ServerOptions& options)
                            .admission = admission_,
                            .transfers = transfers_,
                            .sequences = sequences_,
-                           .credentials = credentials_},
+                           .credentials = credentials_,
+                           .tracer = tracer_},
           policies_.triton_metrics)),
       transfers_(LimitsOf(options.requests, runtime_.machine()).bytes),
       background_(runtime_.threads() + kSpareThreads),
@@ -94,6 +100,12 @@ absl::Status Service::Authenticate(absl::string_view authorization) {
             : "the authorization header does not hold the right bearer token");
   }
   return absl::OkStatus();
+}
+
+absl::Status Service::CheckStarted() const {
+  if (!starting_) return absl::OkStatus();
+  return absl::UnavailableError(
+      "the server is still loading its models; wait for /v2/health/ready");
 }
 
 int64_t Service::size_limit(CallKind kind) const {
@@ -146,9 +158,13 @@ void Service::Reject(InferCall& call, const absl::Status& error) {
           repository_.Find(name, call.model_version());
       model.ok()) {
     metrics_->RecordFailure(**model, error, {});
+    call.record().Identify(name, (*model)->version, call.id());
   } else {
-    metrics_->RecordFailure(repository_.Lists(name) ? name : "", error.code());
+    const std::string listed = repository_.Lists(name) ? name : "";
+    metrics_->RecordFailure(listed, error.code());
+    call.record().Identify(listed, "", call.id());
   }
+  call.record().status = error.code();
   call.Fail(error);
 }
 
@@ -171,6 +187,7 @@ absl::Status Service::Admit(InferCall& call) {
             sequences_.ModelOf({model->name, call.model_version(), flags.id}))
       model = std::move(first);
   }
+  call.record().Identify(model->name, model->version, call.id());
   const QueueLevel level = model->queue_policy.LevelOf(parameters);
   const int64_t bytes = call.bytes();
   absl::StatusOr<Admission::Permit> permit = admission_.Admit(
@@ -191,6 +208,22 @@ absl::Status Service::Admit(InferCall& call) {
   }
   metrics_->RecordRefusal(model->name, Refusal::kQueueFull);
   return {policies_.overload_code, permit.status().message()};
+}
+
+absl::StatusOr<std::vector<ModelProfile>> Service::Profile(const Model& model,
+                                                           double seconds) {
+  // It holds a thread, and keeps its model loaded.
+  constexpr double kMaxSeconds = 60;
+  if (std::isnan(seconds) || seconds <= 0 || seconds > kMaxSeconds)
+    return Invalid("expected a profile's seconds to be above 0 and at most ",
+                   kMaxSeconds, ", got ", seconds);
+  const absl::Cleanup leave = [this] { --profiles_; };
+  if (++profiles_ > kMaxProfiles) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kMaxProfiles, " profiles are being taken already"));
+  }
+  return ProfileModel(model, std::chrono::duration<double>(seconds),
+                      [this] { return stopping(); });
 }
 
 void Service::CountUnread(const absl::Status& error) {

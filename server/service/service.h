@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -19,6 +20,7 @@
 #include "server/repository/loader.h"
 #include "server/repository/repository.h"
 #include "server/service/infer_call.h"
+#include "server/service/profile.h"
 #include "server/service/request.h"
 #include "server/service/shared_memory.h"
 
@@ -43,8 +45,10 @@ class Service {
   SharedMemory& shared_memory() { return shared_memory_; }
   const Policies& policies() const { return policies_; }
   Metrics& metrics() { return *metrics_; }
+  Tracer& tracer() { return tracer_; }
 
-  // For decoding and encoding, and for calls that wait to load a model.
+  // For decoding and encoding, and for calls that wait: to load a model, or for
+  // a profile.
   BackgroundPool& background() { return background_; }
   BackgroundPool& loading_pool() { return loading_pool_; }
 
@@ -59,10 +63,14 @@ class Service {
   bool live() const { return live_; }
   void ReportBroken() { live_ = false; }
 
+  // For a server that listens while its first models load.
+  bool starting() const { return starting_; }
+  void set_starting(bool starting) { starting_ = starting; }
+
   // Whether Drain has been called.
   bool stopping() const { return admission_.closed(); }
   bool ready() const {
-    return live() && !stopping() && !loader_.emptied() &&
+    return live() && !starting() && !stopping() && !loader_.emptied() &&
            (!strict_readiness_ || repository_.ServesAll());
   }
 
@@ -70,6 +78,8 @@ class Service {
   // Only health checks need no token. `authorization` is that header's value,
   // or empty.
   absl::Status Authenticate(absl::string_view authorization);
+  // Until it has started, a model that is missing may yet come.
+  absl::Status CheckStarted() const;
   absl::Status CheckSize(CallKind kind, int64_t message_bytes);
   int64_t size_limit(CallKind kind) const;
 
@@ -93,6 +103,10 @@ class Service {
   // Counts one that was not read at all.
   void CountUnread(const absl::Status& error);
 
+  // As ProfileModel, and counted against a limit.
+  absl::StatusOr<std::vector<ModelProfile>> Profile(const Model& model,
+                                                    double seconds);
+
   // Makes Drain wait for a request that is to be parsed in the background.
   Admission::Permit Await() { return admission_.Await(); }
 
@@ -108,8 +122,11 @@ class Service {
   // Submits the request, unless it is refused.
   absl::Status Admit(InferCall& call);
 
+  Tracer tracer_;  // A record may outlast its request's permit.
   LiveCredentials credentials_;
+  std::atomic<bool> starting_ = false;
   std::atomic<bool> live_ = true;
+  std::atomic<int> profiles_ = 0;
   const bool strict_readiness_;
   const int64_t queue_requests_;
   const Policies policies_;

@@ -62,6 +62,7 @@ class RouteCall : public InferCall {
     return std::chrono::steady_clock::time_point::max();
   }
   ModelHandle TakeModel() final { return std::move(chosen_model); }
+  RequestRecord& record() final { return *http_request.record; }
   const std::shared_ptr<ClientAccount>& client() const final {
     return http_request.client;
   }

@@ -10,10 +10,6 @@
 namespace inlay::cli {
 namespace {
 
-CommandTiming Took(int segment, int command, int ms) {
-  return {segment, command, {}, std::chrono::milliseconds(ms)};
-}
-
 TEST(LatenciesTest, PercentilesAreByNearestRank) {
   std::vector<double> samples(200);
   std::iota(samples.rbegin(), samples.rend(), 1);
@@ -33,15 +29,26 @@ TEST(LatenciesTest, FewSamplesRoundUp) {
   EXPECT_EQ(times.p90_ms, 30);
 }
 
+// Adds a run of the plan `key`, whose commands take these times.
+void AddRun(Profiler& profiler, const std::string& key,
+            const SegmentReport& plan, const std::vector<int>& ms) {
+  profiler.CountRun();
+  const auto entries = profiler.EntriesOf(nullptr, key, [&] { return plan; });
+  for (size_t i = 0; i < ms.size(); ++i) {
+    profiler.AddTime((*entries)[i], std::chrono::milliseconds(ms[i]));
+    profiler.CountEnd((*entries)[i]);
+  }
+}
+
 TEST(ProfilerTest, AveragesRunsAndCountsCopiesOfAnyKind) {
-  Profiler profiler({{.commands = {{.kind = "Map", .bytes_copied = 64},
-                                   {.kind = "MatMul", .flops = 12'000'000}}},
-                     {.commands = {{.kind = "Map", .flops = 1}}}});
-  ASSERT_TRUE(
-      profiler.AddRun({Took(0, 0, 1), Took(0, 1, 5), Took(1, 0, 3)}).ok());
-  ASSERT_TRUE(
-      profiler.AddRun({Took(0, 0, 1), Took(0, 1, 7), Took(1, 0, 3)}).ok());
-  const Profile profile = profiler.Finish();
+  const SegmentReport plan = {
+      .commands = {{.kind = "Map", .bytes_copied = 64},
+                   {.kind = "MatMul", .flops = 12'000'000},
+                   {.kind = "Map", .flops = 1}}};
+  Profiler profiler;
+  AddRun(profiler, "plan", plan, {1, 5, 3});
+  AddRun(profiler, "plan", plan, {1, 7, 3});
+  const Profile profile = SummarizeProfile(profiler.totals());
 
   ASSERT_EQ(profile.commands.size(), 3);
   EXPECT_DOUBLE_EQ(profile.commands[1].cost.ms, 6);
@@ -53,10 +60,19 @@ TEST(ProfilerTest, AveragesRunsAndCountsCopiesOfAnyKind) {
   EXPECT_DOUBLE_EQ(profile.kinds[1].cost.ms, 4);
 }
 
-TEST(ProfilerTest, RefusesARunOfAnotherPlan) {
-  Profiler profiler({{.commands = {{.kind = "Map"}}}});
-  EXPECT_FALSE(profiler.AddRun({Took(0, 1, 1)}).ok());
-  EXPECT_FALSE(profiler.AddRun({Took(1, 0, 1)}).ok());
+TEST(ProfilerTest, PlansForAnyNumberOfShapesShareTheirRows) {
+  Profiler profiler;
+  for (int rows = 1; rows <= 1000; ++rows) {
+    const std::string size = std::to_string(rows);
+    AddRun(profiler, size,
+           {.commands = {{.kind = "MatMul", .detail = size, .flops = rows}}},
+           {2});
+  }
+  const Profile profile = SummarizeProfile(profiler.totals());
+  ASSERT_EQ(profile.commands.size(), 1);
+  EXPECT_EQ(profile.commands[0].command.detail, "1000");
+  EXPECT_DOUBLE_EQ(profile.commands[0].cost.ms, 2);
+  EXPECT_DOUBLE_EQ(profile.commands[0].cost.flops, 500.5);
 }
 
 }  // namespace

@@ -72,7 +72,10 @@ def inlay(*arguments, **options):
 
 def error_of(*arguments, **options):
     """The one line that a failing command prints."""
-    (line,) = inlay(*arguments, expect=1, **options).stderr.splitlines()
+    lines = inlay(*arguments, expect=1, **options).stderr.splitlines()
+    if arguments[0] in ("serve", "tritonserver"):  # Its log comes first.
+        lines = [line for line in lines if not re.match(r"\[\d{4}-", line)]
+    (line,) = lines
     assert line.startswith("error: ")
     return line
 
@@ -193,6 +196,7 @@ def serve(*arguments, ports=FREE_PORTS, start=SERVE, **options):
             with server.client, server.channel:
                 yield server
             server.stop()
+            server.last_log = server.log()
         finally:
             process.kill()
             process.wait()

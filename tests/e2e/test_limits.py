@@ -48,7 +48,7 @@ def save_models(folder):
 def server(tmp_path_factory):
     folder = save_models(tmp_path_factory.mktemp("limits"))
     flags = [
-        "--memory-limit=512MiB",
+        "--memory-limit=1GiB",
         "--max-message-size=256MiB",
         "--queue-size=512MiB",
     ]
@@ -317,3 +317,28 @@ def test_a_folders_json_is_bounded(tmp_path, make, words):
     save_settings(tmp_path, make())
     assert words in harness.error_of("serve", tmp_path, *harness.FREE_PORTS)
     (tmp_path / "m/1/tokenizer_config.json").unlink()  # pytest keeps the folder.
+
+
+def test_logprobs_and_strings_are_charged_before_they_take_memory(tmp_path):
+    flags = ["--memory-limit=64MiB", "--max-message-size=64MiB", "--queue-size=128MiB"]
+    with harness.serve(save_models(tmp_path), *flags) as server:
+        status, reply = server.http(
+            *complete(model="long", n=125, max_tokens=1600, logprobs=19)
+        )
+        assert (
+            status == 429
+            and "logprobs" in str(reply)
+            and "--memory-limit" in str(reply)
+        )
+        assert (
+            server.http(*complete(model="long", max_tokens=20, logprobs=19))[0] == 200
+        )
+        before = server.resident_bytes("VmHWM")
+        request = strings("same", "x", [i.to_bytes(3, "big") for i in range(1 << 21)])
+        call = server.stub.ModelInfer.future(request)
+        assert call.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        # The request is held twice besides. All their ids would take 250 MiB.
+        assert (
+            harness.is_sanitized()
+            or server.resident_bytes("VmHWM") - before < 120 * MIB
+        )

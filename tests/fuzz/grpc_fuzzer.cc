@@ -21,6 +21,7 @@ class Call final : public kserve::MessageCall {
   std::promise<absl::Status> answer;
 
  private:
+  RequestRecord& record() override { return record_; }
   const std::shared_ptr<ClientAccount>& client() const override {
     return client_;
   }
@@ -40,6 +41,7 @@ class Call final : public kserve::MessageCall {
     std::unique_ptr<Call>(this)->answer.set_value(status);
   }
 
+  RequestRecord record_{FuzzedService().tracer(), {}, {}};
   const std::shared_ptr<ClientAccount> client_ = FuzzedService().NewClient();
 };
 

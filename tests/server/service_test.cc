@@ -22,6 +22,7 @@ struct TestCall : InferCall {
   const std::string& model_version() const override { return empty; }
   const std::string& id() const override { return empty; }
   Clock::time_point deadline() const override { return expiry; }
+  RequestRecord& record() override { return own_record; }
   const std::shared_ptr<ClientAccount>& client() const override { return own; }
   int64_t bytes() const override { return 256; }
   std::stop_token stop() const override { return caller.get_token(); }
@@ -67,6 +68,8 @@ struct TestCall : InferCall {
   RequestParameters parameters;
 
   std::shared_ptr<ClientAccount> own;
+  Tracer tracer{{}, /*slow_ms=*/0};
+  RequestRecord own_record{tracer, {}, {}};
   std::stop_source caller;
   mutable std::thread::id decoded_on;
   std::vector<std::byte> reply;

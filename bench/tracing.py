@@ -1,0 +1,62 @@
+"""What tracing costs a trivial model, where it shows most."""
+
+import contextlib
+import http.server
+import tempfile
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from report import Settings, row, table
+from servers import served
+from serving import CLIENTS, rate_of, trivial
+from timing import alternate
+
+
+class Discard(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+
+@contextlib.contextmanager
+def collector() -> Iterator[str]:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Discard) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def tracing(settings: Settings) -> None:
+    """The cost is near the noise, so the rounds are many and short.
+
+    The first row sets two plain servers against each other, to show that noise.
+    """
+    table(
+        "A trivial model's requests a second",
+        "With",
+        "Plain",
+        "With it",
+        "Ratio",
+        "Spread",
+    )
+    with tempfile.TemporaryDirectory() as folder, collector() as url:
+        model, _ = trivial(Path(folder))
+        load = (model.stem, settings.seconds / 4, CLIENTS)
+        for name, flags in {
+            "Nothing": [],
+            "1 in 100 traced": [f"--otlp-endpoint={url}", "--trace-rate=100"],
+            "All traced": [f"--otlp-endpoint={url}"],
+        }.items():
+            if settings.only not in name:
+                continue
+            with served(model) as plain, served(model, *flags) as watched:
+                sides = [partial(rate_of, server, *load) for server in (plain, watched)]
+                row(name, *alternate(sides[0], sides[1], settings.rounds * 10).cells())

@@ -1,0 +1,56 @@
+// Posts traces to a collector, by OTLP over HTTP.
+#ifndef SERVER_TRACING_EXPORTER_H_
+#define SERVER_TRACING_EXPORTER_H_
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "server/base/trace_options.h"
+#include "server/tracing/otlp.h"
+
+namespace inlay {
+
+// Only its own thread encodes or waits for the collector. It holds one batch,
+// and a queue beyond which traces are dropped. Thread-safe.
+class Exporter {
+ public:
+  explicit Exporter(TraceOptions options);
+
+  void Add(Trace trace);
+
+  // Gives what is unsent half a second to go. Later traces are not sent.
+  void Stop();
+
+  int64_t dropped_spans() const { return dropped_spans_; }
+
+ private:
+  class Collector;
+
+  void Work(const std::stop_token& stop);
+  // Waits until one is due. Once it is stopped, an empty one is the last.
+  std::vector<Trace> NextBatch(const std::stop_token& stop);
+  absl::Status Deliver(const std::string& body, Collector& collector,
+                       const std::stop_token& stop);
+
+  const TraceOptions options_;
+  std::atomic<int64_t> dropped_spans_ = 0;
+  std::mutex mutex_;
+  std::condition_variable_any filled_;
+  std::deque<Trace> queue_ ABSL_GUARDED_BY(mutex_);
+  int64_t queued_spans_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::jthread thread_;  // Last, so that it stops first.
+};
+
+}  // namespace inlay
+
+#endif  // SERVER_TRACING_EXPORTER_H_

@@ -1,0 +1,96 @@
+#include "server/tracing/otlp.h"
+
+#include <chrono>
+#include <variant>
+
+#include "proto/otlp.pb.h"
+#include "server/base/text.h"
+#include "server/base/version.h"
+
+namespace inlay {
+namespace {
+
+std::string BigEndian(uint64_t id) {
+  std::string bytes;
+  for (int shift = 56; shift >= 0; shift -= 8)
+    bytes += static_cast<char>(id >> shift);
+  return bytes;
+}
+
+template <typename Message>
+void AddAttribute(const std::string& key,
+                  const Span::Attribute::second_type& value, Message& message) {
+  otlp::Attribute& attribute = *message.add_attributes();
+  attribute.set_key(ValidUtf8(key));
+  if (const auto* number = std::get_if<int64_t>(&value)) {
+    attribute.mutable_value()->set_int_value(*number);
+  } else {
+    attribute.mutable_value()->set_string_value(
+        ValidUtf8(std::get<std::string>(value)));
+  }
+}
+
+class SpanWriter {
+ public:
+  explicit SpanWriter(otlp::ScopeSpans& spans) : spans_(spans) {}
+
+  // With all that is under it.
+  void Write(const Trace& trace, const Span& span, uint64_t id,
+             uint64_t parent) {
+    otlp::Span& message = *spans_.add_spans();
+    message.set_trace_id(BigEndian(trace.place.trace_high) +
+                         BigEndian(trace.place.trace_low));
+    message.set_span_id(BigEndian(id));
+    if (parent != 0) message.set_parent_span_id(BigEndian(parent));
+    message.set_trace_state(trace.state);
+    message.set_name(ValidUtf8(span.name));
+    message.set_kind(&span == trace.root.get() ? otlp::Span::SERVER
+                                               : otlp::Span::INTERNAL);
+    message.set_start_time_unix_nano(UnixNanoseconds(span.start));
+    message.set_end_time_unix_nano(UnixNanoseconds(span.end));
+    for (const auto& [key, value] : span.attributes)
+      AddAttribute(key, value, message);
+    if (span.count > 1) {
+      AddAttribute("inlay.count", span.count, message);
+      AddAttribute("inlay.busy_ns", span.busy / std::chrono::nanoseconds(1),
+                   message);
+    }
+    if (span.code != absl::StatusCode::kOk) {
+      message.mutable_status()->set_code(otlp::Span::Status::ERROR);
+      message.mutable_status()->set_message(
+          absl::StatusCodeToString(span.code));
+    }
+    for (const Span& child : span.children())
+      Write(trace, child, RandomId(), id);
+  }
+
+ private:
+  uint64_t UnixNanoseconds(Span::Clock::time_point time) const {
+    return (wall_now_.time_since_epoch() + (time - now_)) /
+           std::chrono::nanoseconds(1);
+  }
+
+  otlp::ScopeSpans& spans_;
+  const Span::Clock::time_point now_ = Span::Clock::now();
+  const std::chrono::system_clock::time_point wall_now_ =
+      std::chrono::system_clock::now();
+};
+
+}  // namespace
+
+std::string EncodeTraces(absl::Span<const Trace> traces,
+                         const std::map<std::string, std::string>& resource) {
+  otlp::ExportRequest request;
+  otlp::ResourceSpans& process = *request.add_resource_spans();
+  for (const auto& [key, value] : resource)
+    AddAttribute(key, value, *process.mutable_resource());
+  otlp::ScopeSpans& spans = *process.add_scope_spans();
+  spans.mutable_scope()->set_name(kServerName);
+  spans.mutable_scope()->set_version(ServerVersion());
+  SpanWriter writer(spans);
+  for (const Trace& trace : traces)
+    writer.Write(trace, *trace.root, trace.place.span, trace.parent_span);
+  return request.SerializeAsString();
+}
+
+}  // namespace inlay
