@@ -17,14 +17,20 @@ def attributes_of(message):
 
 
 class Collector(http.server.ThreadingHTTPServer):
-    """It answers with each of `statuses` in turn, and then with 200."""
+    """It answers with each of `statuses` in turn, and then with 200.
 
-    def __init__(self, statuses):
+    Unless it `keeps` all, it reads only the first post.
+    """
+
+    def __init__(self, statuses, keeps):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.statuses, self.posts, self.spans = list(statuses), [], []
+        self.keeps = keeps
 
     def take(self, post):
+        if self.posts and not self.keeps:
+            return
         self.posts.append(post)
         request = trace_service_pb2.ExportTraceServiceRequest.FromString(post.body)
         (process,) = request.resource_spans
@@ -61,8 +67,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def collecting(statuses=()):
-    with Collector(statuses) as collector:
+def collecting(statuses=(), keeps=True):
+    with Collector(statuses, keeps) as collector:
         threading.Thread(target=collector.serve_forever, args=[0.01]).start()
         try:
             yield collector

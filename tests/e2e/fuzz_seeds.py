@@ -216,6 +216,14 @@ def requests():
         yield "http", f"GET\n/v2{path}".encode()
     for path in ("index", "models/digits/load"):
         yield "http", f'POST\n/v2/repository/{path}\n\n\n{{"ready": true}}'.encode()
+    for path, body in [
+        ("trace/setting", {"trace_level": ["OFF"], "trace_rate": "5"}),
+        ("models/digits/trace/setting", {"trace_count": None}),
+        ("logging", {"log_info": True, "log_verbose_level": 0}),
+    ]:
+        yield "http", f"POST\n/v2/{path}\n\n\n{json.dumps(body)}".encode()
+    parent = f"00-{'ab' * 16}-{'cd' * 8}-01"
+    yield "http", f"POST\n/v1/embeddings\n\n{parent}\n{{}}".encode()
 
 
 def over_grpc(model, name, array, parameters):

@@ -47,7 +47,8 @@ def has_debian_libraries():
 
 
 def is_sanitized():
-    return build_setting("INLAY_ADDRESS_SANITIZER") == "ON"
+    kinds = ("ADDRESS", "THREAD")
+    return any(build_setting(f"INLAY_{kind}_SANITIZER") == "ON" for kind in kinds)
 
 
 def run(*command, expect=0, **options):

@@ -16,6 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import harness
+from collector import collecting
 from soak import careless, good, repository
 from soak.link import TOKEN, Link, Target, served_routes
 
@@ -38,6 +39,7 @@ FLAGS = [
     "--model-control-mode=explicit",
     "--load-model=*",
     "--allow-client-shm=true",
+    "--log-requests",
 ]
 # Each is 0 when no request is in progress.
 HELD = ("inlay_queue_depth", "inlay_queue_bytes", "inlay_transfer_bytes")
@@ -52,7 +54,16 @@ def serve(home):
     relay = 'exec "$@" 2> >(echo $BASHPID > "$0"; exec cat >&2)'
     start = ["bash", "-c", relay, home / "reader", "prlimit", f"--nofile={OPEN_FILES}"]
     flags = [*FLAGS, "--token-file", home / "token"]
-    with harness.serve(folder, *flags, start=[*start, *harness.SERVE]) as server:
+    with (
+        collecting(keeps=False) as collector,
+        harness.serve(
+            folder,
+            *flags,
+            "--otlp-endpoint",
+            collector.url,
+            start=[*start, *harness.SERVE],
+        ) as server,
+    ):
         addresses = {
             "http": server.http_address,
             "grpc": server.address,
@@ -61,6 +72,7 @@ def serve(home):
         ports = {k: int(re.findall(r":(\d+)", v)[-1]) for k, v in addresses.items()}
         reader = int((home / "reader").read_text())
         yield server, Target(server.process.pid, reader, folder, ports)
+    assert collector.spans
 
 
 def check_same(now, before):

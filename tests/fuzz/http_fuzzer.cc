@@ -1,6 +1,7 @@
 // The input is an HTTP request: a line each for its method, its target, its
-// Content-Encoding and the length of its JSON, and then its body. It must get
-// one answer, which is JSON if it says so.
+// Content-Encoding and the length of its JSON, and then its body. That length
+// is also its id and its place in a trace. It must get one answer, which is
+// JSON if it says so.
 #include <future>
 #include <memory>
 #include <optional>
@@ -27,6 +28,8 @@ void Fuzz(absl::string_view input) {
   HttpRequest request{.client = FuzzedService().NewClient()};
   request.headers.Add("Content-Encoding", parts[2]);
   request.headers.Add(kserve::kJsonLengthHeader, parts[3]);
+  for (const char* name : {"X-Request-Id", "traceparent", "tracestate"})
+    request.headers.Add(name, parts[3]);
   request.body = {request.client, Payload::Size::kExactly,
                   std::ssize(parts[4])};
   Require(request.body.Append(parts[4]), "there is no room for the body");
@@ -47,6 +50,8 @@ void Fuzz(absl::string_view input) {
     });
     more = next->get_future().get();
   }
+  for (const auto& [name, value] : reply->headers)
+    Require(value.find_first_of("\r\n") == std::string::npos, name);
   Require(reply->status != 500, reply->body);
   if (absl::string_view(reply->content_type) != "application/json") return;
   // A tensor may hold these, which JSON lacks.

@@ -164,7 +164,7 @@ class ServableTest : public ::testing::Test {
         R"({"inputs":[{"name":"from_and_width","datatype":"INT32","shape":[2],)",
         R"("data":[)", from, ",3]}]}");
     return AskOverHttp(
-        http->endpoint(),
+        http->endpoints()[0],
         absl::StrCat(
             "POST /v2/models/countdown/infer HTTP/1.0\r\nContent-Length: ",
             body.size(), "\r\n\r\n", body));
@@ -183,7 +183,7 @@ class ServableTest : public ::testing::Test {
 };
 
 TEST_F(ServableTest, AStreamGetsEachRequestsRepliesInOrder) {
-  const Socket socket(grpc->endpoint());
+  const Socket socket(grpc->endpoints()[0]);
   socket.Write(OpenCall("ModelStreamInfer") + CountdownFrame("a", 3, 2) +
                CountdownFrame("b", 0, 1) + CountdownFrame("c", 1, 5000) +
                LastFrame());
@@ -194,7 +194,7 @@ TEST_F(ServableTest, AStreamGetsEachRequestsRepliesInOrder) {
 }
 
 TEST_F(ServableTest, RepliesMayBeLargerThanTheTransferBudget) {
-  const Socket socket(grpc->endpoint());
+  const Socket socket(grpc->endpoints()[0]);
   socket.Write(OpenCall("ModelStreamInfer") +
                CountdownFrame("a", 2, 2'000'000) +
                CountdownFrame("b", 2, 2'000'000) + LastFrame());
@@ -204,7 +204,7 @@ TEST_F(ServableTest, RepliesMayBeLargerThanTheTransferBudget) {
 }
 
 TEST_F(ServableTest, AnErrorFollowsTheRepliesBeforeIt) {
-  const Socket socket(grpc->endpoint());
+  const Socket socket(grpc->endpoints()[0]);
   socket.Write(OpenCall("ModelStreamInfer") + CountdownFrame("a", 2, -1) +
                CountdownFrame("b", 0, 1) + LastFrame());
   EXPECT_THAT(ReadCountdown(socket),
@@ -213,12 +213,12 @@ TEST_F(ServableTest, AnErrorFollowsTheRepliesBeforeIt) {
 }
 
 TEST_F(ServableTest, AClientThatDoesNotReadHoldsBackOnlyItsOwnRequest) {
-  const Socket slow(grpc->endpoint());
+  const Socket slow(grpc->endpoints()[0]);
   slow.Write(OpenCall("ModelStreamInfer", kSmallWindow) +
              CountdownFrame("a", 100, kWidth) + LastFrame());
   AwaitAtLeast(log.emitted, 2);
 
-  const Socket other(grpc->endpoint());
+  const Socket other(grpc->endpoints()[0]);
   other.Write(OpenCall("ModelStreamInfer") + CountdownFrame("b", 50, kWidth) +
               LastFrame());
   EXPECT_EQ(ReadCountdown(other).size(), 51);
@@ -230,7 +230,7 @@ TEST_F(ServableTest, AClientThatDoesNotReadHoldsBackOnlyItsOwnRequest) {
 
 TEST_F(ServableTest, AClientThatLeavesEndsAllItsRequests) {
   {
-    const Socket socket(grpc->endpoint());
+    const Socket socket(grpc->endpoints()[0]);
     socket.Write(OpenCall("ModelStreamInfer", kSmallWindow) +
                  CountdownFrame("a", 100, kWidth) +
                  CountdownFrame("b", 100, kWidth));
@@ -249,7 +249,7 @@ TEST_F(ServableTest, AUnaryCallTakesOneReplyAndRefusesSeveral) {
   EXPECT_THAT(refusal, HasSubstr("the call must be a stream"));
   EXPECT_EQ(log.emitted, 1);
 
-  const Socket socket(grpc->endpoint());
+  const Socket socket(grpc->endpoints()[0]);
   socket.Write(OpenCall("ModelInfer") + CountdownFrame("a", 5, 1) +
                LastFrame());
   EXPECT_TRUE(ReadStream(socket).empty());

@@ -445,7 +445,7 @@ KINDS = {
         "400",
     ),
     "HTTP, gives up": Kind(leaving_long_work, 0.3, "left"),
-    "HTTP, spoilt requests": Kind(spoiling_http, 0.02, "401 400 200 501 left"),
+    "HTTP, spoilt requests": Kind(spoiling_http, 0.02, "401 400 200 left"),
     "Wrong names and shapes": Kind(
         with_wrong_names, 0.05, "NOT_FOUND 404 INVALID_ARGUMENT"
     ),

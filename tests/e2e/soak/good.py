@@ -12,6 +12,7 @@ import os
 import queue
 import re
 import shutil
+import struct
 from pathlib import Path
 
 import grpc
@@ -32,7 +33,7 @@ MODEL = ("/v2/models/NAME", "/v2/models/NAME/versions/VERSION")
 # Each client's turns.
 CLIENTS = collections.defaultdict(list)
 # A copy of one of their requests would change what the others are told.
-STATEFUL = ("sequences", "shared memory", "reloads")
+STATEFUL = ("sequences", "shared memory", "reloads", "profiles")
 
 
 def turn_of(client):
@@ -279,7 +280,26 @@ def describe_over_http(link, variant):
 @turn_of("descriptions")
 def settings(link, _):
     routes = ["/v2/logging", "/v2/trace/setting", "/v2/models/NAME/trace/setting"]
-    return [link.http(route, "tiny", expect=501) for route in routes]
+    own = {"trace_level": ["TIMESTAMPS"], "trace_rate": "3"}
+    link.http(routes[2], "tiny", own)
+    # A careless client's copy of a call may change a value, but not which there are.
+    return [
+        *(sorted(json.loads(link.http(route, "tiny"))) for route in routes),
+        sorted(pb.TraceSettingResponse.FromString(link.call("TraceSetting")).settings),
+        sorted(pb.LogSettingsResponse.FromString(link.call("LogSettings")).settings),
+    ]
+
+
+@turn_of("profiles")
+def profiles(link, variant):
+    name = ["llama", "text_pipeline", "attention"][variant]
+    seconds = 0.1
+    request = pb.ModelMetadataRequest(name=name).SerializeToString()
+    assert b"\x12" in link.call(
+        "ModelProfile", request + b"\x19" + struct.pack("<d", seconds)
+    )
+    replies = [link.http(f"{m}/profile", name, {"seconds": seconds}) for m in MODEL]
+    return [[each["name"] for each in json.loads(r)["models"]] for r in replies]
 
 
 @turn_of("descriptions")
