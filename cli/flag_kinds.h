@@ -4,7 +4,6 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdint>
-#include <cstdlib>
 #include <map>
 #include <string>
 
@@ -12,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "server/base/environment.h"
 #include "server/base/runtime.h"
 
 namespace inlay::cli {
@@ -20,12 +20,6 @@ namespace inlay::cli {
 inline constexpr double kMaxSeconds = 3600;
 inline constexpr double kMaxServerSeconds = 7 * 24 * 3600;
 inline constexpr double kMinSeconds = 0.001;
-
-// Empty if it is not set.
-inline std::string Environment(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
 
 // Lets INLAY_GRPC_PORT stand for --grpc-port, and so on.
 inline void AddEnvironment(CLI::Option& option) {

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/measurement.h"
+#include "cli/text.h"
 #include "client/connection.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
@@ -50,6 +51,9 @@ absl::Status ProfileServer(const ProfileFlags& flags) {
       const inference::ModelProfileResponse response,
       Connection(flags.remote.server, options)
           .Call(&Connection::Stub::ModelProfile, request, timeout));
+  if (response.seconds() < flags.seconds)
+    PrintNote(
+        "it ended early, as the model was replaced or the server stopped");
   std::vector<LiveProfile> profiles;
   for (const auto& model : response.models()) {
     if (!model.commands().empty()) profiles.push_back(DecodeProfile(model));
@@ -65,9 +69,9 @@ absl::Status ProfileServer(const ProfileFlags& flags) {
   }
   for (const LiveProfile& live : profiles) {
     std::cout << absl::StrFormat(
-                     "%s%s, version %s: the mean of %d runs in %g seconds\n",
+                     "%s%s, version %s: the mean of %d runs in %.3g seconds\n",
                      &live == profiles.data() ? "" : "\n", live.model,
-                     live.version, live.runs, flags.seconds)
+                     live.version, live.runs, response.seconds())
               << FormatProfile(live.profile);
   }
   return absl::OkStatus();

@@ -47,9 +47,8 @@ void SetUpLog(const ServeFlags& flags) {
 }
 
 absl::StatusOr<std::unique_ptr<Server>> StartServer(ServeFlags flags) {
-  TraceOptions& tracing = flags.server.tracing = TraceOptionsFromEnvironment();
-  if (!flags.otlp_endpoint.empty())
-    tracing.url = TracesUrl(flags.otlp_endpoint);
+  TraceOptions& tracing = flags.server.tracing =
+      TraceOptionsFromEnvironment(flags.otlp_endpoint);
   INLAY_RETURN_IF_ERROR(
       ApplyTraceConfig(flags.trace_config, tracing, flags.skipped));
   if (flags.trace_rate) {
@@ -82,8 +81,9 @@ absl::Status Serve(const ServeFlags& flags) {
   if (!Finishes(starting, signals)) std::_Exit(EXIT_SUCCESS);
   absl::StatusOr<std::unique_ptr<Server>> server = starting.get();
   if (!server.ok() && flags.log_format == LogFormat::kJson) {
-    Log(LogLevel::kError, "cannot start",
-        {{"reason", server.status().message()}});
+    LogUnfiltered(LogLevel::kError, "cannot start",
+                  {{"reason", server.status().message()}});
+    FlushLog();
     std::_Exit(EXIT_FAILURE);
   }
   INLAY_RETURN_IF_ERROR(server.status());

@@ -2,39 +2,31 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cli/commands.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
+#include "server/base/text.h"
 #include "server/tracing/environment.h"
+#include "server/tracing/sampler.h"
 
 namespace inlay::cli {
 namespace {
-
-absl::StatusOr<int32_t> WholeNumber(const std::string& text, int32_t least) {
-  int32_t number = 0;
-  if (absl::SimpleAtoi(text, &number) && number >= least) return number;
-  return Invalid("expected a whole number of at least ", least, ", got ",
-                 Quote(text));
-}
 
 // Returns false if it has no effect.
 absl::StatusOr<bool> ApplySetting(const std::string& name,
                                   const std::string& value,
                                   TraceOptions& options) {
+  Sampler::Settings sampling;
+  const bool asks_for_tensors = absl::EqualsIgnoreCase(value, "TENSORS");
   if (name == "level") {
-    const std::string level = absl::AsciiStrToUpper(value);
-    options.sampling.on = level != "OFF" && level != "FALSE";
-    return level != "TENSORS";
-  }
-  if (name == "rate") {
-    INLAY_ASSIGN_OR_RETURN(const int32_t rate, WholeNumber(value, 0));
-    options.sampling.ratio = Sampling::RatioFor(rate);
+    INLAY_RETURN_IF_ERROR(
+        sampling.SetLevel(asks_for_tensors ? "TIMESTAMPS" : value));
+  } else if (name == "rate") {
+    INLAY_RETURN_IF_ERROR(sampling.SetRate(value));
   } else if (name == "count") {
-    INLAY_ASSIGN_OR_RETURN(options.sampling.count, WholeNumber(value, -1));
+    INLAY_RETURN_IF_ERROR(sampling.SetCount(value));
   } else if (name == "opentelemetry,url") {
     options.url = absl::StrContains(value, "://") ? value : "http://" + value;
     if (!IsHttpUrl(options.url)) return Invalid("expected an HTTP URL");
@@ -43,16 +35,17 @@ absl::StatusOr<bool> ApplySetting(const std::string& name,
         absl::StrSplit(value, absl::MaxSplits('=', 1));
     options.resource[attribute.first] = attribute.second;
   } else if (name == "opentelemetry,bsp_max_queue_size") {
-    INLAY_ASSIGN_OR_RETURN(options.queue_spans, WholeNumber(value, 1));
+    INLAY_ASSIGN_OR_RETURN(options.queue_spans, ParseWholeNumber(value, 1));
   } else if (name == "opentelemetry,bsp_max_export_batch_size") {
-    INLAY_ASSIGN_OR_RETURN(options.batch_spans, WholeNumber(value, 1));
+    INLAY_ASSIGN_OR_RETURN(options.batch_spans, ParseWholeNumber(value, 1));
   } else if (name == "opentelemetry,bsp_schedule_delay") {
-    INLAY_ASSIGN_OR_RETURN(const int32_t delay, WholeNumber(value, 1));
+    INLAY_ASSIGN_OR_RETURN(const int32_t delay, ParseWholeNumber(value, 1));
     options.delay = std::chrono::milliseconds(delay);
   } else {
     return name == "mode" && absl::EqualsIgnoreCase(value, "opentelemetry");
   }
-  return true;
+  options.sampling = sampling.Over(options.sampling);
+  return !asks_for_tensors;
 }
 
 }  // namespace

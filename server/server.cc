@@ -34,7 +34,7 @@ void GetMetrics(Service& service, HttpRequest /*request*/, Respond respond) {
 constexpr Route kMetricsRoute = {.method = "GET",
                                  .pattern = "/metrics",
                                  .handler = GetMetrics,
-                                 .needs_token = false,
+                                 .access = Access::kOpen,
                                  .charges_reply = false};
 
 // A listener's thread only reads and parses, which for all but trivial models

@@ -149,6 +149,7 @@ ALLOWED = {
             "server/model/generation.h",
             "server/repository/model_files.h",
             "server/tracing/environment.h",
+            "server/tracing/sampler.h",
             "client/connection.h",
             "inlay/client.h",
             "proto/wire.h",

@@ -69,6 +69,17 @@ std::pair<KvPool::Block*, int64_t> KvPool::Nearest(
   return nearest;
 }
 
+std::pair<KvPool::Block*, int64_t> KvPool::Reusable(
+    const Block& parent, absl::Span<const int32_t> tokens) {
+  std::pair<Block*, int64_t> best = {nullptr, 0};
+  for (const auto& [own, child] : parent.children) {
+    int64_t length = std::ranges::mismatch(own, tokens).in1 - own.begin();
+    while (length > best.second && !child->ends[length]) --length;
+    if (length > best.second) best = {child.get(), length};
+  }
+  return best;
+}
+
 void KvPool::Use(Block& block) {
   if (block.users++ == 0) idle_.erase(block.idle);
 }
@@ -94,10 +105,11 @@ int64_t KvPool::Text::Reuse(absl::Span<const int32_t> tokens) {
   // Computing fewer takes less time than copying a block.
   constexpr int64_t kLeastCopied = 8;
   const int64_t before = cache_.length;
+  prompt_end_ = std::ssize(tokens);
   std::unique_lock lock(pool_.mutex_);
   while (own_.empty()) {
     const auto next = tokens.subspan(cache_.length, kKvBlockTokens);
-    const auto [block, common] = Nearest(last(), {next.begin(), next.end()});
+    const auto [block, common] = Reusable(last(), next);
     if (common < kLeastCopied) break;
     pool_.Use(*block);
     if (common == kKvBlockTokens) {
@@ -143,7 +155,8 @@ void KvPool::Text::Commit(absl::Span<const int32_t> tokens) {
 void KvPool::Text::Publish(std::vector<int32_t> tokens) {
   Block& parent = last();
   auto [block, common] = Nearest(parent, tokens);
-  if (common == std::ssize(tokens)) {
+  const int64_t length = std::ssize(tokens);
+  if (common == length) {
     pool_.Use(*block);
   } else {
     const auto place =
@@ -155,6 +168,9 @@ void KvPool::Text::Publish(std::vector<int32_t> tokens) {
     block->place = place;
     block->users = 1;
   }
+  block->ends.set(length);
+  const int64_t end = prompt_end_ - std::ssize(shared_) * kKvBlockTokens;
+  if (end > 0 && end < length) block->ends.set(end);
   own_.erase(own_.begin());
   cache_.blocks[shared_.size()] = block->memory->floats();
   shared_.push_back(block);

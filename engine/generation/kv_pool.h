@@ -5,6 +5,7 @@
 #define ENGINE_GENERATION_KV_POOL_H_
 
 #include <atomic>
+#include <bitset>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -37,6 +38,10 @@ class KvPool {
     const KvCache& cache() const { return cache_; }
 
     // Takes from the pool what it has of these. Returns how many that adds.
+    //
+    // It takes part of a block only as far as where an earlier text's prompt,
+    // or that text itself, ended. If it took any common start, a client could
+    // learn another's text by guessing one token at a time.
     int64_t Reuse(absl::Span<const int32_t> tokens);
     // Makes room for `count` more, or fails with RESOURCE_EXHAUSTED.
     absl::Status Reserve(int64_t count);
@@ -56,6 +61,7 @@ class KvPool {
     std::vector<std::unique_ptr<Memory>> own_;  // and the rest,
     std::vector<int32_t> tail_;                 // whose tokens these are.
     KvCache cache_;
+    int64_t prompt_end_ = 0;  // As many tokens as it last tried to reuse.
   };
 
   // It holds at most `most_bytes`, and of those `most_idle_bytes` unused.
@@ -74,7 +80,8 @@ class KvPool {
     // By their tokens. Only a full block has any.
     using Children = std::map<std::vector<int32_t>, std::unique_ptr<Block>>;
     Children children;
-    Children::iterator place;  // Among its parent's.
+    Children::iterator place;              // Among its parent's.
+    std::bitset<kKvBlockTokens + 1> ends;  // The lengths that may be reused.
     int users = 0;
     std::list<Block*>::iterator idle;  // If it has none.
   };
@@ -85,6 +92,9 @@ class KvPool {
   // The child that begins most like `tokens`, or null; and how many they share.
   static std::pair<Block*, int64_t> Nearest(const Block& parent,
                                             const std::vector<int32_t>& tokens);
+  // Likewise for the child that has the most of them before one of its `ends`.
+  static std::pair<Block*, int64_t> Reusable(const Block& parent,
+                                             absl::Span<const int32_t> tokens);
   void Use(Block& block);
   void Leave(Block& block);
   bool EvictOne();

@@ -432,7 +432,7 @@ void Ensemble::StepCall::End(absl::StatusOr<Outputs> last, int batch_size) {
   if (span_ != nullptr) {
     span_->AddPhase("queue", submitted_, begun_.value_or(now));
     span_->end = now;
-    span_->code = last.status().code();
+    span_->SetStatus(last.status().code());
   }
   const StepReport report = {
       .model = step_.model,

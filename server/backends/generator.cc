@@ -100,9 +100,12 @@ class GenerationRequest {
     }
 
     void Finish(const absl::Status& status) override {
-      // A prompt is counted once, however many choices it has.
-      request_.Finish(status,
-                      index_ % query_.choices == 0 ? reused_tokens() : 0);
+      // A prompt is counted once, however many choices it has. The other
+      // choices wait while the first is computed.
+      request_.Finish(
+          status,
+          {.cached_tokens = index_ % query_.choices == 0 ? reused_tokens() : 0,
+           .waited = index_ == 0 ? waited() : std::chrono::nanoseconds()});
     }
 
     GenerationRequest& request_;
@@ -153,10 +156,10 @@ class GenerationRequest {
     Proceed(lock);
   }
 
-  void Finish(const absl::Status& status, int64_t reused_tokens) {
+  void Finish(const absl::Status& status, const Usage& usage) {
     Fail(status);
     std::unique_lock lock(mutex_);
-    usage_.cached_tokens += reused_tokens;
+    usage_.Add(usage);
     --unfinished_;
     if (started_ == choices_.size()) return Proceed(lock);
     Choice& next = choices_[started_++];

@@ -10,7 +10,7 @@ namespace inlay {
 void ItemRequest::SetWork(double work) {
   queue_.turns.Withdraw(turn_);
   work_ = work;
-  options_.turn = turn_ = queue_.turns.Take(work);
+  options_.turn = later_options_.turn = turn_ = queue_.turns.Take(work);
 }
 
 absl::Status ItemRequest::AtItem(size_t item, const absl::Status& error) const {

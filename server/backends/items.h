@@ -34,7 +34,8 @@ class ItemRequest {
  public:
   ItemRequest(Invocation& call, ItemQueue& queue) : call_(call), queue_(queue) {
     options_.turn = turn_;
-    options_.wants_output = [this](int output) {
+    later_options_.turn = turn_;
+    options_.wants_output = later_options_.wants_output = [this](int output) {
       return output == queue_.output;
     };
   }
@@ -78,7 +79,8 @@ class ItemRequest {
   };
 
   void Submit(ItemJob& job, const Session& session) {
-    session.Submit(job, options_);
+    session.Submit(job,
+                   &session == &queue_.session ? options_ : later_options_);
   }
   absl::Status Begin();
   void Ended(ItemJob& job, absl::StatusOr<const Session*> next, int batch_size);
@@ -93,6 +95,8 @@ class ItemRequest {
   double work_ = static_cast<double>(call_.bytes());
   double turn_ = queue_.turns.Take(work_);
   RunOptions options_ = OptionsFor(call_, {.preparing = queue_.preparing});
+  // For the jobs of other sessions, by which an item is prepared.
+  RunOptions later_options_ = OptionsFor(call_, {.preparing = nullptr});
 
   std::mutex mutex_;
   size_t next_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -8,6 +8,7 @@
 #include "engine/tensor/status.h"
 #include "server/backends/job_options.h"
 #include "server/base/runtime.h"
+#include "server/model/span.h"
 
 namespace inlay {
 namespace {
@@ -42,13 +43,14 @@ TokenLoop::Text::Text(TokenLoop& loop, std::vector<int32_t> prompt,
     : loop_(loop),
       tokens_(std::move(prompt)),
       options_(OptionsFor(call)),
+      span_(call.span()),
       kv_(loop.pool_) {
   options_.stop = std::move(stop);
-  if (Span* span = call.span()) {
-    options_.report_times = [this, span](const JobTimes& times) {
+  if (span_ != nullptr) {
+    options_.report_times = [this](const JobTimes& times) {
       AddJobPhases(times,
                    {.computing = options_.is_prompt ? "prefill" : "generate"},
-                   *span);
+                   *span_);
     };
   }
   options_.kv_cache = &kv_.cache();
@@ -58,7 +60,10 @@ TokenLoop::Text::Text(TokenLoop& loop, std::vector<int32_t> prompt,
 }
 
 void TokenLoop::Text::AwaitPlace(bool has_had_one) {
-  const auto join = [this](bool has_place) {
+  const auto join = [this, asked = Span::Clock::now()](bool has_place) {
+    const Span::Clock::time_point now = Span::Clock::now();
+    waited_ += now - asked;
+    if (span_ != nullptr) span_->AddPhase("schedule", asked, now);
     if (!has_place) return Finish(StoppedInQueue(options_.deadline));
     {
       const std::lock_guard lock(loop_.mutex_);

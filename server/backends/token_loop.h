@@ -6,6 +6,7 @@
 #ifndef SERVER_BACKENDS_TOKEN_LOOP_H_
 #define SERVER_BACKENDS_TOKEN_LOOP_H_
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <mutex>
@@ -40,6 +41,7 @@ class TokenLoop {
    protected:
     absl::Span<const int32_t> tokens() const { return tokens_; }
     int64_t reused_tokens() const { return reused_; }  // Of its prompt.
+    std::chrono::nanoseconds waited() const { return waited_; }  // For places.
 
    private:
     friend class TokenLoop;
@@ -61,10 +63,12 @@ class TokenLoop {
     TokenLoop& loop_;
     std::vector<int32_t> tokens_;
     RunOptions options_;
+    Span* const span_;
     generation::KvPool::Text kv_;
     int64_t chunk_ = 0;  // The tokens of its current job.
     std::vector<NamedTensor> inputs_;
     int64_t reused_ = 0;
+    std::chrono::nanoseconds waited_{};
     bool has_waited_for_memory_ = false;
     int64_t departures_ = 0;  // The loop's, when its current step was made.
   };

@@ -133,8 +133,9 @@ void Enqueue(LogLevel level, absl::string_view message,
     if (is_number) {
       line.append(value.data(), value.size());
     } else {
-      line += json ? JsonField(value)
-                   : fmt::format("{:?}", Abridge(value, kMaxFieldBytes));
+      line +=
+          json ? JsonField(value)
+               : fmt::format("{:?}", ValidUtf8(Abridge(value, kMaxFieldBytes)));
     }
   }
   TheLogger().Add(kLevels[static_cast<int>(level)], line, most_queued);

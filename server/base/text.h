@@ -1,10 +1,10 @@
-// Text that is safe to send to a client or a log.
+// Text that comes from a client, or is safe to send to one or to a log.
 #ifndef SERVER_BASE_TEXT_H_
 #define SERVER_BASE_TEXT_H_
 
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/json/json.h"  // IWYU pragma: export
 
@@ -12,6 +12,8 @@ namespace inlay {
 
 // Of an error: valid UTF-8, and short enough for any transport.
 std::string MessageForClient(const absl::Status& error);
+
+absl::StatusOr<int32_t> ParseWholeNumber(absl::string_view text, int32_t least);
 
 // With %XX for each byte that is not printable ASCII, for %, and for those of
 // `others`. So it is safe in a header's value.

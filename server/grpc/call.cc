@@ -65,10 +65,18 @@ std::string MessagePrefix(size_t bytes) {
 
 Clock::duration Call::look_interval() const { return kStallLimit; }
 
-RequestRecord Call::NewRecord(Caller caller) const {
-  return {service().tracer(),
-          {.scope = method_.service, .name = method_.name, .is_grpc = true},
-          std::move(caller)};
+void Call::BeginRecord() {
+  if (record_ || method_.kind != CallKind::kInference) return;
+  record_ = std::make_unique<RequestRecord>(
+      service().tracer(),
+      Operation{
+          .scope = method_.service, .name = method_.name, .is_grpc = true},
+      caller_);
+}
+
+std::unique_ptr<RequestRecord> Call::TakeRecord() {
+  BeginRecord();
+  return std::move(record_);
 }
 
 void Call::OnOpen(const Headers& headers) {
@@ -77,11 +85,11 @@ void Call::OnOpen(const Headers& headers) {
     Respond({{":status", "415"}}, /*ends=*/true);
     return Stop();
   }
-  if (const absl::Status refusal = Admit(headers); !refusal.ok()) {
-    if (method_.kind == CallKind::kInference) {
-      service().CountUnread(refusal);
-      NewRecord(Caller::Of(headers)).status = refusal.code();
-    }
+  caller_ = Caller::Of(headers);
+  const absl::Status refusal = Admit(headers);
+  if (!method_.many_requests || !refusal.ok()) BeginRecord();
+  if (!refusal.ok()) {
+    if (method_.kind == CallKind::kInference) service().CountUnread(refusal);
     return Finish(refusal);
   }
   client_ = method_.many_requests ? service().NewClient(connection_client())
@@ -97,10 +105,8 @@ void Call::OnOpen(const Headers& headers) {
 }
 
 absl::Status Call::Admit(const Headers& headers) {
-  if (method_.needs_token) {
-    INLAY_RETURN_IF_ERROR(service().Authenticate(headers["authorization"]));
-    if (method_.needs_models) INLAY_RETURN_IF_ERROR(service().CheckStarted());
-  }
+  INLAY_RETURN_IF_ERROR(
+      service().CheckAccess(method_.access, headers["authorization"]));
   for (const auto [own, all] : kCallLimits) {
     if (streams_on_connection() <= own && port_.calls <= all)
       return absl::OkStatus();
@@ -190,6 +196,7 @@ size_t Call::Feed(absl::string_view bytes) {
 }
 
 absl::Status Call::BeginMessage() {
+  BeginRecord();
   length_ = 0;
   for (const unsigned char byte : prefix_.substr(1))
     length_ = length_ << 8 | byte;
@@ -255,6 +262,7 @@ void Call::SendMessage(const google::protobuf::MessageLite& message) {
 
 void Call::Finish(const absl::Status& status) {
   if (ended()) return;
+  if (record_ && !status.ok()) record_->status = status.code();
   std::vector<std::pair<const char*, std::string>> trailers = {
       {"grpc-status", absl::StrCat(status.raw_code())}};
   if (!status.ok()) {
@@ -295,6 +303,7 @@ void Call::OnClosed() { Stop(); }
 void Call::Stop() {
   if (!stop_.request_stop()) return;
   reading_ = false;
+  record_.reset();
   message_.Clear();
   backlog_.Clear();
   backlog_lease_ = {};

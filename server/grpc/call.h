@@ -80,8 +80,8 @@ class Call : public Http2Stream {
   // Only the first call counts. The messages before it are still sent.
   void Finish(const absl::Status& status);
 
-  // For one of its inference requests.
-  RequestRecord NewRecord(Caller caller) const;
+  // Of the inference request whose message has just been read or refused.
+  std::unique_ptr<RequestRecord> TakeRecord();
 
   GrpcPort& port() const { return port_; }
   Service& service() const { return port_.service; }
@@ -103,6 +103,7 @@ class Call : public Http2Stream {
   void OnClosed() final;
 
   absl::Status Admit(const Headers& headers);
+  void BeginRecord();
   size_t Feed(absl::string_view bytes);
   absl::Status BeginMessage();
   void EndMessage();
@@ -116,6 +117,8 @@ class Call : public Http2Stream {
   Clock::time_point deadline_ = Clock::time_point::max();
   Coding coding_ = Coding::kIdentity;
   std::stop_source stop_;
+  Caller caller_;
+  std::unique_ptr<RequestRecord> record_;  // Of a request that is arriving.
   bool responded_ = false;
 
   bool reading_ = false;  // A message is wanted.

@@ -96,11 +96,11 @@ constexpr Method kHealthMethods[] = {
     {.service = kHealthService,
      .name = "Check",
      .open = Open<CheckCall>,
-     .needs_token = false},
+     .access = Access::kOpen},
     {.service = kHealthService,
      .name = "Watch",
      .open = Open<WatchCall>,
-     .needs_token = false},
+     .access = Access::kOpen},
 };
 
 }  // namespace

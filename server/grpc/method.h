@@ -21,9 +21,7 @@ struct Method {
   // Chooses the limit on a message, and whether a refusal is counted as a
   // failed inference.
   CallKind kind = CallKind::kOther;
-  bool needs_token = true;
-  // If so, it is refused while the server starts, unless it needs no token.
-  bool needs_models = true;
+  Access access = Access::kModels;
   bool many_requests = false;
   // The threads on which to call a unary function that may be slow.
   BackgroundPool& (Service::*pool)() = nullptr;

@@ -44,7 +44,7 @@ class UnknownCall final : public Call {
 };
 
 constexpr Method kUnknownMethod = {.open = Open<UnknownCall>,
-                                   .needs_token = false};
+                                   .access = Access::kOpen};
 
 const Method& MethodAt(const GrpcPort& port, absl::string_view path) {
   for (const Method& method : port.methods) {

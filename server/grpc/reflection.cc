@@ -97,7 +97,7 @@ constexpr Method kReflectionMethods[] = {
     {.service = "grpc.reflection.v1alpha.ServerReflection",
      .name = "ServerReflectionInfo",
      .open = Open<ReflectionCall>,
-     .needs_token = false,
+     .access = Access::kOpen,
      .many_requests = true},
 };
 

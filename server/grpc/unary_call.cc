@@ -13,14 +13,16 @@ absl::Status ParseMessage(const Payload& message,
 }
 
 void UnaryCall::OnMessage(Payload message) {
-  if (method().pool == nullptr) return Conclude(answer_(service(), message));
+  if (method().pool == nullptr)
+    return Conclude(answer_(service(), message, stop()));
   set_served(true);
-  (service().*method().pool)().Post([this, self = shared_from_this(),
-                                     held = std::move(message)]() mutable {
-    Reply reply = ended() ? absl::CancelledError() : answer_(service(), held);
-    held.Clear();
-    Post([this, reply = std::move(reply)] { Conclude(reply); });
-  });
+  (service().*method().pool)().Post(
+      [this, self = shared_from_this(), held = std::move(message)]() mutable {
+        Reply reply =
+            ended() ? absl::CancelledError() : answer_(service(), held, stop());
+        held.Clear();
+        Post([this, reply = std::move(reply)] { Conclude(reply); });
+      });
 }
 
 void UnaryCall::Conclude(const Reply& reply) {

@@ -42,9 +42,7 @@ struct Route {
   void (*handler)(Service& service, HttpRequest request, Respond respond);
   BodyLimit body_limit;
   ErrorFormat error_format = PlainError;
-  bool needs_token = true;
-  // If so, it is refused while the server starts, unless it needs no token.
-  bool needs_models = true;
+  Access access = Access::kModels;
   // Whether its reply needs room in the transfer budget.
   bool charges_reply = true;
   // The threads on which to call a handler that may be slow.

@@ -91,11 +91,9 @@ std::optional<HttpReply> Router::CheckHead(const Headers& headers,
         service_.tracer(), Operation{route_->method, route_->pattern},
         Caller::Of(headers));
   }
-  if (route_->needs_token) {
-    absl::Status allowed = service_.Authenticate(headers["authorization"]);
-    if (route_->needs_models) allowed.Update(service_.CheckStarted());
-    if (!allowed.ok()) return Refuse(allowed);
-  }
+  const absl::Status allowed =
+      service_.CheckAccess(route_->access, headers["authorization"]);
+  if (!allowed.ok()) return Refuse(allowed);
   return CheckSize(headers, bytes);
 }
 
@@ -142,9 +140,10 @@ void Router::AddTiming(HttpReply& reply) const {
       "Server-Timing",
       record_ ? record_->ServerTiming()
               : TimingEntry("total", RequestRecord::Clock::now() - arrival_));
+  if (!record_) return;
+  record_->http_status = reply.status;
   // OpenAI's clients show this one.
-  if (record_)
-    reply.headers.emplace_back("X-Request-Id", PercentEncoded(record_->id()));
+  reply.headers.emplace_back("X-Request-Id", PercentEncoded(record_->id()));
 }
 
 HttpReply Router::NotFoundReply() const {

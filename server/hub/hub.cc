@@ -261,7 +261,16 @@ absl::StatusOr<std::string> FindOnHub(absl::string_view address,
 absl::StatusOr<std::string> LocalPath(const std::string& path,
                                       const FolderOptions& options) {
   absl::string_view address = path;
-  if (!absl::ConsumePrefix(&address, "hf://")) return path;
+  if (!absl::ConsumePrefix(&address, "hf://")) {
+    std::error_code error;
+    if (IsPlainPath(path) && std::ranges::count(path, '/') == 1 &&
+        !fs::exists(fs::path(path).parent_path(), error) && !error) {
+      return absl::NotFoundError(absl::StrCat(
+          path, ": No such file or directory; a model on the hub is hf://",
+          path));
+    }
+    return path;
+  }
   absl::StatusOr<std::string> folder = FindOnHub(address, options);
   if (!folder.ok()) return Annotate(folder.status(), path);
   return folder;

@@ -141,13 +141,18 @@ inference::RepositoryIndexResponse DescribeIndex(Service& service,
 }
 
 absl::StatusOr<inference::ModelProfileResponse> DescribeProfile(
-    Service& service, const inference::ModelProfileRequest& request) {
+    Service& service, const inference::ModelProfileRequest& request,
+    const std::stop_token& stop) {
   INLAY_ASSIGN_OR_RETURN(
       const ModelHandle model,
       service.repository().Find(request.name(), request.version()));
+  const auto start = std::chrono::steady_clock::now();
   INLAY_ASSIGN_OR_RETURN(const std::vector<ModelProfile> profiles,
-                         service.Profile(*model, request.seconds()));
+                         service.Profile(model, request.seconds(), stop));
   inference::ModelProfileResponse response;
+  response.set_seconds(
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+          .count());
   for (const ModelProfile& profile : profiles)
     EncodeProfile(profile, *response.add_models());
   return response;

@@ -29,7 +29,8 @@ inference::RepositoryIndexResponse DescribeIndex(Service& service,
 
 // Blocks while the profile is taken.
 absl::StatusOr<inference::ModelProfileResponse> DescribeProfile(
-    Service& service, const inference::ModelProfileRequest& request);
+    Service& service, const inference::ModelProfileRequest& request,
+    const std::stop_token& stop);
 
 }  // namespace inlay::kserve
 

@@ -170,7 +170,7 @@ class InferenceCall final : public Call {
       call_.OnSubmitted();
     }
 
-    RequestRecord& record() override { return record_; }
+    RequestRecord& record() override { return *record_; }
     const std::shared_ptr<ClientAccount>& client() const override {
       return call_.client();
     }
@@ -210,7 +210,7 @@ class InferenceCall final : public Call {
 
     void Fail(const absl::Status& error) override {
       status = error;
-      record_.status = error.code();
+      record_->status = error.code();
       if (call_.is_stream()) {
         ModelInferResponse response;
         response.set_id(id());
@@ -237,7 +237,7 @@ class InferenceCall final : public Call {
     }
 
     InferenceCall& call_;
-    RequestRecord record_ = call_.NewRecord(call_.caller_);
+    const std::unique_ptr<RequestRecord> record_ = call_.TakeRecord();
     const int64_t turn_;
     std::shared_ptr<Http2Stream> keep_;
     TransferBudget::Lease held_;
@@ -256,7 +256,6 @@ class InferenceCall final : public Call {
   }
 
   void OnStart(const Headers& headers) override {
-    caller_ = Caller::Of(headers);
     ends_on_error_ = !is_stream() || headers["triton_grpc_error"] == "true";
   }
   void OnMessage(Payload message) override {
@@ -332,7 +331,6 @@ class InferenceCall final : public Call {
           "it was cancelled before its replies were sent"));
   }
 
-  Caller caller_;
   std::list<Exchange> exchanges_;  // Those whose replies cannot be sent yet.
   int64_t turns_ = 0;
   bool ends_on_error_ = false;

@@ -25,6 +25,7 @@ struct Query {
   std::string model;
   std::string version;
   Json body;
+  std::stop_token stop;
 };
 
 Answer AnswerWith(Answer (*function)(Service&, const Query&), Service& service,
@@ -35,7 +36,8 @@ Answer AnswerWith(Answer (*function)(Service&, const Query&), Service& service,
       .version = request.PathValue("VERSION"),
       .body = text.empty()
                   ? Json::object()
-                  : Json::parse(text, nullptr, /*allow_exceptions=*/false)};
+                  : Json::parse(text, nullptr, /*allow_exceptions=*/false),
+      .stop = request.stop};
   if (!query.body.is_object())
     return Invalid("expected the body to be a JSON object, or empty");
   return function(service, query);
@@ -152,7 +154,7 @@ Answer PostProfile(Service& service, const Query& query) {
   request.set_version(query.version);
   request.set_seconds(seconds->get<double>());
   INLAY_ASSIGN_OR_RETURN(const auto response,
-                         DescribeProfile(service, request));
+                         DescribeProfile(service, request, query.stop));
   return JsonReply(response);
 }
 
@@ -168,19 +170,19 @@ constexpr Route kRoutes[] = {
     {.method = "GET",
      .pattern = "/v2/health/live",
      .handler = AtOnce<GetLive>,
-     .needs_token = false},
+     .access = Access::kOpen},
     {.method = "GET",
      .pattern = "/v2/health/ready",
      .handler = AtOnce<GetReady>,
-     .needs_token = false},
+     .access = Access::kOpen},
     {.method = "GET",
      .pattern = "/",
      .handler = AtOnce<GetRoot>,
-     .needs_token = false},
+     .access = Access::kOpen},
     {.method = "GET",
      .pattern = "/v2",
      .handler = AtOnce<GetServer>,
-     .needs_models = false},
+     .access = Access::kToken},
     {.method = "GET",
      .pattern = "/v2/models",
      .handler = AtOnce<GetModelNames>},
@@ -214,7 +216,7 @@ constexpr Route kRoutes[] = {
     {.method = "POST",
      .pattern = "/v2/repository/index",
      .handler = AtOnce<PostIndex>,
-     .needs_models = false,
+     .access = Access::kToken,
      .pool = &Service::background},
     {.method = "POST",
      .pattern = "/v2/repository/models/NAME/load",
@@ -228,16 +230,22 @@ constexpr Route kRoutes[] = {
      .pattern = "/v1/models/NAME",
      .handler = PredictOverHttp,
      .body_limit = kInferBodyLimit},
-    {.method = "GET", .pattern = "/v2/logging", .handler = AtOnce<GetLogging>},
+    {.method = "GET",
+     .pattern = "/v2/logging",
+     .handler = AtOnce<GetLogging>,
+     .access = Access::kToken},
     {.method = "POST",
      .pattern = "/v2/logging",
-     .handler = AtOnce<PostLogging>},
+     .handler = AtOnce<PostLogging>,
+     .access = Access::kToken},
     {.method = "GET",
      .pattern = "/v2/trace/setting",
-     .handler = AtOnce<GetTraceSetting>},
+     .handler = AtOnce<GetTraceSetting>,
+     .access = Access::kToken},
     {.method = "POST",
      .pattern = "/v2/trace/setting",
-     .handler = AtOnce<PostTraceSetting>},
+     .handler = AtOnce<PostTraceSetting>,
+     .access = Access::kToken},
     {.method = "GET",
      .pattern = "/v2/models/NAME/trace/setting",
      .handler = AtOnce<GetTraceSetting>},

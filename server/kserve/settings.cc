@@ -2,10 +2,9 @@
 
 #include <cmath>
 #include <mutex>
-#include <optional>
 #include <string>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
@@ -16,44 +15,24 @@ namespace {
 using inference::LogValue;
 using inference::TraceValues;
 
-// None if there is no value.
-absl::StatusOr<std::optional<int32_t>> NumberIn(const TraceValues& values,
-                                                int32_t least) {
-  if (values.value().empty()) return std::nullopt;
-  int32_t number = 0;
-  if (values.value_size() == 1 && absl::SimpleAtoi(values.value(0), &number) &&
-      number >= least)
-    return number;
-  return Invalid("expected one whole number, of at least ", least);
-}
-
-absl::StatusOr<std::optional<bool>> LevelIn(const TraceValues& values) {
-  if (values.value().empty()) return std::nullopt;
-  if (values.value_size() == 1 && values.value(0) == "OFF") return false;
-  if (values.value_size() == 1 && values.value(0) == "TIMESTAMPS") return true;
-  return Invalid(
-      "expected OFF or TIMESTAMPS; no tensor ever goes into a trace");
-}
-
 absl::Status ApplyTraceSetting(const std::string& name,
                                const TraceValues& values,
                                Sampler::Settings& settings) {
-  if (name == "trace_level") {
-    INLAY_ASSIGN_OR_RETURN(settings.on, LevelIn(values));
-  } else if (name == "trace_rate") {
-    INLAY_ASSIGN_OR_RETURN(const auto rate, NumberIn(values, 0));
-    settings.ratio =
-        rate ? std::optional(Sampling::RatioFor(*rate)) : std::nullopt;
-  } else if (name == "trace_count") {
-    INLAY_ASSIGN_OR_RETURN(settings.count, NumberIn(values, -1));
-  } else if (name == "log_frequency") {  // It divides a file of traces.
-    return NumberIn(values, 0).status();
-  } else if (name == "trace_file") {
+  const std::string text = absl::StrJoin(values.value(), ",");
+  const auto set = [&](auto& setting, auto parse) {
+    setting.reset();
+    return values.value().empty() ? absl::OkStatus() : (settings.*parse)(text);
+  };
+  if (name == "trace_level")
+    return set(settings.on, &Sampler::Settings::SetLevel);
+  if (name == "trace_rate")
+    return set(settings.ratio, &Sampler::Settings::SetRate);
+  if (name == "trace_count")
+    return set(settings.count, &Sampler::Settings::SetCount);
+  if (name == "log_frequency") return absl::OkStatus();  // It divides a file.
+  if (name == "trace_file")
     return Unsupported("traces go to a collector (--otlp-endpoint)");
-  } else {
-    return Invalid("expected trace_level, trace_rate or trace_count");
-  }
-  return absl::OkStatus();
+  return Invalid("expected trace_level, trace_rate or trace_count");
 }
 
 absl::Status ApplyLogSetting(const std::string& name, const LogValue& value,

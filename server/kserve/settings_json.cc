@@ -53,8 +53,9 @@ absl::StatusOr<HttpReply> LogSettingsAsJson(Service& service,
     } else if (value.is_string()) {
       setting.set_string_param(value.get<std::string>());
     } else if (!value.is_null()) {
-      return Invalid("setting ", Quote(name),
-                     ": expected a boolean, a whole number or a string");
+      return Invalid(
+          "setting ", Quote(name),
+          ": expected a boolean, a whole number from 0, or a string");
     }
   }
   INLAY_ASSIGN_OR_RETURN(const auto response, LogSettings(service, request));

@@ -42,6 +42,7 @@ struct Usage {
     truncated_texts += later.truncated_texts;
     cached_tokens += later.cached_tokens;
     output_tokens += later.output_tokens;
+    waited += later.waited;
     if (later.output_tokens == 0) return;
     until_first_token = later.until_first_token;
     until_last_token = later.until_last_token;
@@ -55,6 +56,8 @@ struct Usage {
   int64_t output_tokens = 0;
   std::chrono::nanoseconds until_first_token{};
   std::chrono::nanoseconds until_last_token{};
+  // After Begin, for a place among the texts under way. It counts as queueing.
+  std::chrono::nanoseconds waited{};
 };
 
 // The bytes of a KV cache: in use, and kept for later prompts that begin alike.

@@ -23,6 +23,16 @@ Span& Span::AddChild(std::string child, Clock::time_point from) {
   return children_.emplace_back(std::move(child), from);
 }
 
+// As OpenTelemetry has it for servers, a client's own mistake is no error.
+void Span::SetStatus(absl::StatusCode code) {
+  using enum absl::StatusCode;
+  constexpr absl::StatusCode kErrors[] = {kUnknown,       kDeadlineExceeded,
+                                          kUnimplemented, kInternal,
+                                          kUnavailable,   kDataLoss};
+  is_error = std::ranges::count(kErrors, code) != 0;
+  attributes.emplace_back("inlay.status", absl::StatusCodeToString(code));
+}
+
 int64_t Span::TreeSize() const {
   int64_t size = 1;
   for (const Span& child : children_) size += child.TreeSize();

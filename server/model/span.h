@@ -39,10 +39,11 @@ class Span {
   int64_t TreeSize() const;
 
   // Only the span's owner sets these.
+  void SetStatus(absl::StatusCode code);
   std::string name;
   Clock::time_point start;
   Clock::time_point end;
-  absl::StatusCode code = absl::StatusCode::kOk;
+  bool is_error = false;
   std::vector<Attribute> attributes;
   // Of a phase: how often it came, and the sum of those times.
   int64_t count = 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 
 namespace inlay {
 
@@ -20,17 +21,30 @@ void Headers::Add(absl::string_view name, absl::string_view value) {
       .append(value.data(), sizes.value);
 }
 
-absl::string_view Headers::operator[](absl::string_view name) const {
-  for (size_t at = 0; at < text_.size();) {
+std::optional<absl::string_view> Headers::FindNext(absl::string_view name,
+                                                   size_t& at) const {
+  while (at < text_.size()) {
     Sizes sizes;
     std::memcpy(&sizes, &text_[at], sizeof(sizes));
     const char* field = &text_[at + sizeof(sizes)];
+    at += sizeof(sizes) + sizes.name + sizes.value;
     if (sizes.name == name.size() &&
         absl::EqualsIgnoreCase({field, sizes.name}, name))
-      return {field + sizes.name, sizes.value};
-    at += sizeof(sizes) + sizes.name + sizes.value;
+      return absl::string_view(field + sizes.name, sizes.value);
   }
-  return "";
+  return std::nullopt;
+}
+
+absl::string_view Headers::operator[](absl::string_view name) const {
+  size_t at = 0;
+  return FindNext(name, at).value_or("");
+}
+
+std::string Headers::Joined(absl::string_view name) const {
+  std::string list;
+  for (size_t at = 0; const auto value = FindNext(name, at);)
+    absl::StrAppend(&list, list.empty() ? "" : ",", *value);
+  return list;
 }
 
 }  // namespace inlay

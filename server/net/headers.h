@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/strings/string_view.h"
@@ -24,6 +25,9 @@ class Headers {
   // The first with this name, in any case. Empty if there is none.
   absl::string_view operator[](absl::string_view name) const;
 
+  // All with this name, as one list with commas.
+  std::string Joined(absl::string_view name) const;
+
   size_t bytes() const { return text_.size(); }
 
  private:
@@ -32,6 +36,10 @@ class Headers {
     uint16_t name;
     uint16_t value;
   };
+
+  // The next at or after `at`, which it moves past that.
+  std::optional<absl::string_view> FindNext(absl::string_view name,
+                                            size_t& at) const;
 
   std::string text_;
 };

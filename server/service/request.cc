@@ -144,7 +144,6 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   }
 
   void NoteUsage(const Usage& usage) override {
-    context_.metrics.RecordUsage(*model_, usage);
     // Each step of an ensemble may have some.
     Usage& total = record_.usage ? *record_.usage : record_.usage.emplace();
     total.Add(usage);
@@ -225,6 +224,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   void HoldBack() {
     if (!LeaveQueue()) return;
     error_ = absl::OkStatus();
+    record_.usage.reset();
     reply_.AwaitRoom([this](bool granted) {
       if (!granted) return Answer(CancelledWithoutRoom());
       interface_.servable.Submit(*this);
@@ -274,6 +274,12 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
   }
 
   void CompleteRecord(absl::StatusCode status) {
+    if (const std::optional<Usage>& usage = record_.usage) {
+      context_.metrics.RecordUsage(*model_, *usage);
+      const RequestTimes::Time waited = std::min(usage->waited, times_.infer);
+      times_.infer -= waited;
+      times_.queue += waited;
+    }
     record_.status = status;
     record_.times = times_;
     record_.batch_size = batch_size_;
@@ -292,7 +298,7 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     if (IsWorthLogging(error)) {
       LogLimited("a request failed", {{"model", model_->name},
                                       {"id", record_.id()},
-                                      {"reason", error.ToString()}});
+                                      {"reason", ReasonForLog(error)}});
     }
     call_.FreeOutputs();
     reply_.TakeLease();
@@ -300,6 +306,14 @@ class AdmittedRequest final : public Invocation, public Sequences::Request {
     charge_.reset();
     permit_ = {};
     call_.Fail(Annotate(error, absl::StrCat("model ", Quote(model_->name))));
+  }
+
+  // What did not fit may have had its size from the values of an input.
+  std::string ReasonForLog(const absl::Status& error) const {
+    if (crowded_out_ || !absl::IsResourceExhausted(error))
+      return error.ToString();
+    return "RESOURCE_EXHAUSTED: it needs more memory than is free "
+           "(--memory-limit)";
   }
 
   // The time since the last call, or since it arrived. In a trace, that may be

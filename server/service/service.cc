@@ -91,7 +91,9 @@ void Service::NoteServed(const std::string& name, const ModelStatus& status) {
   sequences_.NoteServed(name, served, keeps_sequences);
 }
 
-absl::Status Service::Authenticate(absl::string_view authorization) {
+absl::Status Service::CheckAccess(Access access,
+                                  absl::string_view authorization) {
+  if (access == Access::kOpen) return absl::OkStatus();
   if (!credentials_.Accepts(authorization)) {
     metrics_->RecordRefusal("", Refusal::kToken);
     return absl::UnauthenticatedError(
@@ -99,11 +101,7 @@ absl::Status Service::Authenticate(absl::string_view authorization) {
             ? "the call needs the header \"authorization: Bearer TOKEN\""
             : "the authorization header does not hold the right bearer token");
   }
-  return absl::OkStatus();
-}
-
-absl::Status Service::CheckStarted() const {
-  if (!starting_) return absl::OkStatus();
+  if (access == Access::kToken || !starting_) return absl::OkStatus();
   return absl::UnavailableError(
       "the server is still loading its models; wait for /v2/health/ready");
 }
@@ -210,10 +208,9 @@ absl::Status Service::Admit(InferCall& call) {
   return {policies_.overload_code, permit.status().message()};
 }
 
-absl::StatusOr<std::vector<ModelProfile>> Service::Profile(const Model& model,
-                                                           double seconds) {
-  // It holds a thread, and keeps its model loaded.
-  constexpr double kMaxSeconds = 60;
+absl::StatusOr<std::vector<ModelProfile>> Service::Profile(
+    const ModelHandle& model, double seconds, const std::stop_token& stop) {
+  constexpr double kMaxSeconds = 60;  // It holds a thread.
   if (std::isnan(seconds) || seconds <= 0 || seconds > kMaxSeconds)
     return Invalid("expected a profile's seconds to be above 0 and at most ",
                    kMaxSeconds, ", got ", seconds);
@@ -222,8 +219,11 @@ absl::StatusOr<std::vector<ModelProfile>> Service::Profile(const Model& model,
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxProfiles, " profiles are being taken already"));
   }
-  return ProfileModel(model, std::chrono::duration<double>(seconds),
-                      [this] { return stopping(); });
+  return ProfileModel(*model, std::chrono::duration<double>(seconds), [&] {
+    return stopping() || stop.stop_requested() ||
+           repository_.Find(model->name, model->version).value_or(nullptr) !=
+               model;
+  });
 }
 
 void Service::CountUnread(const absl::Status& error) {

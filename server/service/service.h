@@ -30,6 +30,13 @@ class Metrics;
 
 enum class CallKind : uint8_t { kInference, kOther };
 
+// What a call needs. Each needs all that the one before does.
+enum class Access : uint8_t {
+  kOpen,  // Nothing, as for a health check.
+  kToken,
+  kModels,  // That the first models have loaded: till then, any may yet come.
+};
+
 // Thread-safe. Destroying it waits for the requests in progress.
 class Service {
  public:
@@ -75,11 +82,9 @@ class Service {
   }
 
   // These check a call before its message is read, and count what they refuse.
-  // Only health checks need no token. `authorization` is that header's value,
+  // `authorization` is that header's value,
   // or empty.
-  absl::Status Authenticate(absl::string_view authorization);
-  // Until it has started, a model that is missing may yet come.
-  absl::Status CheckStarted() const;
+  absl::Status CheckAccess(Access access, absl::string_view authorization);
   absl::Status CheckSize(CallKind kind, int64_t message_bytes);
   int64_t size_limit(CallKind kind) const;
 
@@ -103,9 +108,10 @@ class Service {
   // Counts one that was not read at all.
   void CountUnread(const absl::Status& error);
 
-  // As ProfileModel, and counted against a limit.
-  absl::StatusOr<std::vector<ModelProfile>> Profile(const Model& model,
-                                                    double seconds);
+  // As ProfileModel, and counted against a limit. It ends early if the model
+  // ceases to be served.
+  absl::StatusOr<std::vector<ModelProfile>> Profile(
+      const ModelHandle& model, double seconds, const std::stop_token& stop);
 
   // Makes Drain wait for a request that is to be parsed in the background.
   Admission::Permit Await() { return admission_.Await(); }

@@ -78,12 +78,12 @@ constexpr Route Post(absl::string_view pattern,
 }
 
 constexpr Route Get(absl::string_view pattern, decltype(Route::handler) handler,
-                    bool needs_token = true) {
+                    Access access = Access::kModels) {
   return {.method = "GET",
           .pattern = pattern,
           .handler = handler,
           .error_format = ErrorBody,
-          .needs_token = needs_token};
+          .access = access};
 }
 
 // TEI serves one model, so its clients cannot name one. They can be given
@@ -92,7 +92,7 @@ constexpr Route kRoutes[] = {
     Post("/", QueryOrImage<ReadAny>),
     Post("/decode", Decode),
     Post("/embed", Query<ReadEmbed>),
-    Get("/health", GetHealth, /*needs_token=*/false),
+    Get("/health", GetHealth, Access::kOpen),
     Get("/info", GetInfo),
     Post("/predict", QueryOrImage<ReadPredict>),
     Post("/rerank", Query<ReadRerank>),
@@ -101,7 +101,7 @@ constexpr Route kRoutes[] = {
     Post("/models/NAME", QueryOrImage<ReadAny>),
     Post("/models/NAME/decode", Decode),
     Post("/models/NAME/embed", Query<ReadEmbed>),
-    Get("/models/NAME/health", GetHealth, /*needs_token=*/false),
+    Get("/models/NAME/health", GetHealth, Access::kOpen),
     Get("/models/NAME/info", GetInfo),
     Post("/models/NAME/predict", QueryOrImage<ReadPredict>),
     Post("/models/NAME/rerank", Query<ReadRerank>),

@@ -38,8 +38,13 @@ void WithTokenizer(TokenWork work, Service& service, HttpRequest http,
                     const ModelHandle model,
                     ChooseModel(service, NamedModel(*request, body->root()),
                                 TextTask::kTokenize));
+                RequestRecord& record = *request->record;
+                record.Identify(model->name, model->version, "");
+                const Span::Clock::time_point start = Span::Clock::now();
                 INLAY_ASSIGN_OR_RETURN(ListReply list,
                                        work(*model->text, body->root()));
+                if (Span* span = record.span())
+                  span->AddPhase("tokenize", start, Span::Clock::now());
                 INLAY_RETURN_IF_ERROR(body->status());
                 request->body.Clear();
                 TransferBudget::Lease lease(request->client,

@@ -56,10 +56,13 @@ Caller Caller::Of(const Headers& headers) {
   Caller caller{.parent = TraceParent::Parse(headers["traceparent"]),
                 .request_id = Abridge(headers["x-request-id"], kMaxIdBytes)};
   if (!caller.parent) return caller;
-  const absl::string_view state = headers["tracestate"];
-  if (state.size() <= kMaxStateBytes &&
-      std::ranges::all_of(state, absl::ascii_isprint))
-    caller.trace_state = std::string(state);
+  std::string state = headers.Joined("tracestate");
+  if (state.size() > kMaxStateBytes) {  // Only whole entries are dropped.
+    const size_t comma = state.rfind(',', kMaxStateBytes);
+    state.resize(comma != std::string::npos ? comma : 0);
+  }
+  if (std::ranges::all_of(state, absl::ascii_isprint))
+    caller.trace_state = state;
   return caller;
 }
 

@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 
-#include <cstdlib>
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -12,16 +12,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "server/base/environment.h"
 #include "server/base/log.h"
 
 namespace inlay {
 namespace {
 
 struct Variable {
-  explicit Variable(std::string variable) : name(std::move(variable)) {
-    if (const char* text = std::getenv(name.c_str()))
-      value = std::string(absl::StripAsciiWhitespace(text));
-  }
+  explicit Variable(std::string variable)
+      : name(std::move(variable)),
+        value(absl::StripAsciiWhitespace(Environment(name))) {}
 
   bool Is(const char* word) const {
     return absl::EqualsIgnoreCase(value, word);
@@ -55,7 +55,8 @@ struct Variable {
           curl_free);
       const std::string key(absl::StripAsciiWhitespace(pair.first));
       const std::string text(absl::StripAsciiWhitespace(decoded.get()));
-      if (key.empty() || !absl::StrContains(item, '=') ||
+      if (key.empty() || key.find_first_of(": ") != std::string::npos ||
+          !absl::StrContains(item, '=') ||
           std::ranges::any_of(key + text, absl::ascii_iscntrl)) {
         Skip("KEY=VALUE, with commas between them");
         return {};
@@ -81,7 +82,10 @@ std::string UrlFromEnvironment() {
   const Variable exporter("OTEL_TRACES_EXPORTER");
   const bool is_named =
       absl::StrContains(absl::AsciiStrToLower(exporter.value), "otlp");
-  if (Variable("OTEL_SDK_DISABLED").Is("true") || exporter.Is("none") ||
+  const Variable disabled("OTEL_SDK_DISABLED");
+  if (!disabled.value.empty() && !disabled.Is("true") && !disabled.Is("false"))
+    disabled.Skip("true or false");
+  if (disabled.Is("true") || exporter.Is("none") ||
       (endpoint.value.empty() && !is_named))
     return "";
   if (!exporter.value.empty() && !is_named) {
@@ -128,9 +132,9 @@ Sampling SamplingFromEnvironment() {
 
 }  // namespace
 
-TraceOptions TraceOptionsFromEnvironment() {
+TraceOptions TraceOptionsFromEnvironment(const std::string& endpoint) {
   TraceOptions options{
-      .url = UrlFromEnvironment(),
+      .url = endpoint.empty() ? UrlFromEnvironment() : TracesUrl(endpoint),
       .sampling = SamplingFromEnvironment(),
       .headers = OfExporter("HEADERS").Pairs(),
       .resource = Variable("OTEL_RESOURCE_ATTRIBUTES").Pairs(),
@@ -150,8 +154,10 @@ TraceOptions TraceOptionsFromEnvironment() {
 
 std::string TracesUrl(const std::string& endpoint) {
   constexpr char kPath[] = "/v1/traces";
-  return absl::StrCat(
-      absl::StripSuffix(absl::StripSuffix(endpoint, "/"), kPath), kPath);
+  const size_t query = std::min(endpoint.find('?'), endpoint.size());
+  const std::string base = endpoint.substr(0, query);
+  return absl::StrCat(absl::StripSuffix(absl::StripSuffix(base, "/"), kPath),
+                      kPath, endpoint.substr(query));
 }
 
 bool IsHttpUrl(const std::string& text) {

@@ -11,8 +11,8 @@ namespace inlay {
 inline constexpr char kDefaultCollector[] = "http://localhost:4318";
 
 // As their specification asks, one that is empty counts as unset, and one that
-// is wrong is logged and skipped.
-TraceOptions TraceOptionsFromEnvironment();
+// is wrong is logged and skipped. `endpoint` outranks them, unless it is empty.
+TraceOptions TraceOptionsFromEnvironment(const std::string& endpoint);
 
 // Where a collector at this address takes traces.
 std::string TracesUrl(const std::string& endpoint);

@@ -69,8 +69,12 @@ class Exporter::Collector {
     Set(CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t{std::ssize(body)});
     Set(CURLOPT_POSTFIELDS, body.data());
     if (const CURLcode result = curl_easy_perform(curl_.get());
-        result != CURLE_OK)
-      return absl::UnavailableError(curl_easy_strerror(result));
+        result != CURLE_OK) {
+      if (IsOutOfTime()) return absl::CancelledError("the server is stopping");
+      return absl::UnavailableError(
+          absl::StrCat("no HTTP reply came from the collector: ",
+                       curl_easy_strerror(result)));
+    }
     long status = 0;  // NOLINT(google-runtime-int): libcurl's type.
     curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
     if (status / 100 == 2) return absl::OkStatus();
@@ -78,6 +82,14 @@ class Exporter::Collector {
     return {is_passing ? absl::StatusCode::kUnavailable
                        : absl::StatusCode::kUnknown,
             absl::StrCat("the collector answered ", status)};
+  }
+
+  // What the last reply asked for, or zero.
+  std::chrono::seconds retry_after() const {
+    constexpr curl_off_t kMostSeconds = 60;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    return std::chrono::seconds(std::min(seconds, kMostSeconds));
   }
 
  private:
@@ -146,7 +158,9 @@ absl::Status Exporter::Deliver(const std::string& body, Collector& collector,
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any().wait_for(
-        lock, stop, std::chrono::seconds(seconds), [] { return false; });
+        lock, stop,
+        std::max(std::chrono::seconds(seconds), collector.retry_after()),
+        [] { return false; });
     status = collector.Post(body);
   }
   return status;

@@ -55,10 +55,8 @@ class SpanWriter {
       AddAttribute("inlay.busy_ns", span.busy / std::chrono::nanoseconds(1),
                    message);
     }
-    if (span.code != absl::StatusCode::kOk) {
+    if (span.is_error) {
       message.mutable_status()->set_code(otlp::Span::Status::ERROR);
-      message.mutable_status()->set_message(
-          absl::StatusCodeToString(span.code));
     }
     for (const Span& child : span.children())
       Write(trace, child, RandomId(), id);

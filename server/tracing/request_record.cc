@@ -71,7 +71,8 @@ void RequestRecord::Identify(const std::string& model,
   model_ = model;
   version_ = version;
   if (!id.empty()) caller_.request_id = Abridge(id, kMaxIdBytes);
-  if (!tracer_.exporter) return;
+  // A stranger could otherwise crowd out the traces of clients.
+  if (!tracer_.exporter || status == absl::StatusCode::kUnauthenticated) return;
   TraceParent place = caller_.parent.value_or(
       TraceParent{.trace_high = RandomId(), .trace_low = RandomId()});
   if (!tracer_.sampler.Chooses(model, place)) return;
@@ -150,7 +151,8 @@ void RequestRecord::WriteLine(Clock::duration total) {
 // The names without "inlay" are OpenTelemetry's semantic conventions.
 void RequestRecord::SendTrace(Clock::time_point end) {
   span_->end = end;
-  span_->code = status.value_or(absl::StatusCode::kCancelled);
+  const absl::StatusCode code = status.value_or(absl::StatusCode::kCancelled);
+  span_->SetStatus(code);
   std::vector<Span::Attribute>& attributes = span_->attributes;
   const auto add_text = [&](const char* key, absl::string_view text) {
     if (!text.empty()) attributes.emplace_back(key, std::string(text));
@@ -159,9 +161,12 @@ void RequestRecord::SendTrace(Clock::time_point end) {
     add_text("rpc.system", "grpc");
     add_text("rpc.service", operation_.scope);
     add_text("rpc.method", operation_.name);
+    attributes.emplace_back("rpc.grpc.status_code", static_cast<int>(code));
   } else {
     add_text("http.request.method", operation_.scope);
     add_text("http.route", operation_.name);
+    if (http_status != 0)
+      attributes.emplace_back("http.response.status_code", http_status);
   }
   add_text("inlay.request_id", id());
   add_text("inlay.model", model_);

@@ -39,7 +39,7 @@ struct Operation {
 // One thread uses it at a time.
 //
 // It holds no tensor, text or token, nor an error's message, which may quote
-// one. Its only text from the client is the id.
+// one. Its only text from the client is the id and the `tracestate`.
 class RequestRecord {
  public:
   using Clock = Span::Clock;
@@ -72,6 +72,7 @@ class RequestRecord {
   std::optional<RequestTimes> times;  // If it was admitted.
   std::optional<Usage> usage;
   int batch_size = 0;
+  int http_status = 0;
 
  private:
   void WriteLine(Clock::duration total);

@@ -1,14 +1,46 @@
 #include "server/tracing/sampler.h"
 
+#include <utility>
+
+#include "absl/strings/match.h"
 #include "engine/tensor/status.h"
+#include "server/base/text.h"
 
 namespace inlay {
 
+absl::Status Sampler::Settings::SetLevel(absl::string_view text) {
+  const bool is_off = absl::EqualsIgnoreCase(text, "OFF");
+  if (!is_off && !absl::EqualsIgnoreCase(text, "TIMESTAMPS"))
+    return Invalid(
+        "expected OFF or TIMESTAMPS; no tensor ever goes into a trace");
+  on = !is_off;
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::Settings::SetRate(absl::string_view text) {
+  INLAY_ASSIGN_OR_RETURN(const int32_t rate, ParseWholeNumber(text, 0));
+  ratio = Sampling::RatioFor(rate);
+  return absl::OkStatus();
+}
+
+absl::Status Sampler::Settings::SetCount(absl::string_view text) {
+  INLAY_ASSIGN_OR_RETURN(count, ParseWholeNumber(text, -1));
+  return absl::OkStatus();
+}
+
+Sampling Sampler::Settings::Over(Sampling inherited) const {
+  return {.on = on.value_or(inherited.on),
+          .ratio = ratio.value_or(inherited.ratio),
+          .obeys_parent = inherited.obeys_parent,
+          .count = count.value_or(inherited.count)};
+}
+
+Sampler::Sampler(Sampling initial) : initial_(initial) {
+  server_.count = std::exchange(initial_.count, -1);  // Only that one falls.
+}
+
 Sampling Sampler::Inherit(const Settings& own) const {
-  return {.on = own.on.value_or(server_.on.value_or(initial_.on)),
-          .ratio = own.ratio.value_or(server_.ratio.value_or(initial_.ratio)),
-          .obeys_parent = initial_.obeys_parent,
-          .count = own.count.value_or(server_.count.value_or(-1))};
+  return own.Over(server_.Over(initial_));
 }
 
 bool Sampler::Chooses(const std::string& model, const TraceParent& trace) {

@@ -22,14 +22,19 @@ class Sampler {
  public:
   // Each is as in Sampling, or else is inherited.
   struct Settings {
+    // These take the text of Triton's settings. The rate is one in so many.
+    absl::Status SetLevel(absl::string_view text);
+    absl::Status SetRate(absl::string_view text);
+    absl::Status SetCount(absl::string_view text);
+
+    Sampling Over(Sampling inherited) const;
+
     std::optional<bool> on;
     std::optional<double> ratio;
     std::optional<int64_t> count;
   };
 
-  explicit Sampler(Sampling initial) : initial_(initial) {
-    server_.count = initial.count;
-  }
+  explicit Sampler(Sampling initial);
 
   // `trace` has a span if it comes from the caller.
   bool Chooses(const std::string& model, const TraceParent& trace);
@@ -43,7 +48,7 @@ class Sampler {
  private:
   Sampling Inherit(const Settings& own) const;  // Needs the lock.
 
-  const Sampling initial_;
+  Sampling initial_;
   mutable std::mutex mutex_;
   Settings server_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Settings> models_ ABSL_GUARDED_BY(mutex_);

@@ -317,3 +317,18 @@ def test_kept_prefixes_give_way_to_other_models(tmp_path):
         x = np.zeros(15_000_000, np.uint8)
         assert server.infer("echo", {"x": x})["y"].size == x.size
         assert server.metrics()[idle] < before / 2
+
+
+def test_the_cache_does_not_confirm_a_guess_at_one_token(server):
+    def cached(prompt):
+        metric = 'inlay_cached_input_tokens_total{model="m"}'
+        before = server.metrics()[metric]
+        complete(server, prompt=prompt, max_tokens=3)
+        return server.metrics()[metric] - before
+
+    secret = np.random.default_rng(7).integers(0, 255, 100).tolist()
+    assert (cached(secret), cached(secret)) == (0, 99)
+    for known in 20, 21, 80, 81:
+        right, wrong = secret[known], secret[known] + 1
+        counts = [cached([*secret[:known], guess, 255]) for guess in (wrong, right)]
+        assert counts[0] == counts[1] <= known

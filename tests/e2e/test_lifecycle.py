@@ -82,8 +82,9 @@ def test_port_in_use(taken):
     assert taken in message
 
 
-def test_ipv6_host():
-    assert "no IPv4 address" in error_of("serve", DIGITS, "--host", "::1", *FREE_PORTS)
+def test_a_host_that_is_not_this_machine():
+    error = error_of("serve", DIGITS, "--host", "2001:db8::1", *FREE_PORTS)
+    assert "cannot listen on [2001:db8::1]:0" in error
 
 
 def test_a_restart_can_take_the_same_port():
@@ -179,8 +180,11 @@ def test_a_name_cannot_forge_a_line_of_the_text_log(tmp_path):
 
 
 def test_a_failure_to_start_is_json_too(tmp_path):
-    result = inlay("serve", tmp_path / "absent.onnx", "--log-format=json", expect=1)
-    assert "absent.onnx" in json.loads(result.stderr)["reason"]
+    result = inlay(
+        "serve", tmp_path / "absent.onnx", "--log-format=json", *FREE_PORTS, expect=1
+    )
+    lines = [json.loads(line) for line in result.stderr.splitlines()]
+    assert "absent.onnx" in lines[-1]["reason"]
 
 
 def test_the_environment_sets_flags_and_the_command_line_wins():

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import queue
 import re
 import shutil
 import socket
@@ -137,7 +138,7 @@ def test_one_request_is_in_its_trace_the_log_and_server_timing(server, collector
                     "ignore_eos": True,
                     "stream": stream,
                 },
-                "tokenize plan prefill generate",
+                "tokenize schedule plan prefill generate",
             )
             for stream in (False, True)
         ),
@@ -236,7 +237,8 @@ def test_nothing_of_a_users_is_kept_even_from_errors(server, collector):
     for status, (path, body) in failures.items():
         assert timing_of(post(server, path, body, X_Request_Id=status))["id"] == status
         assert line_of(server, status)["status"] == status
-        assert collector.root(status).status.message == status
+        assert attributes_of(collector.root(status))["inlay.status"] == status
+        assert collector.root(status).status.code == 0  # The server is not at fault.
     chat = {"messages": [{"role": "user", "content": SECRET}], "max_tokens": 2}
     for body in chat, chat | {SECRET: SECRET}, SECRET:
         made_up = timing_of(post(server, "/v1/chat/completions", body))["id"]
@@ -255,6 +257,12 @@ def test_an_id_stays_text(server):
         len(timing_of(post(server, INFER, json_request(SEVEN, id="x" * 99_999)))["id"])
         < 120
     )
+
+
+def test_an_id_that_is_not_utf8_leaves_the_log_readable():
+    with serve(DIGITS, "--log-requests") as server:
+        post(server, INFER, {}, X_Request_Id=b"\xff\xfe x")
+    assert 'id="\ufffd\ufffd x"' in server.last_log
 
 
 def test_other_replies_have_a_time_and_no_line(server):
@@ -283,6 +291,42 @@ def test_a_request_that_is_refused_unread_has_a_line(tmp_path):
         refusal(server.infer, "digits", SEVEN, headers={"x-request-id": "grpc"})
         for port in "http", "grpc":
             assert line_of(server, port)["status"] == "UNAUTHENTICATED"
+
+
+def test_the_tokenizers_own_route_has_its_model(server, collector):
+    post(server, "/models/embedder/tokenize", {"inputs": SECRET}, X_Request_Id="split")
+    assert list(collector.children(collector.root("split"))) == ["read", "tokenize"]
+    assert line_of(server, "split")["model"] == "embedder"
+
+
+def test_a_call_whose_message_never_comes_has_a_line(server):
+    never = queue.SimpleQueue()
+    method = server.channel.stream_unary("/inference.GRPCInferenceService/ModelInfer")
+    call = method.future(
+        iter(never.get, None), timeout=1, metadata=[("x-request-id", "mute")]
+    )
+    assert line_of(server, "mute")["status"] in ("CANCELLED", "DEADLINE_EXCEEDED")
+    assert call.exception()
+    never.put(None)
+
+
+def test_a_size_from_an_inputs_values_is_not_logged(models):
+    with serve(models / "fill.onnx", "--log-requests") as server:
+        for side in 987_654, 987_654_321_987:
+            refusal(server.infer, "fill", {"shape": np.int64([side, side])})
+    assert "a request failed" in server.last_log
+    assert not re.search("987654|3901841", server.last_log)
+
+
+def test_the_wait_for_a_place_to_generate_counts_as_queueing(server, collector):
+    body = {"prompt": "a", "max_tokens": 1}
+    made_up = timing_of(post(server, "/v1/completions", body))["id"]
+    phases = collector.children(collector.root(made_up))
+    waits = [
+        phases[name].end_time_unix_nano - phases[name].start_time_unix_nano
+        for name in ("queue", "schedule")
+    ]
+    assert line_of(server, made_up)["queue_ms"] == sum(waits) // 1000 / 1000
 
 
 def test_only_slow_requests_are_logged_under_a_threshold():

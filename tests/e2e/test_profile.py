@@ -3,7 +3,10 @@
 import contextlib
 import json
 import shutil
+import struct
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import ensembles
 import harness
@@ -93,6 +96,35 @@ def test_a_language_model_over_http(server):
     assert status == 200
     products = [c for c in reply["models"][0]["commands"] if c["kind"] == "MatMul"]
     assert products and all(c["ns"] > 0 and c["flops"] > 0 for c in products)
+
+
+def test_an_unload_ends_it_early(tmp_path):
+    flags = ["--model-control-mode=explicit", "--load-model=both"]
+    with (
+        harness.serve(ensembles.arithmetic(tmp_path), *flags) as server,
+        ThreadPoolExecutor(9) as pool,
+    ):
+        ask = ("/v2/models/both/profile", {"seconds": 60})
+        replies = as_completed(pool.submit(server.http, *ask) for _ in range(9))
+        assert next(replies).result()[0] == 429  # So the others have begun.
+        server.client.unload_model("both")
+        assert all(reply.result()[1]["seconds"] < 60 for reply in replies)
+
+
+def test_an_abandoned_profile_gives_up_its_place(server):
+    method = server.channel.unary_unary("/inference.GRPCInferenceService/ModelProfile")
+    a_minute = b"\x0a\x04both\x19" + struct.pack("<d", 60)
+    calls = [method.future(a_minute) for _ in range(9)]
+    harness.wait_until(lambda: any(call.done() for call in calls))
+    assert server.http("/v2/models/both/profile", {"seconds": 0.01})[0] == 429
+    for call in calls:
+        call.cancel()
+    # Were they to run on, none would have made room by then.
+    for _ in range(500):
+        if server.http("/v2/models/both/profile", {"seconds": 0.01})[0] == 200:
+            return
+        time.sleep(0.05)
+    pytest.fail("they run on")
 
 
 @pytest.mark.parametrize(

@@ -97,8 +97,11 @@ def test_the_config_has_all_of_tritons_settings(pool):
 def test_the_calls_match_tritons_field_for_field(pool):
     tritons = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
     methods = pool.FindServiceByName(INFERENCE).methods
-    assert len(methods) == 18
+    names = {method.name for method in methods}
+    assert names == {*tritons.methods_by_name, "ModelProfile"}
     for ours in methods:
+        if ours.name == "ModelProfile":
+            continue
         theirs = tritons.methods_by_name[ours.name]
         if ours.name.startswith("Cuda"):  # They have no regions to describe.
             continue

@@ -18,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import harness
 from collector import collecting
 from soak import careless, good, repository
-from soak.link import TOKEN, Link, Target, served_routes
+from soak.link import BEARER, TOKEN, Link, Target, served_routes
 
 SECONDS = float(os.environ.get("INLAY_SOAK_SECONDS", 6))
 ROUNDS = max(1, round(SECONDS / 60))
@@ -71,8 +71,11 @@ def serve(home):
         }
         ports = {k: int(re.findall(r":(\d+)", v)[-1]) for k, v in addresses.items()}
         reader = int((home / "reader").read_text())
-        yield server, Target(server.process.pid, reader, folder, ports)
-    assert collector.spans
+        target = Target(server.process.pid, reader, folder, ports)
+        # So that the connection to the collector is among an idle server's files.
+        assert server.http("/embed", {}, BEARER)[0] == 400
+        harness.wait_until(lambda: collector.spans)
+        yield server, target
 
 
 def check_same(now, before):

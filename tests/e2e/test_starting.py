@@ -154,6 +154,10 @@ def test_a_subcommand_takes_a_models_folder(tmp_path, command):
         )
 
 
+def test_a_hub_id_without_its_scheme_gets_a_hint(tmp_path):
+    assert "hf://owner/name" in error_of("explain", "owner/name", cwd=tmp_path)
+
+
 def test_a_folder_that_is_not_one_graph_is_refused(tmp_path):
     ensembles.configs(ensembles.arithmetic(tmp_path), chain=ensembles.chain("double"))
     assert "only a server runs an ensemble" in error_of("explain", tmp_path / "chain")

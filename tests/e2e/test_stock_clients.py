@@ -120,7 +120,7 @@ def test_tritons_command_line(tmp_path):
         "1",
     ]
     flags += [
-        "--log-verbose=1",
+        "--log-file=x",
         "--backend-config=a,b=1",
         "--backend-config=c,d=2",
         "--disable-auto-complete-config",
@@ -132,7 +132,7 @@ def test_tritons_command_line(tmp_path):
         with serve(*flags, start=start) as server:
             assert set(server.index()) == {("x", 1), ("y", 1)}
             assert "nv_inference_count" in server.scrape()
-            assert "--backend-config --log-verbose" in server.log()
+            assert "--backend-config --log-file" in server.log()
     refused = run(*TRITON, "--http-restricted-api=health:a=b", expect=2)
     assert "--http-restricted-api" in refused.stderr
     assert "only local folders" in error_of(

@@ -195,8 +195,9 @@ def test_old_and_proxied_http(server):
 
 
 def test_a_call_that_is_not_implemented_says_so(server):
-    assert "not implemented" in refusal(server.client.get_log_settings)[1]
-    assert server.http("/v2/logging")[0] == 501
+    call = server.channel.unary_unary("/inference.GRPCInferenceService/Other")
+    assert "not implemented" in call.future(b"").details()
+    assert server.http("/v2/logging", {"log_file": "x"})[0] == 501
 
 
 def test_a_client_that_answers_no_ping_is_let_go(folder):
