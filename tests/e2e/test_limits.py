@@ -325,11 +325,9 @@ def test_logprobs_and_strings_are_charged_before_they_take_memory(tmp_path):
         status, reply = server.http(
             *complete(model="long", n=125, max_tokens=1600, logprobs=19)
         )
-        assert (
-            status == 429
-            and "logprobs" in str(reply)
-            and "--memory-limit" in str(reply)
-        )
+        assert status == 429
+        assert "logprobs" in str(reply)
+        assert "--memory-limit" in str(reply)
         assert (
             server.http(*complete(model="long", max_tokens=20, logprobs=19))[0] == 200
         )

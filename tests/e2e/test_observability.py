@@ -117,7 +117,8 @@ def test_one_request_is_in_its_trace_the_log_and_server_timing(server, collector
     phases = collector.children(root)
     assert list(phases) == ["read", "queue", "decode", "plan", "compute", "reply"]
     starts = [span.start_time_unix_nano for span in phases.values()]
-    assert starts[2:] == sorted(starts[2:]) and starts[0] == root.start_time_unix_nano
+    assert starts[2:] == sorted(starts[2:])
+    assert starts[0] == root.start_time_unix_nano
     assert phases["reply"].end_time_unix_nano <= root.end_time_unix_nano
     assert collector.posts[0].path == "/v1/traces"
     assert collector.posts[0].headers["Content-Type"] == "application/x-protobuf"
@@ -242,7 +243,8 @@ def test_nothing_of_a_users_is_kept_even_from_errors(server, collector):
     chat = {"messages": [{"role": "user", "content": SECRET}], "max_tokens": 2}
     for body in chat, chat | {SECRET: SECRET}, SECRET:
         made_up = timing_of(post(server, "/v1/chat/completions", body))["id"]
-        assert collector.root(made_up) and line_of(server, made_up)
+        assert collector.root(made_up)
+        assert line_of(server, made_up)
     assert SECRET not in server.log()
     assert not any(SECRET.encode() in each.body for each in collector.posts)
 
@@ -485,7 +487,8 @@ def test_tritons_flags_and_log_settings():
         server.infer("digits", SEVEN)  # By now, that one's record has ended.
         assert client.update_log_settings({"log_verbose_level": 2}) == settings
         server.infer("digits", SEVEN, request_id="seen")
-        assert line_of(server, "seen") and "unseen" not in server.log()
+        assert line_of(server, "seen")
+        assert "unseen" not in server.log()
         assert server.log().count("a client has changed what is logged") == 2
         for wrong in {"log_info": 1}, {"log_verbose_level": -1}, {"log_file": "x"}:
             with pytest.raises(InferenceServerException, match=next(iter(wrong))):

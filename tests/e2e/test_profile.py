@@ -64,9 +64,11 @@ def test_it_has_the_commands_that_bench_shows(server):
         return [[each[key] for key in keys] for each in report["profile"]["commands"]]
 
     assert described(live) == described(alone)
-    assert live["runs"] > 0 and all(c["ms"] > 0 for c in live["profile"]["commands"])
+    assert live["runs"] > 0
+    assert all(c["ms"] > 0 for c in live["profile"]["commands"])
     assert sum(c["share"] for c in live["profile"]["commands"]) == pytest.approx(1)
-    assert text.startswith("digits, version 1: the mean of") and "By kind" in text
+    assert text.startswith("digits, version 1: the mean of")
+    assert "By kind" in text
 
 
 def test_texts_of_many_lengths_share_their_rows(server):
@@ -95,7 +97,8 @@ def test_a_language_model_over_http(server):
         status, reply = server.http("/v2/models/llama/profile", {"seconds": 1})
     assert status == 200
     products = [c for c in reply["models"][0]["commands"] if c["kind"] == "MatMul"]
-    assert products and all(c["ns"] > 0 and c["flops"] > 0 for c in products)
+    assert products
+    assert all(c["ns"] > 0 and c["flops"] > 0 for c in products)
 
 
 def test_an_unload_ends_it_early(tmp_path):

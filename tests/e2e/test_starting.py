@@ -77,9 +77,10 @@ def test_serve_is_live_but_not_ready_while_it_loads(tmp_path):
         assert status_of(address, "/v1/embeddings", b'{"input": "a"}') == 503
         with triton.InferenceServerClient(f"127.0.0.1:{grpc_port}") as client:
             assert client.is_server_live()
-            assert not client.is_server_ready() and not client.is_model_ready("digits")
+            assert not client.is_server_ready()
+            assert not client.is_model_ready("digits")
             with pytest.raises(
-                triton.InferenceServerException, match="UNAVAILABLE.*still loading"
+                triton.InferenceServerException, match=r"UNAVAILABLE.*still loading"
             ):
                 client.infer("digits", harness.triton_inputs(SEVEN))
         assert (
