@@ -20,6 +20,13 @@ constexpr int64_t kRequestsShare = 8;
 // its own doing.
 constexpr int64_t kLargeShare = 8;
 
+// A request that finds no room is lost. So rather than refuse one from a client
+// that holds under the first share of the limit, a client that holds over the
+// second is cut off, after only the third share of the usual patience.
+constexpr int64_t kSmallClientShare = 32;
+constexpr int64_t kLargeClientShare = 16;
+constexpr int64_t kShortPatienceShare = 16;
+
 // A transfer has stalled unless it keeps moving a step: this share of its
 // lease, so that a trickle does not hold much for long. Many slow transfers
 // together hold much too, so a step has a least size.
@@ -206,6 +213,16 @@ bool TransferBudget::Grant(Lease& lease, int64_t bytes) {
   const int64_t besides = account.held_ - (entry ? entry->counted : 0);
   if (!is_awaited && besides > limit_ / kLargeShare) return false;
   CutOffStalled(lease, bytes, may_overdraw);
+  if (take()) return true;
+  const int64_t wanted =
+      account.root().family_held_ + bytes - (entry ? entry->counted : 0);
+  if (lease.use_ != Use::kRequest || wanted > limit_ / kSmallClientShare)
+    return false;
+  const Clock::time_point now = Clock::now();
+  CutOffLargest(lease, bytes, may_overdraw, [&](const Entry* other) {
+    return other->account.holds_over(limit_ / kLargeClientShare) &&
+           now - other->stepped.load() >= patience_ / kShortPatienceShare;
+  });
   return take();
 }
 
@@ -240,7 +257,6 @@ bool TransferBudget::Allows(const Lease& lease, int64_t bytes,
                                  : total <= limit_));
 }
 
-// Cuts off no more than it must, and none if that would not be enough.
 void TransferBudget::CutOffStalled(const Lease& lease, int64_t bytes,
                                    bool may_overdraw) {
   const Clock::time_point now = Clock::now();
@@ -252,21 +268,30 @@ void TransferBudget::CutOffStalled(const Lease& lease, int64_t bytes,
       has_stalled(overdraft_))
     return CutOff(*overdraft_);
   if (now < next_search_) return;
-  std::vector<Entry*> stalled;
+  // Otherwise each of many waiters would search in vain.
+  if (!CutOffLargest(lease, bytes, may_overdraw, has_stalled))
+    next_search_ = now + patience_ / kStepsPerLease;
+}
+
+// Cuts off no more than it must, and none if that would not be enough. Returns
+// false if there was none that it might cut off.
+bool TransferBudget::CutOffLargest(
+    const Lease& lease, int64_t bytes, bool may_overdraw,
+    absl::FunctionRef<bool(const Entry*)> may_go) {
+  std::vector<Entry*> candidates;
   int64_t left = total_;
   for (Entry* entry : transfers_) {
-    if (entry->at_stake() == 0 || !has_stalled(entry)) continue;
-    stalled.push_back(entry);
+    if (entry->at_stake() == 0 || !may_go(entry)) continue;
+    candidates.push_back(entry);
     left -= entry->at_stake();
   }
-  // Otherwise each of many waiters would search in vain.
-  if (stalled.empty()) next_search_ = now + patience_ / kStepsPerLease;
-  if (!Allows(lease, bytes, may_overdraw, left)) return;
-  std::ranges::sort(stalled, std::greater(), &Entry::at_stake);
-  for (Entry* entry : stalled) {
+  if (!Allows(lease, bytes, may_overdraw, left)) return !candidates.empty();
+  std::ranges::sort(candidates, std::greater(), &Entry::at_stake);
+  for (Entry* entry : candidates) {
     if (Allows(lease, bytes, may_overdraw, total_)) break;
     CutOff(*entry);
   }
+  return !candidates.empty();
 }
 
 void TransferBudget::CutOff(Entry& entry) {

@@ -20,6 +20,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 
 namespace inlay {
 
@@ -156,6 +157,8 @@ class TransferBudget {
   bool Allows(const Lease& lease, int64_t bytes, bool may_overdraw,
               int64_t total) const;
   void CutOffStalled(const Lease& lease, int64_t bytes, bool may_overdraw);
+  bool CutOffLargest(const Lease& lease, int64_t bytes, bool may_overdraw,
+                     absl::FunctionRef<bool(const Entry*)> may_go);
   void CutOff(Entry& entry);
   void Record(Lease& lease, int64_t bytes, bool overdrawn);
   void Count(Entry& entry, int64_t bytes);

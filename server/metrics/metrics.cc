@@ -43,7 +43,7 @@ Histogram Durations() {
 Histogram Sizes(double first, int count) {
   Histogram::BucketBoundaries bounds = {first};
   while (std::ssize(bounds) < count) bounds.push_back(bounds.back() * 4);
-  return Histogram(std::move(bounds));
+  return Histogram(bounds);
 }
 
 void ScrapeCache(Scrape& scrape, const std::string& name,

@@ -154,6 +154,25 @@ TEST(TransferBudget, CutsOffOnlyWhatHasStalledAndIsInTheWay) {
   EXPECT_EQ(budget.load().cut_off, 1);
 }
 
+TEST(TransferBudget, ALargeClientIsCutOffSoonerThanASmallOneIsRefused) {
+  constexpr std::chrono::seconds kPatience{16};
+  TransferBudget budget(kLimit, kPatience);
+  const Lease overdraft = Take({Open(budget), kRequest}, 5 * kLimit);
+  Lease large = Take({Open(budget), kRequest}, 70 * kUnit);
+  int large_cuts = 0;
+  large.Transfer(0, [&] { ++large_cuts; });
+  std::list<Lease> small;
+  while (small.emplace_back(Open(budget), kRequest).TryResize(kUnit))
+    small.back().Transfer(0, [] { ADD_FAILURE(); });
+
+  std::this_thread::sleep_for(kPatience / 16);
+  EXPECT_FALSE(Lease(Open(budget), kRequest).TryResize(10 * kUnit));
+  EXPECT_FALSE(Lease(Open(budget), kReply).TryResize(kUnit));  // It can wait.
+  EXPECT_EQ(large_cuts, 0);
+  EXPECT_TRUE(Lease(Open(budget), kRequest).TryResize(kUnit));
+  EXPECT_EQ(large_cuts, 1);
+}
+
 TEST(TransferBudget, AStalledStreamLosesAllThatIsBehindItsReply) {
   TransferBudget budget(kLimit, kNoTime);
   std::list<Lease> unread = Fill(Open(budget), kUnit);
