@@ -17,26 +17,16 @@ import precision
 import serving
 from report import Settings, cpu, row, shape_flags, table, text
 from servers import started
-from timing import BUILD, Arrays, Comparison, alternate, build, worker
+from timing import BUILD, Arrays, Comparison, Timer, alternate_starts, build, worker
 
 STARTS = 4
-Timer = contextlib.AbstractContextManager[Callable[[], float]]
 COLUMNS = ["This", "Other", "Speed-up", "Spread"]
 
 
 def compare(start: Callable[[Path], Timer], other: Path, rounds: int) -> Comparison:
-    """Where a process's memory lies changes its speed by some percent. So both are
-    started several times, and take turns to go first."""
-    result = Comparison([], [])
-    for attempt in range(STARTS):
-        order = 1 if attempt % 2 == 0 else -1
-        with contextlib.ExitStack() as stack:
-            timers = [stack.enter_context(start(b)) for b in [BUILD, other][::order]]
-            ours, theirs = timers[::order]
-            more = alternate(ours, theirs, rounds)
-        result.first += more.first
-        result.second += more.second
-    return result
+    return alternate_starts(
+        partial(start, BUILD), partial(start, other), STARTS, rounds
+    )
 
 
 def engine(settings: Settings, other: Path) -> None:

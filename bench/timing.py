@@ -82,6 +82,28 @@ def alternate(
     return Comparison([a for a, _ in pairs], [b for _, b in pairs])
 
 
+Timer = contextlib.AbstractContextManager[Callable[[], float]]
+
+
+def alternate_starts(
+    first: Callable[[], Timer], second: Callable[[], Timer], starts: int, rounds: int
+) -> Comparison:
+    """Where a process's memory lies changes its speed by some percent. So both are
+    started several times, and take turns to go first."""
+    result = Comparison([], [])
+    for attempt in range(starts):
+        order = 1 if attempt % 2 == 0 else -1
+        with contextlib.ExitStack() as stack:
+            timers = [
+                stack.enter_context(start()) for start in [first, second][::order]
+            ]
+            a, b = timers[::order]
+            more = alternate(a, b, rounds)
+        result.first += more.first
+        result.second += more.second
+    return result
+
+
 class Worker:
     def __init__(self, process: "subprocess.Popen[str]", folder: Path) -> None:
         self.process = process

@@ -4,14 +4,14 @@ import contextlib
 import http.server
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from report import Settings, row, table
 from servers import served
 from serving import CLIENTS, rate_of, trivial
-from timing import alternate
+from timing import alternate_starts
 
 
 class Discard(http.server.BaseHTTPRequestHandler):
@@ -49,7 +49,12 @@ def tracing(settings: Settings) -> None:
     )
     with tempfile.TemporaryDirectory() as folder, collector() as url:
         model, _ = trivial(Path(folder))
-        load = (model.stem, settings.seconds / 4, CLIENTS)
+
+        @contextlib.contextmanager
+        def start(*flags: str) -> Iterator[Callable[[], float]]:
+            with served(model, *flags) as server:
+                yield partial(rate_of, server, model.stem, 0.2, CLIENTS)
+
         for name, flags in {
             "Nothing": [],
             "1 in 100 traced": [f"--otlp-endpoint={url}", "--trace-rate=100"],
@@ -57,6 +62,7 @@ def tracing(settings: Settings) -> None:
         }.items():
             if settings.only not in name:
                 continue
-            with served(model) as plain, served(model, *flags) as watched:
-                sides = [partial(rate_of, server, *load) for server in (plain, watched)]
-                row(name, *alternate(sides[0], sides[1], settings.rounds * 10).cells())
+            result = alternate_starts(
+                start, partial(start, *flags), settings.rounds * 4, 5
+            )
+            row(name, *result.cells())

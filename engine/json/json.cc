@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "engine/tensor/quote.h"
 #include "engine/tensor/status.h"
@@ -246,6 +247,7 @@ void JsonDocument::AddDefaults(const JsonValue& defaults) {
 }
 
 std::string ValidUtf8(absl::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return std::string(text);
   return Json::parse(JsonString(text));
 }
 

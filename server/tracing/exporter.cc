@@ -171,13 +171,13 @@ void Exporter::Work(const std::stop_token& stop) {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   Collector collector(options_, stop);
+  TraceEncoder encoder(options_.resource);
   for (bool was_failing = false;;) {
     const bool is_stopping = stop.stop_requested();
     const std::vector<Trace> batch = NextBatch(stop);
     if (batch.empty() && is_stopping) return;
     if (batch.empty()) continue;
-    const absl::Status status =
-        Deliver(EncodeTraces(batch, options_.resource), collector, stop);
+    const absl::Status status = Deliver(encoder.Encode(batch), collector, stop);
     if (!status.ok()) {
       for (const Trace& trace : batch) dropped_spans_ += trace.root->TreeSize();
     }

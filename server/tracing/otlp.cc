@@ -1,6 +1,7 @@
 #include "server/tracing/otlp.h"
 
 #include <chrono>
+#include <utility>
 #include <variant>
 
 #include "proto/otlp.pb.h"
@@ -10,11 +11,9 @@
 namespace inlay {
 namespace {
 
-std::string BigEndian(uint64_t id) {
-  std::string bytes;
+void AppendBigEndian(uint64_t id, std::string& bytes) {
   for (int shift = 56; shift >= 0; shift -= 8)
     bytes += static_cast<char>(id >> shift);
-  return bytes;
 }
 
 template <typename Message>
@@ -38,10 +37,10 @@ class SpanWriter {
   void Write(const Trace& trace, const Span& span, uint64_t id,
              uint64_t parent) {
     otlp::Span& message = *spans_.add_spans();
-    message.set_trace_id(BigEndian(trace.place.trace_high) +
-                         BigEndian(trace.place.trace_low));
-    message.set_span_id(BigEndian(id));
-    if (parent != 0) message.set_parent_span_id(BigEndian(parent));
+    AppendBigEndian(trace.place.trace_high, *message.mutable_trace_id());
+    AppendBigEndian(trace.place.trace_low, *message.mutable_trace_id());
+    AppendBigEndian(id, *message.mutable_span_id());
+    if (parent != 0) AppendBigEndian(parent, *message.mutable_parent_span_id());
     message.set_trace_state(trace.state);
     message.set_name(ValidUtf8(span.name));
     message.set_kind(&span == trace.root.get() ? otlp::Span::SERVER
@@ -76,11 +75,17 @@ class SpanWriter {
 
 }  // namespace
 
-std::string EncodeTraces(absl::Span<const Trace> traces,
-                         const std::map<std::string, std::string>& resource) {
-  otlp::ExportRequest request;
+TraceEncoder::TraceEncoder(std::map<std::string, std::string> resource)
+    : resource_(std::move(resource)),
+      message_(std::make_unique<otlp::ExportRequest>()) {}
+
+TraceEncoder::~TraceEncoder() = default;
+
+std::string TraceEncoder::Encode(absl::Span<const Trace> traces) {
+  otlp::ExportRequest& request = *message_;
+  request.Clear();
   otlp::ResourceSpans& process = *request.add_resource_spans();
-  for (const auto& [key, value] : resource)
+  for (const auto& [key, value] : resource_)
     AddAttribute(key, value, *process.mutable_resource());
   otlp::ScopeSpans& spans = *process.add_scope_spans();
   spans.mutable_scope()->set_name(kServerName);

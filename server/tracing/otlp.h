@@ -20,9 +20,24 @@ struct Trace {
   std::unique_ptr<Span> root;
 };
 
-// As OTLP's protobuf message. `resource` describes the server.
-std::string EncodeTraces(absl::Span<const Trace> traces,
-                         const std::map<std::string, std::string>& resource);
+namespace otlp {
+class ExportRequest;
+}  // namespace otlp
+
+// Writes OTLP's protobuf message. One thread uses it at a time.
+class TraceEncoder {
+ public:
+  // `resource` describes the server.
+  explicit TraceEncoder(std::map<std::string, std::string> resource);
+  ~TraceEncoder();
+
+  std::string Encode(absl::Span<const Trace> traces);
+
+ private:
+  const std::map<std::string, std::string> resource_;
+  // Clearing it keeps its thousands of small allocations for the next batch.
+  const std::unique_ptr<otlp::ExportRequest> message_;
+};
 
 }  // namespace inlay
 
