@@ -113,13 +113,6 @@ def status_of(server, path):
         return error.code
 
 
-def link_or_copy(source, target):
-    try:
-        os.link(os.path.realpath(source), target)
-    except OSError:
-        shutil.copy(source, target)
-
-
 class Root:
     """A root file system, whose programs run as a user who owns none of it.
 
@@ -148,7 +141,8 @@ class Root:
             folder = self.env["HF_HOME"]
             for part in "hub", snapshot.parents[1].name, "blobs":
                 self.make_writable(folder := f"{folder}/{part}")
-            link_or_copy(weights, self / folder / weights.name)
+            # A hard link would change its stamp, and fail another test's load.
+            shutil.copy(weights, self / folder / weights.name)
 
     def command(self, *command):
         user = [f"--setuid={USER}", f"--setgid={USER}"]

@@ -254,7 +254,7 @@ def test_kserve_does_each_job_from_a_storage_uri(image, job):
     elif job == "tables":
         five_jobs.save_irises(folder / "model.json")
     else:
-        options = {"copy_function": five_jobs.link_or_copy, "dirs_exist_ok": True}
+        options = {"copy_function": shutil.copy, "dirs_exist_ok": True}
         shutil.copytree(five_jobs.published(job), folder, **options)
     kind = {"tensors": "onnx", "tables": "xgboost"}.get(job, "huggingface")
     assert kind in [each["name"] for each in kserve_runtime()["supportedModelFormats"]]
