@@ -19,14 +19,11 @@ from report import Settings, cpu, row, shape_flags, table, text
 from servers import started
 from timing import BUILD, Arrays, Comparison, Timer, alternate_starts, build, worker
 
-STARTS = 4
-COLUMNS = ["This", "Other", "Speed-up", "Spread"]
+COLUMNS = ["This", "Other", "Speed-up", "95% interval"]
 
 
-def compare(start: Callable[[Path], Timer], other: Path, rounds: int) -> Comparison:
-    return alternate_starts(
-        partial(start, BUILD), partial(start, other), STARTS, rounds
-    )
+def compare(start: Callable[[Path], Timer], other: Path, starts: int) -> Comparison:
+    return alternate_starts(partial(start, BUILD), partial(start, other), starts)
 
 
 def engine(settings: Settings, other: Path) -> None:
@@ -55,7 +52,7 @@ def in_process(
                 partial(start, model, cases, threads), other, settings.rounds
             )
             ratios.append(result.ratio)
-            row(name, *result.cells())
+            row(name, *result.fine_cells())
         mean = statistics.geometric_mean(ratios)
         row("Geometric mean", "", "", f"**{mean:.3f}**", "")
 
@@ -84,7 +81,7 @@ def server(settings: Settings, other: Path) -> None:
         ]:
             flags = [f"--concurrency={clients}", *shapes]
             result = compare(partial(start, model, flags), other, settings.rounds)
-            row(model.stem, clients, *result.cells())
+            row(model.stem, clients, *result.fine_cells())
 
 
 SUITES = {suite.__name__: suite for suite in (engine, quantised, server)}
@@ -96,12 +93,12 @@ def main() -> None:
     parser.add_argument("other", type=Path, help="the other build folder")
     parser.add_argument("--suite", action="append", choices=SUITES, help="default: all")
     parser.add_argument("--only", default="", help="only the engine's rows with this")
-    parser.add_argument("--rounds", type=int, default=3, help="for each start")
+    parser.add_argument("--starts", type=int, default=10, help="of each build")
     parser.add_argument(
-        "--seconds", type=float, default=0.4, help="per build and round"
+        "--seconds", type=float, default=0.1, help="per build and round"
     )
     args = parser.parse_args()
-    settings = Settings(args.folder, args.rounds, args.seconds, args.only, None)
+    settings = Settings(args.folder, args.starts, args.seconds, args.only, None)
     print(cpu())
     build("inlay", "engine_worker")
     for suite in args.suite or SUITES:

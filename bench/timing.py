@@ -74,6 +74,17 @@ class Comparison:
             f"{min(self.ratios):.2f} to {max(self.ratios):.2f}",
         ]
 
+    def fine_cells(self) -> list[str]:
+        """For a difference near the noise: with the ratio's 95% confidence interval
+        in place of its range. It is the sign test's, so rounds must be independent."""
+        ratios = sorted(self.ratios)
+        outside = max(0, int((len(ratios) - 1.96 * len(ratios) ** 0.5 - 1) / 2))
+        return [
+            *self.cells()[:2],
+            f"**{self.ratio:.3f}**",
+            f"{ratios[outside]:.3f} to {ratios[-1 - outside]:.3f}",
+        ]
+
 
 def alternate(
     first: Callable[[], float], second: Callable[[], float], rounds: int
@@ -85,11 +96,15 @@ def alternate(
 Timer = contextlib.AbstractContextManager[Callable[[], float]]
 
 
+ROUNDS_PER_START = 5
+
+
 def alternate_starts(
-    first: Callable[[], Timer], second: Callable[[], Timer], starts: int, rounds: int
+    first: Callable[[], Timer], second: Callable[[], Timer], starts: int
 ) -> Comparison:
     """Where a process's memory lies changes its speed by some percent. So both are
-    started several times, and take turns to go first."""
+    started several times, and take turns to go first. Each start gives one round of
+    the result: its median one."""
     result = Comparison([], [])
     for attempt in range(starts):
         order = 1 if attempt % 2 == 0 else -1
@@ -98,9 +113,10 @@ def alternate_starts(
                 stack.enter_context(start()) for start in [first, second][::order]
             ]
             a, b = timers[::order]
-            more = alternate(a, b, rounds)
-        result.first += more.first
-        result.second += more.second
+            more = alternate(a, b, ROUNDS_PER_START)
+        middle = more.ratios.index(statistics.median_low(more.ratios))
+        result.first.append(more.first[middle])
+        result.second.append(more.second[middle])
     return result
 
 

@@ -45,7 +45,7 @@ def tracing(settings: Settings) -> None:
         "Plain",
         "With it",
         "Ratio",
-        "Spread",
+        "95% interval",
     )
     with tempfile.TemporaryDirectory() as folder, collector() as url:
         model, _ = trivial(Path(folder))
@@ -63,6 +63,6 @@ def tracing(settings: Settings) -> None:
             if settings.only not in name:
                 continue
             result = alternate_starts(
-                start, partial(start, *flags), settings.rounds * 4, 5
+                start, partial(start, *flags), settings.rounds * 8
             )
-            row(name, *result.cells())
+            row(name, *result.fine_cells())
