@@ -55,29 +55,24 @@ absl::StatusOr<std::unique_ptr<KvPool::Memory>> KvPool::Allocate() {
   return memory;
 }
 
-std::pair<KvPool::Block*, int64_t> KvPool::Nearest(
-    const Block& parent, const std::vector<int32_t>& tokens) {
-  std::pair<Block*, int64_t> nearest = {nullptr, 0};
-  const auto consider = [&](const Block::Children::value_type& child) {
-    const int64_t common =
-        std::ranges::mismatch(tokens, child.first).in1 - tokens.begin();
-    if (common > nearest.second) nearest = {child.second.get(), common};
-  };
-  const auto after = parent.children.lower_bound(tokens);
-  if (after != parent.children.end()) consider(*after);
-  if (after != parent.children.begin()) consider(*std::prev(after));
-  return nearest;
-}
-
 std::pair<KvPool::Block*, int64_t> KvPool::Reusable(
     const Block& parent, absl::Span<const int32_t> tokens) {
-  std::pair<Block*, int64_t> best = {nullptr, 0};
-  for (const auto& [own, child] : parent.children) {
-    int64_t length = std::ranges::mismatch(own, tokens).in1 - own.begin();
-    while (length > best.second && !child->ends[length]) --length;
-    if (length > best.second) best = {child.get(), length};
+  // Computing fewer takes less time than copying a block.
+  constexpr size_t kLeastCopied = 8;
+  Block::Starts::value_type key = {{tokens.begin(), tokens.end()}, nullptr};
+  for (; key.first.size() >= kLeastCopied; key.first.pop_back()) {
+    const auto found = parent.starts.lower_bound(key);
+    if (found != parent.starts.end() && found->first == key.first)
+      return {found->second, std::ssize(key.first)};
   }
-  return best;
+  return {nullptr, 0};
+}
+
+void KvPool::AllowReuse(Block& block, int64_t length) {
+  const auto tokens = block.place->first.begin();
+  const auto [start, is_new] = block.parent->starts.emplace(
+      std::vector(tokens, tokens + length), &block);
+  if (is_new) block.own_starts.push_back(start);
 }
 
 void KvPool::Use(Block& block) {
@@ -93,6 +88,8 @@ bool KvPool::EvictOne() {
   if (idle_.empty()) return false;
   const Block* oldest = idle_.front();
   idle_.pop_front();
+  for (const auto start : oldest->own_starts)
+    oldest->parent->starts.erase(start);
   oldest->parent->children.erase(oldest->place);
   return true;
 }
@@ -102,15 +99,13 @@ KvPool::Text::Text(KvPool& pool) : pool_(pool), cache_{pool.shape_} {}
 KvPool::Text::~Text() { Release(); }
 
 int64_t KvPool::Text::Reuse(absl::Span<const int32_t> tokens) {
-  // Computing fewer takes less time than copying a block.
-  constexpr int64_t kLeastCopied = 8;
   const int64_t before = cache_.length;
   prompt_end_ = std::ssize(tokens);
   std::unique_lock lock(pool_.mutex_);
   while (own_.empty()) {
     const auto next = tokens.subspan(cache_.length, kKvBlockTokens);
     const auto [block, common] = Reusable(last(), next);
-    if (common < kLeastCopied) break;
+    if (block == nullptr) break;
     pool_.Use(*block);
     if (common == kKvBlockTokens) {
       shared_.push_back(block);
@@ -154,9 +149,13 @@ void KvPool::Text::Commit(absl::Span<const int32_t> tokens) {
 // Another text may have computed the same block meanwhile, with the same bits.
 void KvPool::Text::Publish(std::vector<int32_t> tokens) {
   Block& parent = last();
-  auto [block, common] = Nearest(parent, tokens);
   const int64_t length = std::ssize(tokens);
-  if (common == length) {
+  // If any child begins with them, this one does.
+  const auto next = parent.children.lower_bound(tokens);
+  Block* block = nullptr;
+  if (next != parent.children.end() &&
+      std::ranges::mismatch(tokens, next->first).in1 == tokens.end()) {
+    block = next->second.get();
     pool_.Use(*block);
   } else {
     const auto place =
@@ -168,9 +167,9 @@ void KvPool::Text::Publish(std::vector<int32_t> tokens) {
     block->place = place;
     block->users = 1;
   }
-  block->ends.set(length);
+  AllowReuse(*block, length);
   const int64_t end = prompt_end_ - std::ssize(shared_) * kKvBlockTokens;
-  if (end > 0 && end < length) block->ends.set(end);
+  if (end > 0 && end < length) AllowReuse(*block, end);
   own_.erase(own_.begin());
   cache_.blocks[shared_.size()] = block->memory->floats();
   shared_.push_back(block);

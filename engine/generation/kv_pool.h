@@ -5,12 +5,13 @@
 #define ENGINE_GENERATION_KV_POOL_H_
 
 #include <atomic>
-#include <bitset>
 #include <cstdint>
 #include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -80,8 +81,11 @@ class KvPool {
     // By their tokens. Only a full block has any.
     using Children = std::map<std::vector<int32_t>, std::unique_ptr<Block>>;
     Children children;
-    Children::iterator place;              // Among its parent's.
-    std::bitset<kKvBlockTokens + 1> ends;  // The lengths that may be reused.
+    Children::iterator place;  // Among its parent's.
+    // The starts of its children that may be reused, and whose each is.
+    using Starts = std::set<std::pair<std::vector<int32_t>, Block*>>;
+    Starts starts;
+    std::vector<Starts::iterator> own_starts;  // Among its parent's.
     int users = 0;
     std::list<Block*>::iterator idle;  // If it has none.
   };
@@ -89,12 +93,10 @@ class KvPool {
   absl::StatusOr<std::unique_ptr<Memory>> Allocate();
 
   // These need the lock.
-  // The child that begins most like `tokens`, or null; and how many they share.
-  static std::pair<Block*, int64_t> Nearest(const Block& parent,
-                                            const std::vector<int32_t>& tokens);
-  // Likewise for the child that has the most of them before one of its `ends`.
+  // The child from which most of `tokens` may be reused, or null; and how many.
   static std::pair<Block*, int64_t> Reusable(const Block& parent,
                                              absl::Span<const int32_t> tokens);
+  static void AllowReuse(Block& block, int64_t length);
   void Use(Block& block);
   void Leave(Block& block);
   bool EvictOne();
