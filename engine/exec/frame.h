@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "engine/geometry/view.h"
+#include "engine/kernels/target.h"
 #include "engine/system/thread_pool.h"
 #include "engine/tensor/kv_cache.h"
 
@@ -18,9 +19,6 @@ namespace inlay {
 // once.
 using BufferId = int;
 inline constexpr BufferId kNoBuffer = -1;
-
-// On one core, roughly.
-inline constexpr int64_t kMultipliesPerNanosecond = 48;
 
 struct Access {
   BufferId buffer = kNoBuffer;

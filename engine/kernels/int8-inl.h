@@ -146,6 +146,11 @@ HWY_INLINE Int32s AddQuadProducts(Int32s sum, Int32s a, Int32s b) {
 #endif
 }
 
+// Adds each lane's two int16 to `sum`.
+HWY_INLINE Int32s AddInt16s(Int32s sum, Int32s pairs) {
+  return AddPairProducts<false>(sum, pairs, SplatInt32(0x00010001));
+}
+
 #if HWY_TARGET <= HWY_AVX2
 // Of the same operands. Each int16 is the sum of two products, but saturates.
 HWY_INLINE Int32s SaturatedPairSums(Int32s a, Int32s b) {
@@ -154,11 +159,6 @@ HWY_INLINE Int32s SaturatedPairSums(Int32s a, Int32s b) {
 #else
   return {_mm256_maddubs_epi16(a.raw, b.raw)};
 #endif
-}
-
-// Adds each lane's two int16 to `sum`.
-HWY_INLINE Int32s AddInt16s(Int32s sum, Int32s pairs) {
-  return AddPairProducts<false>(sum, pairs, SplatInt32(0x00010001));
 }
 
 // What saturation takes from each of those sums. It fits an int16, and so

@@ -10,6 +10,9 @@
 
 namespace inlay {
 
+// On one core, roughly.
+inline constexpr int64_t kMultipliesPerNanosecond = 48;
+
 // A CPU that has one of these has those of its architecture before it, except
 // that AVX-512 does not bring AVX-VNNI. Highway compiles each family as one,
 // and the kernels that use dot products of 8-bit integers or of bfloat16 ask

@@ -3,6 +3,7 @@
 
 #include "engine/graph/decoder_nodes.h"
 #include "engine/kernels/cached_attention.h"
+#include "engine/kernels/target.h"
 #include "engine/ops/indexing.h"
 #include "engine/ops/product.h"
 #include "engine/ops/registry.h"
@@ -141,9 +142,8 @@ absl::Status CachedAttentionOp(Op& op) {
         .sines = pairs > 0 ? io.in<float>(4) : nullptr};
     // It is not repeated after a pause.
     if (!std::exchange(io.Keep<bool>(), true)) attention.Store();
-    constexpr int64_t kMultipliesPerOperation = 48;
     io.ForEach(attention.parts(),
-               attention.multiplies_per_part() / kMultipliesPerOperation,
+               attention.multiplies_per_part() / kMultipliesPerNanosecond,
                [&](int64_t part) { attention.Attend(part); });
     return absl::OkStatus();
   };

@@ -140,8 +140,7 @@ HWY_INLINE void SumBlock(const std::byte* panel, int64_t width, int64_t column,
   }
   INLAY_FOR_TILE(r, v) {
     if (kSumsInt16s<kBits, kDot>)
-      sums[r][v] = AddPairProducts<false>(SplatInt32(0), sums[r][v],
-                                          SplatInt32(0x00010001));
+      sums[r][v] = AddInt16s(SplatInt32(0), sums[r][v]);
     sums[r][v] = AddPairProducts < kDot ==
                  Dot::kMixed > (sums[r][v],
                                 ZerosAt<kBits>(panel, width,
