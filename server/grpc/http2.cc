@@ -8,11 +8,11 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <new>
-#include <random>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "server/grpc/connection_timers.h"
 #include "server/grpc/frame_output.h"
 #include "server/net/connection.h"
 #include "server/service/service.h"
@@ -56,12 +56,6 @@ absl::InlinedVector<nghttp2_nv, 6> ToNghttp2(const Fields& fields) {
     list.push_back({bytes(name), bytes(value), absl::string_view(name).size(),
                     value.size(), NGHTTP2_NV_FLAG_NONE});
   return list;
-}
-
-// Within a tenth, so that clients that came together do not return together.
-Clock::duration Jittered(Clock::duration age) {
-  thread_local std::minstd_rand random(std::random_device{}());
-  return age * std::uniform_int_distribution(90, 110)(random) / 100;
 }
 
 constexpr size_t kLeastTurnBytes = 4 << 10;
@@ -108,7 +102,8 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
       const absl::string_view bytes = co_await self->connection_->Read(
           self->blocked_ ? std::min(kBlockedReadBytes, turn_bytes)
                          : turn_bytes);
-      const Clock::time_point start = self->heard_ = Clock::now();
+      const Clock::time_point start = Clock::now();
+      self->timers_.NoteHeard(start);
       if (nghttp2_session_mem_recv(
               library, reinterpret_cast<const uint8_t*>(bytes.data()),
               bytes.size()) < 0)
@@ -196,12 +191,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
       for (const Stream& stream : AllStreams()) stream->OnServerStop();
       AskToLeave();
     });
-    if (options_->times.age > 0) {
-      too_old_ = Clock::now() +
-                 Jittered(std::chrono::milliseconds(options_->times.age));
-      SetAlarm(too_old_);
-    }
-    KeepAlive(Clock::now());
+    ObeyTimers(Clock::now());
     Flush();
   }
 
@@ -398,9 +388,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
   void OnAlarm() {
     const Clock::time_point now = Clock::now();
     alarm_ = Clock::time_point::max();
-    if (now >= too_old_) AskToLeave();
-    if (!leaving_) SetAlarm(too_old_);
-    KeepAlive(now);
+    ObeyTimers(now);
     for (const Stream& stream : AllStreams()) {
       if (stream->alarm_ > now) {
         SetAlarm(stream->alarm_);
@@ -411,21 +399,15 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
     }
   }
 
-  // Pings a client that is silent, and closes on one that stays so.
-  void KeepAlive(Clock::time_point now) {
-    const ConnectionTimes& times = options_->times;
-    const std::chrono::milliseconds interval(times.keepalive);
-    const std::chrono::milliseconds patience(times.keepalive_timeout);
-    if (pinged_ <= heard_) {
-      if (now < heard_ + interval) return SetAlarm(heard_ + interval);
-      if (streams_.empty() && !times.pings_without_calls)
-        return SetAlarm(now + interval);
-      pinged_ = now;
+  void ObeyTimers(Clock::time_point now) {
+    const ConnectionTimers::Due due = timers_.Check(now, !streams_.empty());
+    if (due.leave) AskToLeave();
+    if (due.close) return connection_->Close();
+    if (due.ping) {
       nghttp2_submit_ping(library_.get(), NGHTTP2_FLAG_NONE, kKeepAlivePing);
       FlushSoon();
     }
-    if (now >= pinged_ + patience) return connection_->Close();
-    SetAlarm(std::min(pinged_ + patience, now + interval));
+    SetAlarm(due.next);
   }
 
   // Null if it is closed.
@@ -468,9 +450,7 @@ class Http2Session : public std::enable_shared_from_this<Http2Session> {
 
   asio::steady_timer timer_{connection_->loop()};
   Clock::time_point alarm_ = Clock::time_point::max();
-  Clock::time_point heard_ = Clock::now();  // When it was last read from.
-  Clock::time_point pinged_;
-  Clock::time_point too_old_ = Clock::time_point::max();
+  ConnectionTimers timers_{options_->times, Clock::now()};
   // Whether the first GOAWAY has been submitted, and the second.
   bool leaving_ = false;
   bool left_ = false;
