@@ -9,7 +9,9 @@ install(FILES cli/completion.bash RENAME inlay
 install(FILES examples/digits/digits.onnx examples/digits/seven.npy
   deploy/alerts.yml deploy/grafana/dashboard.json deploy/haproxy.cfg
   DESTINATION ${CMAKE_INSTALL_DATADIR}/inlay COMPONENT server)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/inlay COMPONENT server)
+set(manual ${CMAKE_INSTALL_DATADIR}/doc/inlay)
+install(FILES README.md CHANGELOG.md DESTINATION ${manual} COMPONENT server)
+install(DIRECTORY docs DESTINATION ${manual} COMPONENT server)
 
 set(libraries client engine geometry kernels proto tensor)
 foreach(name ${libraries})
