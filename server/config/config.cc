@@ -198,9 +198,10 @@ VersionPolicy ReadVersionPolicy(const ConfigSource& source) {
   if (const auto variant = config->parameters().find("onnx_variant");
       variant != config->parameters().end())
     policy.onnx_variant = variant->second.string_value();
-  const bool replaces_python = policy.file_name.ends_with(".py") &&
-                               (declared.backend == kTokenizerName ||
-                                declared.backend == kImagePreprocessorName);
+  policy.only_prepares = declared.backend == kTokenizerName ||
+                         declared.backend == kImagePreprocessorName;
+  const bool replaces_python =
+      policy.only_prepares && policy.file_name.ends_with(".py");
   if (policy.file_name.empty() || replaces_python) {
     policy.file_name = declared.backend == kTokenizerName ? "tokenizer.json"
                        : declared.backend == kImagePreprocessorName

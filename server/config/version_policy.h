@@ -31,6 +31,7 @@ struct VersionPolicy {
   std::optional<std::set<int64_t>> only;
   std::set<std::string> data_files;  // Labels and tensors, within the folder.
   std::vector<DeclaredStep> steps;   // Their models must load first.
+  bool only_prepares = false;        // A tokeniser or an image preprocessor.
 };
 
 }  // namespace inlay

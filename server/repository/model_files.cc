@@ -428,6 +428,10 @@ absl::StatusOr<std::string> NewestVersionIn(const std::string& path,
     if (!policy.steps.empty())
       return Unsupported(
           path, ": only a server runs an ensemble; name one of its members");
+    if (policy.only_prepares)
+      return Unsupported(path,
+                         ": only a server runs a tokeniser or an image "
+                         "preprocessor; name a model that has a graph");
     if (!file.rival.empty())
       return Invalid(path, ": it holds both ", file.shown, " and ", file.rival,
                      "; name one");

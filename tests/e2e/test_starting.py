@@ -162,5 +162,10 @@ def test_a_hub_id_without_its_scheme_gets_a_hint(tmp_path):
 def test_a_folder_that_is_not_one_graph_is_refused(tmp_path):
     ensembles.configs(ensembles.arithmetic(tmp_path), chain=ensembles.chain("double"))
     assert "only a server runs an ensemble" in error_of("explain", tmp_path / "chain")
+    harness.lay_out(
+        tmp_path,
+        {"words/config.pbtxt": 'backend: "tokenizer"', "words/1/tokenizer.json": "{}"},
+    )
+    assert "only a server runs a tokeniser" in error_of("explain", tmp_path / "words")
     shutil.copy(DIGITS, tmp_path)
     assert "both both.onnx and digits.onnx" in error_of("explain", tmp_path)
