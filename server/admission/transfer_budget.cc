@@ -214,15 +214,7 @@ bool TransferBudget::Grant(Lease& lease, int64_t bytes) {
   if (!is_awaited && besides > limit_ / kLargeShare) return false;
   CutOffStalled(lease, bytes, may_overdraw);
   if (take()) return true;
-  const int64_t wanted =
-      account.root().family_held_ + bytes - (entry ? entry->counted : 0);
-  if (lease.use_ != Use::kRequest || wanted > limit_ / kSmallClientShare)
-    return false;
-  const Clock::time_point now = Clock::now();
-  CutOffLargest(lease, bytes, may_overdraw, [&](const Entry* other) {
-    return other->account.holds_over(limit_ / kLargeClientShare) &&
-           now - other->stepped.load() >= patience_ / kShortPatienceShare;
-  });
+  CutOffForSmallRequest(lease, bytes, may_overdraw);
   return take();
 }
 
@@ -271,6 +263,20 @@ void TransferBudget::CutOffStalled(const Lease& lease, int64_t bytes,
   // Otherwise each of many waiters would search in vain.
   if (!CutOffLargest(lease, bytes, may_overdraw, has_stalled))
     next_search_ = now + patience_ / kStepsPerLease;
+}
+
+// It does not wait for `next_search_`, since such a request gets no second try.
+void TransferBudget::CutOffForSmallRequest(const Lease& lease, int64_t bytes,
+                                           bool may_overdraw) {
+  const int64_t wanted = lease.account_->root().family_held_ + bytes -
+                         (lease.entry_ ? lease.entry_->counted : 0);
+  if (lease.use_ != Use::kRequest || wanted > limit_ / kSmallClientShare)
+    return;
+  const Clock::time_point now = Clock::now();
+  CutOffLargest(lease, bytes, may_overdraw, [&](const Entry* other) {
+    return other->account.holds_over(limit_ / kLargeClientShare) &&
+           now - other->stepped.load() >= patience_ / kShortPatienceShare;
+  });
 }
 
 // Cuts off no more than it must, and none if that would not be enough. Returns

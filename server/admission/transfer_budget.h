@@ -157,6 +157,8 @@ class TransferBudget {
   bool Allows(const Lease& lease, int64_t bytes, bool may_overdraw,
               int64_t total) const;
   void CutOffStalled(const Lease& lease, int64_t bytes, bool may_overdraw);
+  void CutOffForSmallRequest(const Lease& lease, int64_t bytes,
+                             bool may_overdraw);
   bool CutOffLargest(const Lease& lease, int64_t bytes, bool may_overdraw,
                      absl::FunctionRef<bool(const Entry*)> may_go);
   void CutOff(Entry& entry);

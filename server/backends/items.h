@@ -95,7 +95,7 @@ class ItemRequest {
   double work_ = static_cast<double>(call_.bytes());
   double turn_ = queue_.turns.Take(work_);
   RunOptions options_ = OptionsFor(call_, {.preparing = queue_.preparing});
-  // For the jobs of other sessions, by which an item is prepared.
+  // For an item's later jobs, by when it has been prepared.
   RunOptions later_options_ = OptionsFor(call_, {.preparing = nullptr});
 
   std::mutex mutex_;
