@@ -100,7 +100,7 @@ ALLOWED = {
     "server/base": [
         *ENGINE_FACE,
         "server/build_generated.h",
-        *["arpa/", "netinet/", "nlohmann/", "openssl/", "spdlog/"],
+        *["arpa/", "curl/", "netinet/", "nlohmann/", "openssl/", "spdlog/"],
     ],
     "server/model": [*server("base"), *ENGINE_FACE, "engine/text/tokenizer.h"],
     "server/backends": [
@@ -112,7 +112,7 @@ ALLOWED = {
         "engine/image/preprocessing.h",
         "engine/text/tokenizer.h",
     ],
-    "server/hub": [*server("base"), MODEL_FOLDER, "curl/", "openssl/"],
+    "server/hub": [*server("base"), MODEL_FOLDER, "openssl/"],
     "server/config": [*server("model base"), "proto/", *PROTOBUF],
     "server/repository": server("config backends model base"),
     "server/admission": server("model base"),

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "server/base/periodic.h"
+#include "server/base/threads.h"
 
 namespace inlay {
 namespace {

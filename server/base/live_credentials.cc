@@ -7,8 +7,8 @@
 
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
-#include "server/base/periodic.h"
 #include "server/base/text_file.h"
+#include "server/base/threads.h"
 
 namespace inlay {
 namespace {

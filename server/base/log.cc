@@ -1,6 +1,5 @@
 #include "server/base/log.h"
 
-#include <pthread.h>
 #include <spdlog/details/log_msg_buffer.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
@@ -8,7 +7,6 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
 #include <string>
@@ -17,6 +15,7 @@
 #include "absl/base/thread_annotations.h"
 #include "engine/tensor/quote.h"
 #include "server/base/text.h"
+#include "server/base/threads.h"
 
 namespace inlay {
 namespace {
@@ -81,9 +80,7 @@ class Logger {
 
  private:
   void Write() {
-    sigset_t all;  // SIGPIPE too, for a reader that has gone.
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    BlockSignals();
     for (std::unique_lock lock(mutex_);;) {
       changed_.wait(lock, [this] { return !lines_.empty(); });
       const spdlog::details::log_msg& line = lines_.front();

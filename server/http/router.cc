@@ -89,7 +89,7 @@ std::optional<HttpReply> Router::CheckHead(const Headers& headers,
   if (route_->body_limit.kind == CallKind::kInference) {
     record_ = std::make_shared<RequestRecord>(
         service_.tracer(), Operation{route_->method, route_->pattern},
-        Caller::Of(headers));
+        Caller::Of(headers), arrival_);
   }
   const absl::Status allowed =
       service_.CheckAccess(route_->access, headers["authorization"]);

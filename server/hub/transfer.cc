@@ -1,14 +1,11 @@
 #include "server/hub/transfer.h"
 
-#include <curl/curl.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 
 #include "absl/strings/strip.h"
 #include "engine/tensor/status.h"
-#include "server/base/version.h"
 
 namespace inlay::hub {
 namespace {
@@ -30,41 +27,25 @@ int ReportProgress(void* data, curl_off_t total, curl_off_t done,
 
 }  // namespace
 
-Transfers::Transfers(const Settings& settings)
-    : settings_(settings), curl_(curl_easy_init()) {}
-
-Transfers::~Transfers() { curl_easy_cleanup(curl_); }
-
 void Transfers::Prepare(const std::string& url) {
-  curl_easy_reset(curl_);
-  error_.assign(CURL_ERROR_SIZE, '\0');
-  curl_easy_setopt(curl_, CURLOPT_URL, url.c_str());
-  curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, error_.data());
-  curl_easy_setopt(curl_, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl_, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl_, CURLOPT_MAXREDIRS, kMaxRedirects);
-  curl_easy_setopt(curl_, CURLOPT_FAILONERROR, 1L);
-  curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, settings_.metadata_seconds);
+  client_.Prepare(url);
+  client_.Set(CURLOPT_FOLLOWLOCATION, 1L);
+  client_.Set(CURLOPT_MAXREDIRS, kMaxRedirects);
+  client_.Set(CURLOPT_FAILONERROR, 1L);
+  client_.Set(CURLOPT_CONNECTTIMEOUT, settings_.metadata_seconds);
   // A compressed reply would have another ETag.
-  curl_easy_setopt(curl_, CURLOPT_ACCEPT_ENCODING, "identity");
-  curl_easy_setopt(curl_, CURLOPT_USERAGENT,
-                   absl::StrCat(kServerName, "/", ServerVersion()).c_str());
-  if (!settings_.authorities.empty())
-    curl_easy_setopt(curl_, CURLOPT_CAINFO, settings_.authorities.c_str());
+  client_.Set(CURLOPT_ACCEPT_ENCODING, "identity");
+  client_.SetFile(CURLOPT_CAINFO, settings_.authorities);
   if (settings_.token.empty()) return;
-  curl_easy_setopt(curl_, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-  curl_easy_setopt(curl_, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
+  client_.Set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+  client_.Set(CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
 }
 
-absl::Status Transfers::StatusOf(int result) const {
+absl::Status Transfers::StatusOf(CURLcode result) const {
   if (result == CURLE_OK) return absl::OkStatus();
-  long code = 0;  // NOLINT(google-runtime-int)
-  curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &code);
-  if (result != CURLE_HTTP_RETURNED_ERROR) {
-    return absl::UnavailableError(
-        error_[0] != '\0' ? error_.c_str()
-                          : curl_easy_strerror(static_cast<CURLcode>(result)));
-  }
+  if (result != CURLE_HTTP_RETURNED_ERROR)
+    return absl::UnavailableError(client_.Explain(result));
+  const int code = client_.http_status();
   const std::string message = absl::StrCat("the hub answered ", code);
   if (code == 404) return absl::NotFoundError(message);
   if (code == 401 || code == 403) return absl::PermissionDeniedError(message);
@@ -74,8 +55,8 @@ absl::Status Transfers::StatusOf(int result) const {
 std::string Transfers::Header(const char* name, bool last) const {
   curl_header* header = nullptr;
   for (int reply = 0; reply <= kMaxRedirects; ++reply) {
-    if (curl_easy_header(curl_, name, 0, CURLH_HEADER, last ? -1 : reply,
-                         &header) == CURLHE_OK)
+    if (curl_easy_header(client_.handle(), name, 0, CURLH_HEADER,
+                         last ? -1 : reply, &header) == CURLHE_OK)
       return header->value;
   }
   return "";
@@ -84,9 +65,9 @@ std::string Transfers::Header(const char* name, bool last) const {
 absl::StatusOr<Transfers::Metadata> Transfers::Describe(
     const std::string& url) {
   Prepare(url);
-  curl_easy_setopt(curl_, CURLOPT_NOBODY, 1L);
-  curl_easy_setopt(curl_, CURLOPT_TIMEOUT, settings_.metadata_seconds);
-  const absl::Status status = StatusOf(curl_easy_perform(curl_));
+  client_.Set(CURLOPT_NOBODY, 1L);
+  client_.Set(CURLOPT_TIMEOUT, settings_.metadata_seconds);
+  const absl::Status status = StatusOf(client_.Perform());
   // The hub gives this as it redirects to a store, which may refuse a HEAD.
   std::string etag = Header("X-Linked-Etag");
   if (etag.empty()) {
@@ -108,15 +89,14 @@ absl::Status Transfers::Download(const std::string& url,
   std::setbuf(output.get(), nullptr);  // So that a full disk shows at once.
   Progress progress{std::ftell(output.get()), on_progress};
   Prepare(url);
-  curl_easy_setopt(curl_, CURLOPT_WRITEDATA, output.get());
-  curl_easy_setopt(curl_, CURLOPT_RESUME_FROM_LARGE,
-                   curl_off_t{progress.earlier_bytes});
-  curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl_, CURLOPT_LOW_SPEED_TIME, settings_.stall_seconds);
-  curl_easy_setopt(curl_, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, ReportProgress);
-  curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, &progress);
-  const CURLcode result = curl_easy_perform(curl_);
+  client_.Set(CURLOPT_WRITEDATA, output.get());
+  client_.Set(CURLOPT_RESUME_FROM_LARGE, curl_off_t{progress.earlier_bytes});
+  client_.Set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  client_.Set(CURLOPT_LOW_SPEED_TIME, settings_.stall_seconds);
+  client_.Set(CURLOPT_NOPROGRESS, 0L);
+  client_.Set(CURLOPT_XFERINFOFUNCTION, ReportProgress);
+  client_.Set(CURLOPT_XFERINFODATA, &progress);
+  const CURLcode result = client_.Perform();
   if (result == CURLE_WRITE_ERROR) {
     return absl::ResourceExhaustedError("cannot write " + file.string() +
                                         "; its disk may be full");
@@ -128,7 +108,7 @@ absl::Status Transfers::Download(const std::string& url,
 
 std::string Transfers::Escape(const std::string& text) const {
   const std::unique_ptr<char, void (*)(void*)> escaped(
-      curl_easy_escape(curl_, text.c_str(), 0), curl_free);
+      curl_easy_escape(client_.handle(), text.c_str(), 0), curl_free);
   return escaped.get();
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "server/base/http_client.h"
 #include "server/hub/settings.h"
 
 namespace inlay::hub {
@@ -18,9 +19,7 @@ namespace inlay::hub {
 class Transfers {
  public:
   // `settings` must outlive this.
-  explicit Transfers(const Settings& settings);
-  Transfers(const Transfers&) = delete;
-  ~Transfers();
+  explicit Transfers(const Settings& settings) : settings_(settings) {}
 
   struct Metadata {
     std::string commit;
@@ -39,13 +38,12 @@ class Transfers {
 
  private:
   void Prepare(const std::string& url);
-  absl::Status StatusOf(int result) const;
+  absl::Status StatusOf(CURLcode result) const;
   // From the first reply of the last request that has it, or the last reply.
   std::string Header(const char* name, bool last = false) const;
 
   const Settings& settings_;
-  void* const curl_;  // It keeps the connection open.
-  std::string error_;
+  HttpClient client_;
 };
 
 }  // namespace inlay::hub

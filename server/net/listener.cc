@@ -14,7 +14,6 @@
 #include <boost/asio/steady_timer.hpp>
 #include <cerrno>
 #include <condition_variable>
-#include <csignal>
 #include <cstring>
 #include <list>
 #include <mutex>
@@ -25,7 +24,7 @@
 #include "absl/base/thread_annotations.h"
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
-#include "server/base/periodic.h"
+#include "server/base/threads.h"
 #include "server/net/connection.h"
 
 namespace inlay {
@@ -49,11 +48,7 @@ class LoopThread {
 
  private:
   void Run() {
-    // OpenSSL's writes raise it if the client has gone.
-    sigset_t pipe;
-    sigemptyset(&pipe);
-    sigaddset(&pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe, nullptr);
+    BlockSignals();  // OpenSSL does not send with MSG_NOSIGNAL.
     loop_->run();
   }
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <functional>
+#include <thread>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
@@ -11,6 +10,7 @@
 #include "engine/tensor/status.h"
 #include "server/base/log.h"
 #include "server/base/text.h"
+#include "server/base/threads.h"
 #include "server/repository/members.h"
 
 namespace inlay {
@@ -18,6 +18,10 @@ namespace {
 
 // Each holds one of the transport's threads.
 constexpr int kMaxCallers = 64;
+
+// For a file that changes while it is read. Even a new hard link does that.
+constexpr int kMostTries = 4;
+constexpr std::chrono::seconds kTimeToSettle{1};
 
 std::string Absent(const std::string& name) {
   return absl::StrCat("the folder has no model ", Quote(name));
@@ -34,8 +38,8 @@ absl::Status Loader::LoadFirst(const Locate& locate) {
   const bool polls = options_.control == ModelControl::kPoll;
   std::vector<std::string> reasons;
   for (const std::string& name : MembersFirst(listing_, names)) {
-    const absl::Status result =
-        Serve(name, {.writers = polls ? &writers_ : nullptr});
+    const absl::Status result = polls ? Serve(name, {.writers = &writers_})
+                                      : ServeOnceSettled(name, {});
     const bool comes_later = polls && absl::IsAborted(result);
     if (!result.ok() && !comes_later) reasons.emplace_back(result.message());
     serving |= comes_later || Versions(name).is_served();
@@ -50,7 +54,7 @@ absl::Status Loader::LoadFirst(const Locate& locate) {
   has_started_ = true;
   if (polls) WatchWriters();
   if (polls && options_.poll_seconds > 0)
-    poller_ = std::jthread(std::bind_front(&Loader::PollUntil, this));
+    poller_ = Periodically(Seconds(options_.poll_seconds), [this] { Poll(); });
   return absl::OkStatus();
 }
 
@@ -116,7 +120,7 @@ absl::Status Loader::Load(const std::string& name, const std::string& config) {
     if (next != name && requested_.emplace(next, Reason::kMember).second)
       brought.insert(next);
     if (next == name) requested_[name] = Reason::kName;
-    const absl::Status served = Serve(next, {.retry = true});
+    const absl::Status served = ServeOnceSettled(next, {.retry = true});
     result.Update(served);
     is_loaded = next == name && served.ok();
     // The ensemble would load with the member's earlier file.
@@ -173,6 +177,18 @@ absl::Status Loader::Serve(const std::string& name,
   options.versions = options_.versions;
   options.cycle = CheckNoCycle(listing_, name);
   return Versions(name).Serve(FilesOf(name), options);
+}
+
+absl::Status Loader::ServeOnceSettled(const std::string& name,
+                                      const ModelVersions::Options& options) {
+  absl::Status result = Serve(name, options);
+  for (int tries = 1; absl::IsAborted(result) && tries < kMostTries; ++tries) {
+    std::this_thread::sleep_for(kTimeToSettle);
+    INLAY_RETURN_IF_ERROR(List(&name));
+    if (!listing_.contains(name)) break;
+    result = Serve(name, options);
+  }
+  return result;
 }
 
 void Loader::FollowMembers() {
@@ -247,17 +263,6 @@ absl::StatusOr<Loader::Lock> Loader::TakeControl() {
         kMaxCallers, " calls are already waiting to load or unload a model"));
   }
   return Lock(mutex_);
-}
-
-void Loader::PollUntil(const std::stop_token& stop) {
-  const std::chrono::duration<double> interval(options_.poll_seconds);
-  std::mutex mutex;
-  Lock lock(mutex);
-  std::condition_variable_any alarm;
-  while (!alarm.wait_for(lock, stop, interval,
-                         [&] { return stop.stop_requested(); })) {
-    Poll();
-  }
 }
 
 ModelVersions& Loader::Versions(const std::string& name) {

@@ -8,7 +8,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <stop_token>
 #include <string>
 #include <thread>
 #include <utility>
@@ -67,13 +66,15 @@ class Loader {
   enum class Reason : uint8_t { kName, kMember };  // For a model to be loaded.
 
   absl::StatusOr<Lock> TakeControl();
-  void PollUntil(const std::stop_token& stop);
 
   // These need the lock.
   absl::Status LocatePaths(const Locate& locate);
   absl::StatusOr<std::vector<std::string>> FirstNames() const;
   ModelVersions& Versions(const std::string& name);
   absl::Status Serve(const std::string& name, ModelVersions::Options options);
+  // Likewise, where no poll will follow to try again.
+  absl::Status ServeOnceSettled(const std::string& name,
+                                const ModelVersions::Options& options);
   // Brings every ensemble up to date with its members. Reads no config.
   void FollowMembers();
   // Those of `names` that no loaded ensemble is left to need.

@@ -3,18 +3,17 @@
 #define SERVER_TRACING_EXPORTER_H_
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <mutex>
 #include <stop_token>
-#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/base/trace_options.h"
 #include "server/tracing/otlp.h"
 
@@ -34,19 +33,23 @@ class Exporter {
   int64_t dropped_spans() const { return dropped_spans_; }
 
  private:
-  class Collector;
+  struct Batch {
+    std::vector<Trace> traces;
+    int64_t spans = 0;
+  };
 
   void Work(const std::stop_token& stop);
   // Waits until one is due. Once it is stopped, an empty one is the last.
-  std::vector<Trace> NextBatch(const std::stop_token& stop);
-  absl::Status Deliver(const std::string& body, Collector& collector,
-                       const std::stop_token& stop);
+  Batch NextBatch(const std::stop_token& stop);
+  void Account(const Batch& batch, const absl::StatusOr<Rejection>& result);
 
   const TraceOptions options_;
   std::atomic<int64_t> dropped_spans_ = 0;
+  bool is_failing_ = false;  // Only its thread uses it.
   std::mutex mutex_;
   std::condition_variable_any filled_;
-  std::deque<Trace> queue_ ABSL_GUARDED_BY(mutex_);
+  // Each with its count of spans.
+  std::deque<std::pair<Trace, int64_t>> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t queued_spans_ ABSL_GUARDED_BY(mutex_) = 0;
   std::jthread thread_;  // Last, so that it stops first.
 };

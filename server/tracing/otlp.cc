@@ -75,6 +75,13 @@ class SpanWriter {
 
 }  // namespace
 
+Rejection RejectionIn(const std::string& reply) {
+  otlp::ExportResponse response;
+  if (!response.ParseFromString(reply)) return {};
+  return {.spans = response.partial_success().rejected_spans(),
+          .reason = response.partial_success().error_message()};
+}
+
 TraceEncoder::TraceEncoder(std::map<std::string, std::string> resource)
     : resource_(std::move(resource)),
       message_(std::make_unique<otlp::ExportRequest>()) {}

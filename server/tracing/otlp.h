@@ -2,6 +2,7 @@
 #ifndef SERVER_TRACING_OTLP_H_
 #define SERVER_TRACING_OTLP_H_
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -19,6 +20,15 @@ struct Trace {
   std::string state;
   std::unique_ptr<Span> root;
 };
+
+// The part of a batch that a collector has not kept. It must not be sent again.
+struct Rejection {
+  int64_t spans = 0;
+  std::string reason;
+};
+
+// From the body of a successful reply. One that is not OTLP's rejects nothing.
+Rejection RejectionIn(const std::string& reply);
 
 namespace otlp {
 class ExportRequest;

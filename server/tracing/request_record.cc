@@ -54,8 +54,12 @@ Tracer::Tracer(const TraceOptions& options, double slow_ms)
       exporter(options.url.empty() ? nullptr
                                    : std::make_unique<Exporter>(options)) {}
 
-RequestRecord::RequestRecord(Tracer& tracer, Operation operation, Caller caller)
-    : tracer_(tracer), operation_(operation), caller_(std::move(caller)) {}
+RequestRecord::RequestRecord(Tracer& tracer, Operation operation, Caller caller,
+                             Clock::time_point arrival)
+    : tracer_(tracer),
+      operation_(operation),
+      caller_(std::move(caller)),
+      arrival_(arrival) {}
 
 RequestRecord::~RequestRecord() {
   Identify("", "", "");
@@ -73,8 +77,9 @@ void RequestRecord::Identify(const std::string& model,
   if (!id.empty()) caller_.request_id = Abridge(id, kMaxIdBytes);
   // A stranger could otherwise crowd out the traces of clients.
   if (!tracer_.exporter || status == absl::StatusCode::kUnauthenticated) return;
-  TraceParent place = caller_.parent.value_or(
-      TraceParent{.trace_high = RandomId(), .trace_low = RandomId()});
+  TraceParent place = caller_.parent ? *caller_.parent
+                                     : TraceParent{.trace_high = RandomId(),
+                                                   .trace_low = RandomId()};
   if (!tracer_.sampler.Chooses(model, place)) return;
   place.span = RandomId();
   place.sampled = true;

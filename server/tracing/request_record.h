@@ -45,7 +45,8 @@ class RequestRecord {
   using Clock = Span::Clock;
 
   // `tracer` must outlive this.
-  RequestRecord(Tracer& tracer, Operation operation, Caller caller);
+  RequestRecord(Tracer& tracer, Operation operation, Caller caller,
+                Clock::time_point arrival = Clock::now());
   RequestRecord(const RequestRecord&) = delete;
   ~RequestRecord();
 
@@ -81,7 +82,7 @@ class RequestRecord {
   Tracer& tracer_;
   const Operation operation_;
   Caller caller_;
-  const Clock::time_point arrival_ = Clock::now();
+  const Clock::time_point arrival_;
   bool is_identified_ = false;
   std::string model_;
   std::string version_;

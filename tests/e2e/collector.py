@@ -19,14 +19,14 @@ def attributes_of(message):
 class Collector(http.server.ThreadingHTTPServer):
     """It answers with each of `statuses` in turn, and then with 200.
 
-    Unless it `keeps` all, it reads only the first post.
+    Its replies have the body `reply`. Unless it `keeps` all, it reads only the first post.
     """
 
     def __init__(self, statuses, keeps):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.statuses, self.posts, self.spans = list(statuses), [], []
-        self.keeps = keeps
+        self.keeps, self.reply = keeps, b""
 
     def take(self, post):
         if self.posts and not self.keeps:
@@ -59,8 +59,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             post = SimpleNamespace(path=self.path, headers=self.headers, body=body)
             self.server.take(post)
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(self.server.reply)))
         self.end_headers()
+        self.wfile.write(self.server.reply)
 
     def log_message(self, *arguments):
         pass

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import pytest
 from harness import (
     FREE_PORTS,
     SERVE,
+    Server,
     error_of,
     inlay,
     is_sanitized,
@@ -262,6 +264,50 @@ def test_polling_waits_for_a_writer_from_the_start(tmp_path):
         assert "still changing" in server.index()["m", 1][1]
         file.close()
         wait_until(lambda: server.index()["m", 1] == READY)
+
+
+@contextlib.contextmanager
+def changing(path):
+    """Changes the file's times, until the block ends or the function is called."""
+    done = threading.Event()
+
+    def touch():
+        while not done.wait(0.0005):
+            path.touch()
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(touch)
+        try:
+            yield done.set
+        finally:
+            done.set()
+
+
+def test_a_start_reads_a_file_again_if_it_changed_meanwhile(tmp_path):
+    path = save_multiplier(tmp_path / "m.onnx", 2, width=2048)
+    log = tmp_path / "log"
+    with changing(path) as settle, log.open("w") as file:
+        process = subprocess.Popen([*SERVE, path, *FREE_PORTS], stderr=file)
+        try:
+            wait_until(lambda: "still changing" in log.read_text())
+            settle()
+            assert factor_of(Server(process, log), width=2048) == 2
+        finally:
+            process.kill()
+            process.wait()
+
+
+def test_a_load_reads_a_changing_file_again_but_not_for_ever(tmp_path):
+    path = save_multiplier(tmp_path / "m.onnx", 2, width=2048)
+    with serve(tmp_path, EXPLICIT) as server, changing(path) as settle:
+        assert "still changing" in refusal(server.client.load_model, "m")[1]
+        failures = server.log().count("cannot load")
+        with ThreadPoolExecutor() as pool:
+            loaded = pool.submit(server.client.load_model, "m")
+            wait_until(lambda: server.log().count("cannot load") > failures)
+            settle()
+            loaded.result()
+        assert factor_of(server, width=2048) == 2
 
 
 def test_a_server_whose_folder_is_emptied_is_not_ready(tmp_path):

@@ -20,6 +20,7 @@ import text_models
 import tritonclient.http
 from collector import attributes_of, collecting
 from harness import BUILD, DEMO, inlay, json_request, refusal, serve, wait_until
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 from tritonclient.utils import InferenceServerException
 
 SEVEN = {"image": np.load(DEMO / "seven.npy")}
@@ -412,6 +413,24 @@ def test_a_collector_that_is_briefly_away_loses_nothing():
         server.infer("digits", SEVEN, request_id="kept")
         assert collector.root("kept")
         assert server.metrics()["inlay_spans_dropped_total"] == 0
+
+
+def test_spans_that_a_collector_rejects_are_counted_and_not_sent_again():
+    rejection = trace_service_pb2.ExportTraceServiceResponse(
+        partial_success={"rejected_spans": 3, "error_message": "too old"}
+    )
+    with (
+        collecting() as collector,
+        serve(DIGITS, "--otlp-endpoint", collector.url, env=environment()) as server,
+    ):
+        collector.reply = rejection.SerializeToString()
+        server.infer("digits", SEVEN)
+        wait_until(lambda: "rejected some spans: too old" in server.log())
+        collector.reply = b"not a message" * 10_000
+        server.infer("digits", SEVEN)
+        wait_until(lambda: "sending traces again" in server.log())
+        assert server.metrics()["inlay_spans_dropped_total"] == 3
+        assert len(collector.spans) == 2 * 7
 
 
 def test_a_collector_that_never_answers_costs_only_spans():
