@@ -27,14 +27,18 @@ Exporter::Exporter(TraceOptions options)
     : options_(Completed(std::move(options))),
       thread_(std::bind_front(&Exporter::Work, this)) {}
 
-void Exporter::Add(Trace trace) {
-  const int64_t spans = trace.root->TreeSize();
+void Exporter::Add(const Trace& trace) {
+  const int64_t spans = trace.root.TreeSize();
+  const std::string encoded = EncodeSpans(trace);
   const std::lock_guard lock(mutex_);
   if (!queue_.empty() && queued_spans_ + spans > options_.queue_spans) {
     dropped_spans_ += spans;
     return;
   }
-  queue_.emplace_back(std::move(trace), spans);
+  if (queue_.empty() || queue_.back().spans + spans > options_.batch_spans)
+    queue_.emplace_back();
+  queue_.back().encoded += encoded;
+  queue_.back().spans += spans;
   queued_spans_ += spans;
   if (queued_spans_ >= options_.batch_spans) filled_.notify_one();
 }
@@ -47,13 +51,9 @@ Exporter::Batch Exporter::NextBatch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   filled_.wait_for(lock, stop, options_.delay,
                    [this] { return queued_spans_ >= options_.batch_spans; });
-  Batch batch;
-  for (; !queue_.empty(); queue_.pop_front()) {
-    auto& [trace, spans] = queue_.front();
-    if (batch.spans > 0 && batch.spans + spans > options_.batch_spans) break;
-    batch.spans += spans;
-    batch.traces.push_back(std::move(trace));
-  }
+  if (queue_.empty()) return {};
+  Batch batch = std::move(queue_.front());
+  queue_.pop_front();
   queued_spans_ -= batch.spans;
   return batch;
 }
@@ -61,12 +61,12 @@ Exporter::Batch Exporter::NextBatch(const std::stop_token& stop) {
 void Exporter::Work(const std::stop_token& stop) {
   BlockSignals();
   Collector collector(options_, stop);
-  TraceEncoder encoder(options_.resource);
   while (true) {
     const bool is_stopping = stop.stop_requested();
-    const Batch batch = NextBatch(stop);
-    if (batch.spans > 0) {
-      Account(batch, collector.Deliver(encoder.Encode(batch.traces)));
+    auto [encoded, spans] = NextBatch(stop);
+    if (spans > 0) {
+      Account(spans, collector.Deliver(
+                         EncodeRequest(options_.resource, std::move(encoded))));
     } else if (is_stopping) {
       return;
     }
@@ -74,11 +74,9 @@ void Exporter::Work(const std::stop_token& stop) {
 }
 
 // Only a change is logged, since a collector may be away for days.
-void Exporter::Account(const Batch& batch,
-                       const absl::StatusOr<Rejection>& result) {
-  const int64_t lost = result.ok()
-                           ? std::clamp<int64_t>(result->spans, 0, batch.spans)
-                           : batch.spans;
+void Exporter::Account(int64_t spans, const absl::StatusOr<Rejection>& result) {
+  const int64_t lost =
+      result.ok() ? std::clamp<int64_t>(result->spans, 0, spans) : spans;
   dropped_spans_ += lost;
   const bool was_failing = std::exchange(is_failing_, lost > 0);
   if (was_failing == is_failing_) return;

@@ -8,9 +8,8 @@
 #include <deque>
 #include <mutex>
 #include <stop_token>
+#include <string>
 #include <thread>
-#include <utility>
-#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -19,13 +18,15 @@
 
 namespace inlay {
 
-// Only its own thread encodes or waits for the collector. It holds one batch,
-// and a queue beyond which traces are dropped. Thread-safe.
+// Only its own thread waits for the collector. It holds one batch, and a queue
+// beyond which traces are dropped. Thread-safe.
 class Exporter {
  public:
   explicit Exporter(TraceOptions options);
 
-  void Add(Trace trace);
+  // Encodes it at once, which costs less than handing its many small
+  // allocations to another thread.
+  void Add(const Trace& trace);
 
   // Gives what is unsent half a second to go. Later traces are not sent.
   void Stop();
@@ -34,22 +35,21 @@ class Exporter {
 
  private:
   struct Batch {
-    std::vector<Trace> traces;
+    std::string encoded;
     int64_t spans = 0;
   };
 
   void Work(const std::stop_token& stop);
   // Waits until one is due. Once it is stopped, an empty one is the last.
   Batch NextBatch(const std::stop_token& stop);
-  void Account(const Batch& batch, const absl::StatusOr<Rejection>& result);
+  void Account(int64_t spans, const absl::StatusOr<Rejection>& result);
 
   const TraceOptions options_;
   std::atomic<int64_t> dropped_spans_ = 0;
   bool is_failing_ = false;  // Only its thread uses it.
   std::mutex mutex_;
   std::condition_variable_any filled_;
-  // Each with its count of spans.
-  std::deque<std::pair<Trace, int64_t>> queue_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Batch> queue_ ABSL_GUARDED_BY(mutex_);
   int64_t queued_spans_ ABSL_GUARDED_BY(mutex_) = 0;
   std::jthread thread_;  // Last, so that it stops first.
 };

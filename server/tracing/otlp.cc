@@ -12,8 +12,10 @@ namespace inlay {
 namespace {
 
 void AppendBigEndian(uint64_t id, std::string& bytes) {
-  for (int shift = 56; shift >= 0; shift -= 8)
-    bytes += static_cast<char>(id >> shift);
+  char big_endian[sizeof(id)];
+  for (size_t i = 0; i < sizeof(id); ++i)
+    big_endian[i] = static_cast<char>(id >> (56 - 8 * i));
+  bytes.append(big_endian, sizeof(id));
 }
 
 template <typename Message>
@@ -31,20 +33,20 @@ void AddAttribute(const std::string& key,
 
 class SpanWriter {
  public:
-  explicit SpanWriter(otlp::ScopeSpans& spans) : spans_(spans) {}
+  SpanWriter(const Trace& trace, std::string& out) : trace_(trace), out_(out) {}
 
   // With all that is under it.
-  void Write(const Trace& trace, const Span& span, uint64_t id,
-             uint64_t parent) {
-    otlp::Span& message = *spans_.add_spans();
-    AppendBigEndian(trace.place.trace_high, *message.mutable_trace_id());
-    AppendBigEndian(trace.place.trace_low, *message.mutable_trace_id());
+  void Write(const Span& span, uint64_t id, uint64_t parent) {
+    one_span_.Clear();
+    otlp::Span& message = *one_span_.add_spans();
+    AppendBigEndian(trace_.place.trace_high, *message.mutable_trace_id());
+    AppendBigEndian(trace_.place.trace_low, *message.mutable_trace_id());
     AppendBigEndian(id, *message.mutable_span_id());
     if (parent != 0) AppendBigEndian(parent, *message.mutable_parent_span_id());
-    message.set_trace_state(trace.state);
+    message.set_trace_state(trace_.state.data(), trace_.state.size());
     message.set_name(ValidUtf8(span.name));
-    message.set_kind(&span == trace.root.get() ? otlp::Span::SERVER
-                                               : otlp::Span::INTERNAL);
+    message.set_kind(&span == &trace_.root ? otlp::Span::SERVER
+                                           : otlp::Span::INTERNAL);
     message.set_start_time_unix_nano(UnixNanoseconds(span.start));
     message.set_end_time_unix_nano(UnixNanoseconds(span.end));
     for (const auto& [key, value] : span.attributes)
@@ -57,8 +59,8 @@ class SpanWriter {
     if (span.is_error) {
       message.mutable_status()->set_code(otlp::Span::Status::ERROR);
     }
-    for (const Span& child : span.children())
-      Write(trace, child, RandomId(), id);
+    one_span_.AppendToString(&out_);
+    for (const Span& child : span.children()) Write(child, RandomId(), id);
   }
 
  private:
@@ -67,7 +69,9 @@ class SpanWriter {
            std::chrono::nanoseconds(1);
   }
 
-  otlp::ScopeSpans& spans_;
+  const Trace& trace_;
+  std::string& out_;
+  otlp::ScopeSpans one_span_;  // Clearing it keeps its allocations.
   const Span::Clock::time_point now_ = Span::Clock::now();
   const std::chrono::system_clock::time_point wall_now_ =
       std::chrono::system_clock::now();
@@ -75,32 +79,32 @@ class SpanWriter {
 
 }  // namespace
 
+std::string EncodeSpans(const Trace& trace) {
+  std::string spans;
+  SpanWriter(trace, spans)
+      .Write(trace.root, trace.place.span, trace.parent_span);
+  return spans;
+}
+
+std::string EncodeRequest(const std::map<std::string, std::string>& resource,
+                          std::string spans) {
+  otlp::ScopeSpans scope;
+  scope.mutable_scope()->set_name(kServerName);
+  scope.mutable_scope()->set_version(ServerVersion());
+  scope.AppendToString(&spans);
+  otlp::ExportRequest request;
+  otlp::ResourceSpans& process = *request.add_resource_spans();
+  for (const auto& [key, value] : resource)
+    AddAttribute(key, value, *process.mutable_resource());
+  process.set_scope_spans(std::move(spans));
+  return request.SerializeAsString();
+}
+
 Rejection RejectionIn(const std::string& reply) {
   otlp::ExportResponse response;
   if (!response.ParseFromString(reply)) return {};
   return {.spans = response.partial_success().rejected_spans(),
           .reason = response.partial_success().error_message()};
-}
-
-TraceEncoder::TraceEncoder(std::map<std::string, std::string> resource)
-    : resource_(std::move(resource)),
-      message_(std::make_unique<otlp::ExportRequest>()) {}
-
-TraceEncoder::~TraceEncoder() = default;
-
-std::string TraceEncoder::Encode(absl::Span<const Trace> traces) {
-  otlp::ExportRequest& request = *message_;
-  request.Clear();
-  otlp::ResourceSpans& process = *request.add_resource_spans();
-  for (const auto& [key, value] : resource_)
-    AddAttribute(key, value, *process.mutable_resource());
-  otlp::ScopeSpans& spans = *process.add_scope_spans();
-  spans.mutable_scope()->set_name(kServerName);
-  spans.mutable_scope()->set_version(ServerVersion());
-  SpanWriter writer(spans);
-  for (const Trace& trace : traces)
-    writer.Write(trace, *trace.root, trace.place.span, trace.parent_span);
-  return request.SerializeAsString();
 }
 
 }  // namespace inlay

@@ -4,10 +4,9 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 
-#include "absl/types/span.h"
+#include "absl/strings/string_view.h"
 #include "server/model/span.h"
 #include "server/tracing/caller.h"
 
@@ -17,9 +16,16 @@ namespace inlay {
 struct Trace {
   TraceParent place;  // Of its root.
   uint64_t parent_span = 0;
-  std::string state;
-  std::unique_ptr<Span> root;
+  absl::string_view state;
+  const Span& root;
 };
+
+// Such results may be joined.
+std::string EncodeSpans(const Trace& trace);
+
+// The body of a post, from those. `resource` describes the server.
+std::string EncodeRequest(const std::map<std::string, std::string>& resource,
+                          std::string spans);
 
 // The part of a batch that a collector has not kept. It must not be sent again.
 struct Rejection {
@@ -29,25 +35,6 @@ struct Rejection {
 
 // From the body of a successful reply. One that is not OTLP's rejects nothing.
 Rejection RejectionIn(const std::string& reply);
-
-namespace otlp {
-class ExportRequest;
-}  // namespace otlp
-
-// Writes OTLP's protobuf message. One thread uses it at a time.
-class TraceEncoder {
- public:
-  // `resource` describes the server.
-  explicit TraceEncoder(std::map<std::string, std::string> resource);
-  ~TraceEncoder();
-
-  std::string Encode(absl::Span<const Trace> traces);
-
- private:
-  const std::map<std::string, std::string> resource_;
-  // Clearing it keeps its thousands of small allocations for the next batch.
-  const std::unique_ptr<otlp::ExportRequest> message_;
-};
 
 }  // namespace inlay
 

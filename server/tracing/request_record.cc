@@ -185,8 +185,8 @@ void RequestRecord::SendTrace(Clock::time_point end) {
   tracer_.exporter->Add(
       {.place = place_.value_or(TraceParent()),
        .parent_span = caller_.parent ? caller_.parent->span : 0,
-       .state = std::move(caller_.trace_state),
-       .root = std::move(span_)});
+       .state = caller_.trace_state,
+       .root = *span_});
 }
 
 }  // namespace inlay
