@@ -78,6 +78,7 @@ class Comparison:
         """For a difference near the noise: with the ratio's 95% confidence interval
         in place of its range. It is the sign test's, so rounds must be independent."""
         ratios = sorted(self.ratios)
+        assert len(ratios) >= 6, "a 95% interval needs six rounds"
         outside = max(0, int((len(ratios) - 1.96 * len(ratios) ** 0.5 - 1) / 2))
         return [
             *self.cells()[:2],
@@ -112,8 +113,9 @@ def alternate_starts(
             timers = [
                 stack.enter_context(start()) for start in [first, second][::order]
             ]
-            a, b = timers[::order]
-            more = alternate(a, b, ROUNDS_PER_START)
+            more = alternate(timers[0], timers[1], ROUNDS_PER_START)
+        if order < 0:
+            more = Comparison(more.second, more.first)
         middle = more.ratios.index(statistics.median_low(more.ratios))
         result.first.append(more.first[middle])
         result.second.append(more.second[middle])

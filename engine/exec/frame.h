@@ -9,7 +9,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "engine/geometry/view.h"
-#include "engine/kernels/target.h"
 #include "engine/system/thread_pool.h"
 #include "engine/tensor/kv_cache.h"
 

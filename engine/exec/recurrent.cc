@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/geometry/ranges.h"
+#include "engine/kernels/target.h"
 #include "engine/tensor/sizes.h"
 
 namespace inlay {

@@ -9,6 +9,13 @@
 
 namespace inlay::generation {
 
+namespace {
+
+// Computing fewer tokens takes less time than copying a block.
+constexpr int64_t kLeastCopied = 8;
+
+}  // namespace
+
 struct KvPool::Memory {
   explicit Memory(std::atomic<int64_t>& count) : count(count) { ++count; }
   ~Memory() { --count; }
@@ -57,10 +64,8 @@ absl::StatusOr<std::unique_ptr<KvPool::Memory>> KvPool::Allocate() {
 
 std::pair<KvPool::Block*, int64_t> KvPool::Reusable(
     const Block& parent, absl::Span<const int32_t> tokens) {
-  // Computing fewer takes less time than copying a block.
-  constexpr size_t kLeastCopied = 8;
   Block::Starts::value_type key = {{tokens.begin(), tokens.end()}, nullptr};
-  for (; key.first.size() >= kLeastCopied; key.first.pop_back()) {
+  for (; std::ssize(key.first) >= kLeastCopied; key.first.pop_back()) {
     const auto found = parent.starts.lower_bound(key);
     if (found != parent.starts.end() && found->first == key.first)
       return {found->second, std::ssize(key.first)};
@@ -69,6 +74,7 @@ std::pair<KvPool::Block*, int64_t> KvPool::Reusable(
 }
 
 void KvPool::AllowReuse(Block& block, int64_t length) {
+  if (length < kLeastCopied) return;
   const auto tokens = block.place->first.begin();
   const auto [start, is_new] = block.parent->starts.emplace(
       std::vector(tokens, tokens + length), &block);
@@ -169,7 +175,7 @@ void KvPool::Text::Publish(std::vector<int32_t> tokens) {
   }
   AllowReuse(*block, length);
   const int64_t end = prompt_end_ - std::ssize(shared_) * kKvBlockTokens;
-  if (end > 0 && end < length) AllowReuse(*block, end);
+  if (end < length) AllowReuse(*block, end);
   own_.erase(own_.begin());
   cache_.blocks[shared_.size()] = block->memory->floats();
   shared_.push_back(block);

@@ -11,7 +11,6 @@ void HttpClient::Prepare(const std::string& url) {
   Set(CURLOPT_URL, url.c_str());
   Set(CURLOPT_PROTOCOLS_STR, "http,https");
   Set(CURLOPT_ERRORBUFFER, error_.data());
-  Set(CURLOPT_NOSIGNAL, 1L);
   Set(CURLOPT_USERAGENT,
       absl::StrCat(kServerName, "/", ServerVersion()).c_str());
 }

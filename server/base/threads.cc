@@ -25,9 +25,9 @@ std::jthread Periodically(Seconds interval, std::function<void()> chore) {
 
 void BlockSignals() {
   sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGPIPE, SIGINT, SIGTERM, SIGHUP})
-    sigaddset(&signals, signal);
+  sigfillset(&signals);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL})
+    sigdelset(&signals, fault);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 

@@ -17,9 +17,9 @@ bool SleepFor(Seconds time, const std::stop_token& stop);
 // Calls `chore` after each `interval`, until the result is destroyed.
 std::jthread Periodically(Seconds interval, std::function<void()> chore);
 
-// For a thread that writes to sockets or pipes. A write whose reader has gone
-// then fails with no SIGPIPE, and the signals that stop or reload the server go
-// to the thread that waits for them.
+// For a thread that writes to sockets, pipes or the log's file: blocks all but
+// faults. A write that cannot succeed then only fails, and the signals that
+// stop or reload the server go to the thread that waits for them.
 void BlockSignals();
 
 }  // namespace inlay

@@ -35,7 +35,8 @@ absl::Status Loader::LoadFirst(const Locate& locate) {
   INLAY_ASSIGN_OR_RETURN(listing_, ListModels(options_, listing_));
   INLAY_ASSIGN_OR_RETURN(const std::vector<std::string> names, FirstNames());
   bool serving = names.empty() || options_.exit_on_error == false;
-  const bool polls = options_.control == ModelControl::kPoll;
+  const bool polls =
+      options_.control == ModelControl::kPoll && options_.poll_seconds > 0;
   std::vector<std::string> reasons;
   for (const std::string& name : MembersFirst(listing_, names)) {
     const absl::Status result = polls ? Serve(name, {.writers = &writers_})
@@ -52,9 +53,10 @@ absl::Status Loader::LoadFirst(const Locate& locate) {
                    is_strict ? " (--exit-on-error)" : "");
   ListUnloaded();
   has_started_ = true;
-  if (polls) WatchWriters();
-  if (polls && options_.poll_seconds > 0)
+  if (polls) {
+    WatchWriters();
     poller_ = Periodically(Seconds(options_.poll_seconds), [this] { Poll(); });
+  }
   return absl::OkStatus();
 }
 
@@ -185,8 +187,7 @@ absl::Status Loader::ServeOnceSettled(const std::string& name,
   for (int tries = 1; absl::IsAborted(result) && tries < kMostTries; ++tries) {
     std::this_thread::sleep_for(kTimeToSettle);
     INLAY_RETURN_IF_ERROR(List(&name));
-    if (!listing_.contains(name)) break;
-    result = Serve(name, options);
+    if (listing_.contains(name)) result = Serve(name, options);
   }
   return result;
 }

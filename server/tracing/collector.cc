@@ -30,6 +30,7 @@ Collector::Collector(const TraceOptions& options, std::stop_token stop)
   for (const auto& [name, value] : options.headers)
     client_.AddHeader(absl::StrCat(name, ": ", value));
   client_.Set(CURLOPT_TIMEOUT_MS, options.timeout.count());
+  client_.Set(CURLOPT_NOSIGNAL, 1L);
   client_.Set(CURLOPT_WRITEFUNCTION, AppendToReply);
   client_.Set(CURLOPT_WRITEDATA, &reply_);
   client_.Set(CURLOPT_NOPROGRESS, 0L);

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstdint>
 #include <functional>
 #include <stop_token>
 #include <string>
@@ -16,7 +15,7 @@
 
 namespace inlay {
 
-// One thread uses it.
+// One thread uses it, which must have blocked SIGPIPE.
 class Collector {
  public:
   // After `stop`, posts have half a second more.

@@ -29,18 +29,25 @@ Exporter::Exporter(TraceOptions options)
 
 void Exporter::Add(const Trace& trace) {
   const int64_t spans = trace.root.TreeSize();
-  const std::string encoded = EncodeSpans(trace);
-  const std::lock_guard lock(mutex_);
-  if (!queue_.empty() && queued_spans_ + spans > options_.queue_spans) {
+  std::unique_lock lock(mutex_);
+  if (queued_spans_ > 0 && queued_spans_ + spans > options_.queue_spans) {
     dropped_spans_ += spans;
     return;
   }
+  queued_spans_ += spans;
+  lock.unlock();
+  const std::string encoded = EncodeSpans(trace);
+  lock.lock();
   if (queue_.empty() || queue_.back().spans + spans > options_.batch_spans)
     queue_.emplace_back();
   queue_.back().encoded += encoded;
   queue_.back().spans += spans;
-  queued_spans_ += spans;
-  if (queued_spans_ >= options_.batch_spans) filled_.notify_one();
+  if (HasWholeBatch()) filled_.notify_one();
+}
+
+bool Exporter::HasWholeBatch() const {
+  return queue_.size() > 1 ||
+         (!queue_.empty() && queue_.front().spans >= options_.batch_spans);
 }
 
 void Exporter::Stop() {
@@ -50,7 +57,7 @@ void Exporter::Stop() {
 Exporter::Batch Exporter::NextBatch(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   filled_.wait_for(lock, stop, options_.delay,
-                   [this] { return queued_spans_ >= options_.batch_spans; });
+                   [this] { return HasWholeBatch(); });
   if (queue_.empty()) return {};
   Batch batch = std::move(queue_.front());
   queue_.pop_front();
@@ -75,16 +82,19 @@ void Exporter::Work(const std::stop_token& stop) {
 
 // Only a change is logged, since a collector may be away for days.
 void Exporter::Account(int64_t spans, const absl::StatusOr<Rejection>& result) {
-  const int64_t lost =
+  dropped_spans_ +=
       result.ok() ? std::clamp<int64_t>(result->spans, 0, spans) : spans;
-  dropped_spans_ += lost;
-  const bool was_failing = std::exchange(is_failing_, lost > 0);
-  if (was_failing == is_failing_) return;
-  if (!is_failing_) return Log(LogLevel::kInfo, "sending traces again");
-  const std::string reason =
-      result.ok() ? "the collector rejected some spans: " + result->reason
-                  : std::string(result.status().message());
-  LogLimited("cannot send traces", {{"reason", reason}});
+  const bool was_failing = std::exchange(is_failing_, !result.ok());
+  if (!result.ok()) {
+    if (!was_failing)
+      LogLimited("cannot send traces", {{"reason", result.status().message()}});
+    return;
+  }
+  if (was_failing) Log(LogLevel::kInfo, "sending traces again");
+  if (result->spans <= 0 && result->reason.empty()) return;
+  if (std::exchange(last_objection_, result->reason) != result->reason)
+    LogLimited("the collector objects to some spans",
+               {{"reason", result->reason}});
 }
 
 }  // namespace inlay

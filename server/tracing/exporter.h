@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <thread>
@@ -39,6 +40,7 @@ class Exporter {
     int64_t spans = 0;
   };
 
+  bool HasWholeBatch() const;  // Needs the lock.
   void Work(const std::stop_token& stop);
   // Waits until one is due. Once it is stopped, an empty one is the last.
   Batch NextBatch(const std::stop_token& stop);
@@ -46,10 +48,13 @@ class Exporter {
 
   const TraceOptions options_;
   std::atomic<int64_t> dropped_spans_ = 0;
-  bool is_failing_ = false;  // Only its thread uses it.
+  // Only its thread uses these two.
+  bool is_failing_ = false;
+  std::optional<std::string> last_objection_;
   std::mutex mutex_;
   std::condition_variable_any filled_;
   std::deque<Batch> queue_ ABSL_GUARDED_BY(mutex_);
+  // With those that are being encoded.
   int64_t queued_spans_ ABSL_GUARDED_BY(mutex_) = 0;
   std::jthread thread_;  // Last, so that it stops first.
 };

@@ -283,11 +283,12 @@ def changing(path):
             done.set()
 
 
-def test_a_start_reads_a_file_again_if_it_changed_meanwhile(tmp_path):
+@pytest.mark.parametrize("flags", [[], [POLL[0], "--repository-poll-secs=0"]])
+def test_a_start_reads_a_file_again_if_it_changed_meanwhile(tmp_path, flags):
     path = save_multiplier(tmp_path / "m.onnx", 2, width=2048)
     log = tmp_path / "log"
     with changing(path) as settle, log.open("w") as file:
-        process = subprocess.Popen([*SERVE, path, *FREE_PORTS], stderr=file)
+        process = subprocess.Popen([*SERVE, path, *flags, *FREE_PORTS], stderr=file)
         try:
             wait_until(lambda: "still changing" in log.read_text())
             settle()

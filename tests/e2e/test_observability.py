@@ -405,6 +405,14 @@ def test_a_stop_sends_what_is_left_unless_tracing_is_off(variables, is_sent):
         assert ("last" in collector.roots()) == is_sent
 
 
+def test_a_log_whose_file_can_grow_no_more_stops_nothing():
+    start = ("prlimit", "--fsize=3000", "--core=0", *harness.SERVE)
+    with serve(DIGITS, "--log-requests", start=start, env=environment()) as server:
+        for _ in range(100):
+            assert server.infer("digits", SEVEN)["probabilities"].argmax() == 7
+        wait_until(lambda: len(server.log()) == 3000)
+
+
 def test_a_collector_that_is_briefly_away_loses_nothing():
     with (
         collecting([503]) as collector,
@@ -425,12 +433,13 @@ def test_spans_that_a_collector_rejects_are_counted_and_not_sent_again():
     ):
         collector.reply = rejection.SerializeToString()
         server.infer("digits", SEVEN)
-        wait_until(lambda: "rejected some spans: too old" in server.log())
+        wait_until(lambda: "too old" in server.log())
         collector.reply = b"not a message" * 10_000
-        server.infer("digits", SEVEN)
-        wait_until(lambda: "sending traces again" in server.log())
+        for request_id in "first", "second":
+            server.infer("digits", SEVEN, request_id=request_id)
+            assert collector.root(request_id)
         assert server.metrics()["inlay_spans_dropped_total"] == 3
-        assert len(collector.spans) == 2 * 7
+        assert len(collector.spans) == 3 * 7
 
 
 def test_a_collector_that_never_answers_costs_only_spans():
