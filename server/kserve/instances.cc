@@ -13,6 +13,7 @@
 #include "proto/wire.h"
 #include "server/base/names.h"
 #include "server/kserve/json_numbers.h"
+#include "server/kserve/json_position.h"
 
 namespace inlay::kserve {
 namespace {
@@ -119,27 +120,37 @@ class InstanceReader {
                                inference::ModelInferRequest& request) {
     const simdjson::padded_string padded(text.data(), text.size());
     json::parser parser;
+    json::document document;
     absl::Status status;
     try {
-      json::document document = parser.iterate(padded);
+      document = parser.iterate(padded);
       status = ReadBody(document.get_object());
       if (status.ok() && !document.current_location().error())
-        return Invalid("the body has more after its JSON");
+        return Invalid("the body has more after its JSON, at ",
+                       PositionOf(simdjson::SUCCESS, padded, document));
     } catch (const simdjson::simdjson_error& error) {
-      status = Invalid(in_instance_ ? "expected values of the model's types, "
-                                    : "expected a JSON object, ",
-                       "but: ", error.what());
+      status = Invalid("expected ", Expected(), ", at ",
+                       PositionOf(error.error(), padded, document), ": ",
+                       error.what());
     }
     if (!status.ok())
       return in_instance_ ? Annotate(status, absl::StrCat("instance ", count_))
                           : status;
     if (count_ == 0)
-      return Invalid("expected \"instances\" to be a list of some");
+      return Invalid(
+          "expected \"instances\" to be a list with at least one item");
     for (auto& [name, column] : columns_) column.MoveTo(request);
     return count_;
   }
 
  private:
+  std::string Expected() const {
+    if (!in_instance_) return "a JSON object";
+    if (input_ == nullptr) return "values of the model's inputs";
+    return absl::StrCat("values of ", WireName(input_->type), " for input ",
+                        Quote(input_->name));
+  }
+
   // KServe takes "inputs" for "instances".
   absl::Status ReadBody(json::object body) {
     for (json::field field : body) {
@@ -149,6 +160,7 @@ class InstanceReader {
         return Invalid("expected \"", std::string(key), "\" to be a list");
       for (json::value instance : field.value().get_array()) {
         in_instance_ = true;
+        input_ = nullptr;
         INLAY_RETURN_IF_ERROR(ReadInstance(instance));
         for (const auto& [name, column] : columns_) {
           if (column.rows() != count_ + 1)
@@ -199,6 +211,7 @@ class InstanceReader {
   }
 
   Column& ColumnOf(const TensorSpec& spec) {
+    input_ = &spec;
     return columns_.try_emplace(spec.name, spec).first->second;
   }
 
@@ -206,6 +219,7 @@ class InstanceReader {
   std::map<std::string, Column> columns_;
   int64_t count_ = 0;
   bool in_instance_ = false;
+  const TensorSpec* input_ = nullptr;  // The one that is being read.
 };
 
 }  // namespace

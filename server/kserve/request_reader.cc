@@ -11,8 +11,8 @@
 #include "engine/tensor/strings.h"
 #include "engine/tensor/types.h"
 #include "proto/wire.h"
-#include "server/base/text.h"
 #include "server/kserve/json_numbers.h"
+#include "server/kserve/json_position.h"
 #include "server/kserve/message_cost.h"
 #include "server/kserve/shared_tensors.h"
 
@@ -41,19 +41,6 @@ void AppendElements(json::value value, int depth, std::string& raw,
     AppendNumber<T>(value, raw);
   }
   ++count;
-}
-
-// Where the first string that is not closed on its line, or holds a control
-// character, goes wrong.
-size_t FindBadString(absl::string_view text) {
-  size_t start = absl::string_view::npos;  // Of the string that is open.
-  for (size_t i = 0; i < text.size(); ++i) {
-    const bool open = start != absl::string_view::npos;
-    if (open && static_cast<unsigned char>(text[i]) < ' ') return i;
-    if (text[i] == '"') start = open ? absl::string_view::npos : i;
-    if (open && text[i] == '\\') ++i;
-  }
-  return std::min(start, text.size());
 }
 
 // simdjson reports faults in the text by exceptions, which Read catches.
@@ -98,33 +85,8 @@ class Reader {
     return std::string(std::string_view(value.get_string()));
   }
 
-  // simdjson checks the whole text for some faults before it reads any, and
-  // does not say where those are.
-  size_t Offset(simdjson::error_code error) {
-    const absl::string_view text(text_.data(), text_.size());
-    switch (error) {
-      case simdjson::UTF8_ERROR:
-        return std::ranges::mismatch(text, ValidUtf8(text)).in1 - text.begin();
-      case simdjson::UNCLOSED_STRING:
-      case simdjson::UNESCAPED_CHARS:
-        return FindBadString(text);
-      case simdjson::EMPTY:
-      case simdjson::MEMALLOC:
-      case simdjson::INCOMPLETE_ARRAY_OR_OBJECT:
-        return text.size();
-      default:
-        const char* location = nullptr;
-        return document_.current_location().get(location)
-                   ? text.size()
-                   : location - text.data();
-    }
-  }
-
-  // Lines and columns count from 1, and columns are bytes.
   std::string Position(simdjson::error_code error) {
-    const absl::string_view before(text_.data(), Offset(error));
-    return absl::StrCat("line ", 1 + std::ranges::count(before, '\n'),
-                        ", column ", before.size() - before.rfind('\n'));
+    return PositionOf(error, text_, document_);
   }
 
   absl::Status Count() { return CheckEntries(++entries_); }

@@ -47,6 +47,14 @@ def test_a_column_takes_bare_values(tmp_path):
         ("echo_int32", '{"instances": [1, [2]]}', "differ in length or in depth"),
         ("echo_int32", '{"instances": [[], [[]]]}', "differ in length or in depth"),
         ("echo_int32", '{"instances": [1, 1.5]}', "instance 1: expected values"),
+        (
+            "echo_int32",
+            '{"instances":\n [1, "2"]}',
+            'INT32 for input "x", at line 2, column',
+        ),
+        ("echo_int32", '{"instances": [[1, 2', "at line 1, column 21"),
+        ("echo_int32", '{"instances": ["a', "at line 1, column 16"),
+        ("echo_int32", "", "at line 1, column 1"),
         ("echo_int32", '{"instances": [' + "[" * 999 + "]" * 999 + "]}", "axes"),
         ("echo_int32", '{"instances": 3}', "to be a list"),
         ("echo_int32", '{"rows": [1]}', '"instances"'),
@@ -55,7 +63,7 @@ def test_a_column_takes_bare_values(tmp_path):
         ("dense", '{"instances": [{"c": 1}]}', 'unknown input "c"'),
         ("dense", '{"instances": [[1, 2, 3]]}', 'each of "a", "b"'),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_wrong_body_is_told_why(server, model, body, words):
     status, reply = server.http(f"/v1/models/{model}:predict", body)
