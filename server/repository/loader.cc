@@ -189,6 +189,10 @@ absl::Status Loader::ServeOnceSettled(const std::string& name,
     INLAY_RETURN_IF_ERROR(List(&name));
     if (listing_.contains(name)) result = Serve(name, options);
   }
+  if (absl::IsAborted(result)) {
+    Log(LogLevel::kError, "cannot load a model",
+        {{"model", name}, {"reason", result.message()}});
+  }
   return result;
 }
 

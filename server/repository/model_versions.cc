@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <new>
 #include <set>
 
 #include "absl/strings/strip.h"
@@ -48,6 +49,17 @@ FileProblem ProblemOf(const absl::Status& result) {
 void Record(const absl::Status& result, VersionStatus& version) {
   version.problem = ProblemOf(result);
   version.reason = std::string(result.message());
+}
+
+// The system may refuse what the budget allows, as under `ulimit -v`.
+absl::StatusOr<Loaded> LoadWith(const Backend& backend,
+                                const ModelSource& source) {
+  try {
+    return backend.load(source);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(
+        source.path + ": the system has too little memory to load it");
+  }
 }
 
 void DeleteModel(const Model* model) {
@@ -195,7 +207,7 @@ void ModelVersions::Adopt(int64_t number, const Members& members,
   if (model.ok()) {
     version.model = *model;
     ++status_.loads;
-  } else {
+  } else if (!absl::IsAborted(model.status())) {
     ++status_.failed_loads;
   }
   Record(attempt.result, version);
@@ -240,13 +252,13 @@ absl::StatusOr<ModelHandle> ModelVersions::Build(int64_t number,
   if (!usable.ok()) return Annotate(usable, file.config_shown);
   if (file.path.ends_with(".py"))
     return Unsupported(file.shown, ": it is code", kInPlaceOfPython);
-  auto loaded = backend.load({.name = name_,
-                              .path = file.path,
-                              .settings = config.settings(),
-                              .config = config.declaration(),
-                              .members = *members,
-                              .runtime = runtime_,
-                              .other_files = read});
+  auto loaded = LoadWith(backend, {.name = name_,
+                                   .path = file.path,
+                                   .settings = config.settings(),
+                                   .config = config.declaration(),
+                                   .members = *members,
+                                   .runtime = runtime_,
+                                   .other_files = read});
   if (!loaded.ok()) {
     // Clients see the reason, and where the folder is is not their business.
     const absl::Status& error = loaded.status();
@@ -339,6 +351,9 @@ void ModelVersions::LogLoad(int64_t number,
         {{"model", name_},
          {"version", version},
          {"seconds", SecondsSince(start), /*is_number=*/true}});
+  } else if (absl::IsAborted(result)) {
+    Log(LogLevel::kInfo, "waiting for a model's file to stop changing",
+        {{"model", name_}, {"version", version}});
   } else {
     Log(LogLevel::kError, "cannot load a model",
         {{"model", name_}, {"version", version}, {"reason", result.message()}});

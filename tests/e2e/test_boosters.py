@@ -3,14 +3,27 @@
 import json
 import pickle
 import re
+import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from harness import FREE_PORTS, ROOT, error_of, inlay, lay_out, run, serve, wait_until
+from harness import (
+    FREE_PORTS,
+    ROOT,
+    error_of,
+    inlay,
+    is_sanitized,
+    lay_out,
+    refusal,
+    run,
+    serve,
+    wait_until,
+)
 
 RNG = np.random.default_rng(0)
 ROWS = 600
@@ -493,3 +506,24 @@ def test_the_manuals_example(tmp_path):
         assert run("curl", server.http_address + path, "-d", body).stdout.startswith(
             start
         )
+
+
+def test_a_load_that_the_system_denies_memory_fails_alone(tmp_path):
+    if is_sanitized():
+        pytest.skip("the sanitiser ends a process whose allocation fails")
+    fitted = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, VALUE), 1)
+    head, tree, tail = re.split(
+        r"(?=Tree=0|end of trees)", fitted.model_to_string(), maxsplit=2
+    )
+    lay_out(tmp_path, {"large.txt": head + tree * 20_000 + tail})
+    with serve(tmp_path, "--model-control-mode=explicit") as server:
+        pid = server.process.pid
+        held = re.search(r"VmData:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+        cap = (int(held[1]) << 10) + (32 << 20)
+        before = resource.prlimit(pid, resource.RLIMIT_DATA)
+        resource.prlimit(pid, resource.RLIMIT_DATA, (cap, before[1]))
+        status, message = refusal(server.client.load_model, "large")
+        assert status == "RESOURCE_EXHAUSTED"
+        assert "the system has too little memory" in message
+        resource.prlimit(pid, resource.RLIMIT_DATA, before)
+        server.client.load_model("large")

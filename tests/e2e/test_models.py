@@ -290,7 +290,7 @@ def test_a_start_reads_a_file_again_if_it_changed_meanwhile(tmp_path, flags):
     with changing(path) as settle, log.open("w") as file:
         process = subprocess.Popen([*SERVE, path, *flags, *FREE_PORTS], stderr=file)
         try:
-            wait_until(lambda: "still changing" in log.read_text())
+            wait_until(lambda: "to stop changing" in log.read_text())
             settle()
             assert factor_of(Server(process, log), width=2048) == 2
         finally:
@@ -302,10 +302,11 @@ def test_a_load_reads_a_changing_file_again_but_not_for_ever(tmp_path):
     path = save_multiplier(tmp_path / "m.onnx", 2, width=2048)
     with serve(tmp_path, EXPLICIT) as server, changing(path) as settle:
         assert "still changing" in refusal(server.client.load_model, "m")[1]
-        failures = server.log().count("cannot load")
+        assert server.log().count("cannot load") == 1
+        waits = server.log().count("to stop changing")
         with ThreadPoolExecutor() as pool:
             loaded = pool.submit(server.client.load_model, "m")
-            wait_until(lambda: server.log().count("cannot load") > failures)
+            wait_until(lambda: server.log().count("to stop changing") > waits)
             settle()
             loaded.result()
         assert factor_of(server, width=2048) == 2

@@ -136,7 +136,7 @@ absl::Status AddLightGbmTree(Section& tree, Forest& forest,
   const auto right = tree.List<int32_t>("right_child", leaves - 1);
   INLAY_RETURN_IF_ERROR(tree.status);
   // With short numbers, a split takes this much more than its text was charged.
-  constexpr int64_t kBytesPerSplit = 64;
+  constexpr int64_t kBytesPerSplit = 96;
   INLAY_RETURN_IF_ERROR(charge.Add(std::ssize(right) * kBytesPerSplit));
   auto next_set = static_cast<int32_t>(forest.sets.size());
   const int32_t first_set = next_set;
