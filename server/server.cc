@@ -82,11 +82,11 @@ void LogSettings(const ServerOptions& options, const Runtime& runtime) {
        {"token", options.token_file.empty() ? "off" : "on"},
        {"traces", options.tracing.url.empty() ? "off" : "on"}});
   Log(LogLevel::kInfo, "sized the pool",
-      {{"threads", absl::StrCat(runtime.threads())},
+      {{"threads", absl::StrCat(runtime.threads()), /*is_number=*/true},
        {"from",
         options.runtime.threads > 0 ? "--threads" : machine.cpus.source}});
   Log(LogLevel::kInfo, "set the memory budget",
-      {{"bytes", absl::StrCat(runtime.memory_limit())},
+      {{"bytes", absl::StrCat(runtime.memory_limit()), /*is_number=*/true},
        {"from", options.runtime.memory_limit ? "--memory-limit"
                                              : machine.memory_bytes.source}});
 }
@@ -200,7 +200,7 @@ void Server::Stop() {
   if (const int64_t left = state_->service.Drain(state_->exit_timeout)) {
     Log(LogLevel::kWarning,
         "cancelling what is unfinished (--exit-timeout-secs)",
-        {{"requests", absl::StrCat(left)}});
+        {{"requests", absl::StrCat(left), /*is_number=*/true}});
   }
   for (const auto& [name, model] : state_->service.repository().Index()) {
     for (const auto& [number, version] : model.versions) {

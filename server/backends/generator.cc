@@ -330,7 +330,7 @@ absl::StatusOr<std::unique_ptr<Servable>> ServeGenerator(
     settings.max_tokens = pool->most_tokens();
     Log(LogLevel::kInfo, "the memory limit shortens a model's context",
         {{"model", source.name},
-         {"tokens", absl::StrCat(settings.max_tokens)}});
+         {"tokens", absl::StrCat(settings.max_tokens), /*is_number=*/true}});
   }
   LanguageModel model{settings, tokenizer,
                       generation::ChatTemplate::Of(settings, tokenizer),

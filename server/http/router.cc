@@ -141,7 +141,9 @@ void Router::AddTiming(HttpReply& reply) const {
       record_ ? record_->ServerTiming()
               : TimingEntry("total", RequestRecord::Clock::now() - arrival_));
   if (!record_) return;
-  record_->http_status = reply.status;
+  // A client that has gone gets no reply.
+  if (record_->status != absl::StatusCode::kCancelled)
+    record_->http_status = reply.status;
   // OpenAI's clients show this one.
   reply.headers.emplace_back("X-Request-Id", PercentEncoded(record_->id()));
 }

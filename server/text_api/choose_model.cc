@@ -77,12 +77,14 @@ absl::StatusOr<ModelHandle> ChooseModel(Service& service,
   }
   if (fitting.size() == 1) return fitting[0];
   if (fitting.empty()) {
-    return Invalid("no model fits this route", reasons.empty() ? "" : ": ",
-                   absl::StrJoin(reasons, "; "));
+    return Invalid("no model fits this route: ",
+                   reasons.empty()
+                       ? "it is for Hugging Face folders, and none is served"
+                       : absl::StrJoin(reasons, "; "));
   }
   return Invalid(
-      "several models fit this route, so give one in the path as /models/NAME, "
-      "or as \"model\": ",
+      "several models fit this route, so give one as \"model\", or before a "
+      "path of TEI's, as in /models/NAME/predict: ",
       absl::StrJoin(fitting, ", ",
                     [](std::string* text, const ModelHandle& model) {
                       text->append(Quote(model->name));

@@ -160,7 +160,7 @@ def test_the_pool_follows_the_affinity_mask():
     one_cpu = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *SERVE)
     with serve(DIGITS, start=one_cpu) as server:
         assert server.metrics()["inlay_threads"] == 1
-        assert 'threads="1" from="affinity mask"' in server.log()
+        assert 'threads=1 from="affinity mask"' in server.log()
 
 
 @pytest.mark.parametrize("name", ["plain", 'two\nlines "quoted" \\ ä'])

@@ -66,6 +66,9 @@ bool ClassifiesImages(const JsonValue& config) {
 
 absl::Status CheckBuildable(const JsonValue& config) {
   const Architecture* architecture = ArchitectureOf(config);
+  if (!config["model_type"].exists())
+    return Unsupported(
+        "its config has no model_type, so it is not a model of transformers");
   if (architecture == nullptr) {
     return Unsupported("the model_type ",
                        Quote(config["model_type"].String("")),

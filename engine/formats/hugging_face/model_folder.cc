@@ -22,7 +22,9 @@ constexpr char kShardIndexFile[] = "model.safetensors.index.json";
 constexpr char kHowToExport[] =
     "export it to ONNX with `optimum-cli export onnx --model MODEL --task "
     "feature-extraction FOLDER`, or --task text-classification or "
-    "image-classification, and serve that folder";
+    "image-classification, and serve that folder; to generate text, a model "
+    "must be of the Llama, Mistral or Qwen families, or an export for ONNX "
+    "Runtime GenAI";
 
 // The first of `names` that the folder has; or "".
 absl::StatusOr<std::string> FirstFile(FolderFiles& files,
