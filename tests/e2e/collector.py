@@ -19,7 +19,8 @@ def attributes_of(message):
 class Collector(http.server.ThreadingHTTPServer):
     """It answers with each of `statuses` in turn, and then with 200.
 
-    Its replies have the body `reply`. Unless it `keeps` all, it reads only the first post.
+    Its replies have the body `reply`. Unless it `keeps` all, it reads only the first
+    post.
     """
 
     def __init__(self, statuses, keeps):
