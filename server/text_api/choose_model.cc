@@ -83,8 +83,8 @@ absl::StatusOr<ModelHandle> ChooseModel(Service& service,
                        : absl::StrJoin(reasons, "; "));
   }
   return Invalid(
-      "several models fit this route, so give one as \"model\", or before a "
-      "path of TEI's, as in /models/NAME/predict: ",
+      "several models fit this route, so give one before a path of TEI's, as "
+      "in /models/NAME/predict, or as \"model\": ",
       absl::StrJoin(fitting, ", ",
                     [](std::string* text, const ModelHandle& model) {
                       text->append(Quote(model->name));
