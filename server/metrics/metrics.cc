@@ -1,5 +1,4 @@
 #include "server/metrics/metrics.h"
-#include "server/base/threads.h"
 
 #include <prometheus/histogram.h>
 #include <prometheus/text_serializer.h>
@@ -258,6 +257,7 @@ struct Metrics::Traffic {
 
 void Metrics::RecordSuccess(const Model& model, const RequestTimes& times,
                             int64_t items, int batch_size) {
+  using Seconds = std::chrono::duration<double>;
   model.statistics.AddSuccess(times, items, batch_size);
   const std::shared_ptr<Traffic> traffic = TrafficOf(model.name);
   ++traffic->statuses[static_cast<int>(absl::StatusCode::kOk)];

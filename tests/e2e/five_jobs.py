@@ -141,7 +141,7 @@ class Root:
             folder = self.env["HF_HOME"]
             for part in "hub", snapshot.parents[1].name, "blobs":
                 self.make_writable(folder := f"{folder}/{part}")
-            # A hard link would change its stamp, and fail another test's load.
+            # A hard link would change its stamp, and hold up another test's load.
             shutil.copy(weights, self / folder / weights.name)
 
     def command(self, *command):

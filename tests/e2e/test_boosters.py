@@ -6,7 +6,6 @@ import re
 import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -518,8 +517,7 @@ def test_a_load_that_the_system_denies_memory_fails_alone(tmp_path):
     lay_out(tmp_path, {"large.txt": head + tree * 20_000 + tail})
     with serve(tmp_path, "--model-control-mode=explicit") as server:
         pid = server.process.pid
-        held = re.search(r"VmData:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-        cap = (int(held[1]) << 10) + (32 << 20)
+        cap = server.resident_bytes("VmData") + (32 << 20)
         before = resource.prlimit(pid, resource.RLIMIT_DATA)
         resource.prlimit(pid, resource.RLIMIT_DATA, (cap, before[1]))
         status, message = refusal(server.client.load_model, "large")

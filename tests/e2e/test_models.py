@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from harness import (
     FREE_PORTS,
     SERVE,
     Server,
+    background,
     error_of,
     inlay,
     is_sanitized,
@@ -287,15 +287,14 @@ def changing(path):
 def test_a_start_reads_a_file_again_if_it_changed_meanwhile(tmp_path, flags):
     path = save_multiplier(tmp_path / "m.onnx", 2, width=2048)
     log = tmp_path / "log"
-    with changing(path) as settle, log.open("w") as file:
-        process = subprocess.Popen([*SERVE, path, *flags, *FREE_PORTS], stderr=file)
-        try:
-            wait_until(lambda: "to stop changing" in log.read_text())
-            settle()
-            assert factor_of(Server(process, log), width=2048) == 2
-        finally:
-            process.kill()
-            process.wait()
+    with (
+        changing(path) as settle,
+        log.open("w") as file,
+        background(*SERVE, path, *flags, *FREE_PORTS, stderr=file) as process,
+    ):
+        wait_until(lambda: "to stop changing" in log.read_text())
+        settle()
+        assert factor_of(Server(process, log), width=2048) == 2
 
 
 def test_a_load_reads_a_changing_file_again_but_not_for_ever(tmp_path):
